@@ -1,0 +1,37 @@
+"""Keeping an activity alive, and learning why it was cancelled."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+
+from temporalio import activity
+
+INTERVAL_SECONDS = 0.1
+"""A cancel arrives only in answer to a heartbeat, so this bounds how soon one is heard."""
+
+
+@asynccontextmanager
+async def heartbeating(details: Callable[[], object] = lambda: None) -> AsyncGenerator[None]:
+    """Heartbeat while the block runs. The Temporal UI shows what `details` returns."""
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(INTERVAL_SECONDS)
+            shown = details()
+            activity.heartbeat(*([] if shown is None else [shown]))
+
+    task = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+def cancel_requested() -> bool:
+    """Whether the agent asked for the `CancelledError` at hand.
+
+    If not, the worker is shutting down or was taken for dead. Then leave the work as it is and
+    re-raise: the next attempt picks it up.
+    """
+    details = activity.cancellation_details()
+    return details is not None and details.cancel_requested

@@ -1,0 +1,193 @@
+"""The activities that the workflow calls, as typed names.
+
+Records travel as ready-made JSON payloads, so they do not depend on the worker's data converter.
+"""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from pydantic import JsonValue
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+
+from .composition import Composition
+from .errors import Failure
+from .events import SessionHeader
+from .messages import Blob, Message
+from .options import Adjustable, Options
+from .records import Record
+from .requests import Binding, CallConfig, Reply
+from .segments import Head, Segment, Writer
+from .tools import ToolOutput
+from .wire import AgentInput, Status
+
+In = TypeVar("In", bound=Record)
+Out = TypeVar("Out", bound=Record)
+
+
+def pack(record: Record) -> RawValue:
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=record.to_json()))
+
+
+def unpack(kind: type[Out], value: RawValue) -> Out:
+    return kind.model_validate_json(value.payload.data)
+
+
+@dataclass(frozen=True)
+class Activity(Generic[In, Out]):
+    name: str
+    takes: type[In]
+    returns: type[Out]
+
+
+@dataclass(frozen=True)
+class Effect(Activity[In, Out]):
+    """A plugin's own activity. Declare it where both halves can import it.
+
+    It may run more than once after a crash, so it must be safe to repeat.
+    """
+
+    place: Literal["agent", "workspace"] = "workspace"
+
+
+class Nothing(Record):
+    pass
+
+
+class Signal(Record):
+    """A signal as it arrived, for a later run to apply."""
+
+    name: str
+    argument: JsonValue = None
+    problem: str | None = None
+    """Why its argument could not be read."""
+
+
+class Open(Record):
+    input: AgentInput
+    now: int
+
+
+class Opened(Record):
+    header: SessionHeader
+    options: Options
+    composition: Composition
+    head: Head | None = None
+    """The log to go on from, for a resumed session or a fork."""
+    forked: bool = False
+    signals: Blob | None = None
+    """A list of the signals that earlier runs accepted and did not apply."""
+
+
+class Locate(Record):
+    """Asks the workspace which folder a new session works in."""
+
+    header: SessionHeader
+    options: Options
+    fork_at: Head | None = None
+
+
+class Located(Record):
+    cwd: str
+
+
+class Load(Record):
+    head: Head
+    composition: Composition | None = None
+    """Whose plugins' state to fold. By default, that of the log."""
+
+
+class ReadPage(Record):
+    blob: Blob
+    offset: int
+
+
+class Page(Record):
+    text: str
+    next_offset: int
+
+
+class Append(Record):
+    header: SessionHeader
+    segment: Segment
+    writer: Writer
+    status: Status
+    blobs: dict[str, str] = {}
+    """Large text that came in a signal, by digest."""
+
+
+class ChooseModel(Record):
+    options: Adjustable
+
+
+class Chosen(Record):
+    config: CallConfig | None = None
+    failure: Failure | None = None
+
+
+class Bound(Record):
+    binding: Binding | None = None
+    failure: Failure | None = None
+
+
+class Aside(Record):
+    """A request outside the conversation: the same header, part of the surface, and one more message."""
+
+    through_seq: int
+    """The last surface node to include."""
+    instruction: Message
+    max_tokens: int | None = None
+
+
+class CallModel(Record):
+    head: Head
+    aside: Aside | None = None
+    """Its reply is not streamed to followers."""
+
+
+class RunTool(Record):
+    """The input of every tool's activity, whose type is the tool's name."""
+
+    arguments: JsonValue
+    blob: Blob | None = None
+    """The arguments' whole text, when `arguments` is a preview."""
+    key: str
+    """The call's key in the ledger."""
+    call_id: str
+    head: Head
+    timeout_ms: int | None = None
+    grants: dict[str, JsonValue] | None = None
+    """What hooks allowed for this call alone, by plugin."""
+    nested: bool | None = None
+    """A program made the call, so it wants the result's `value`."""
+    plugin: str | None = None
+    """The entry behind a tool that was registered after the session started."""
+
+
+class RunEffect(Record):
+    request: JsonValue
+    plugin: str
+    head: Head
+
+
+class Settle(Record):
+    """Stops a call whose activity was cancelled with no worker to hear it, and asks how it ended."""
+
+    name: str
+    call: RunTool
+
+
+OPEN_SESSION = Activity("open_session", Open, Opened)
+LOCATE_WORKSPACE = Activity("locate_workspace", Locate, Located)
+LOAD_STATE = Activity("load_state", Load, Blob)
+READ_PAGE = Activity("read_page", ReadPage, Page)
+APPEND_LOG = Activity("append_log", Append, Head)
+HAND_OVER = Activity("hand_over", Nothing, Nothing)
+CHOOSE_MODEL = Activity("choose_model", ChooseModel, Chosen)
+BIND_MODEL = Activity("bind_model", CallConfig, Bound)
+CALL_MODEL = Activity("call_model", CallModel, Reply)
+SETTLE_CALL = Activity("settle_call", Settle, ToolOutput)
+
+
+def tool_activity(name: str) -> Activity[RunTool, ToolOutput]:
+    return Activity(name, RunTool, ToolOutput)

@@ -1,0 +1,132 @@
+"""Installed plugins. A plugin is one or more modules, and is whatever they define."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel
+
+from .composition import Composition, Entry
+from .errors import SetupError
+from .extension import Listens, Mark, Tool, marks_of
+from .records import Typed
+from .state import Folded
+from .tools import ToolSpec
+
+M = TypeVar("M", bound=Mark)
+
+
+class DeterministicHalf:
+    """The base of `Plugin`, by which the registry knows one."""
+
+    Config: ClassVar[type[BaseModel] | None] = None
+    State: ClassVar[type[Folded] | None] = None
+
+
+@dataclass(frozen=True)
+class PluginDefinition:
+    name: str
+    description: str = ""
+    config: type[BaseModel] = Typed
+    half: type[DeterministicHalf] | None = None
+    functions: tuple[Callable[..., Any], ...] = ()
+    prompts: Mapping[str, str] = field(default_factory=dict)
+    origin: str = "perdure"
+    """The distribution that it came from."""
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        *modules: ModuleType,
+        prompts: Mapping[str, str] | None = None,
+        origin: str = "perdure",
+    ) -> "PluginDefinition":
+        """Collect the modules' `Config`, `PROMPTS`, `Plugin` subclass and decorated functions."""
+        members = {key: value for module in modules for key, value in vars(module).items()}
+        own = [
+            value
+            for module in modules
+            for value in vars(module).values()
+            if (inspect.isclass(value) or inspect.isfunction(value))
+            and f"{value.__module__}.".startswith(f"{module.__name__}.")
+        ]
+        halves = [value for value in own if inspect.isclass(value) and issubclass(value, DeterministicHalf)]
+        if len(halves) > 1:
+            raise SetupError(f"the plugin {name!r} defines more than one Plugin class")
+        half = halves[0] if halves else None
+        definition = cls(
+            name=name,
+            description=(inspect.getdoc(modules[0]) or "").partition("\n")[0],
+            config=(half and half.Config) or members.get("Config", Typed),
+            half=half,
+            functions=tuple(value for value in own if marks_of(value)),
+            prompts={**(prompts or {}), **members.get("PROMPTS", {})},
+            origin=origin,
+        )
+        definition._check_sides()
+        return definition
+
+    def marked(self, kind: type[M]) -> Iterator[tuple[M, Callable[..., Any]]]:
+        """The module-level functions that carry a mark of this kind."""
+        for function in self.functions:
+            yield from ((mark, function) for mark in marks_of(function) if isinstance(mark, kind))
+
+    def marked_methods(self, kind: type[M]) -> Iterator[tuple[M, str]]:
+        """The same for the deterministic half's methods, by name and in the order of definition."""
+        bases = reversed(self.half.__mro__) if self.half else ()
+        for name, member in {key: value for base in bases for key, value in vars(base).items()}.items():
+            yield from ((mark, name) for mark in marks_of(member) if isinstance(mark, kind))
+
+    def tool_specs(self, entry_id: str) -> list[ToolSpec]:
+        return [
+            *(mark.spec(entry_id, in_workflow=False) for mark, _ in self.marked(Tool)),
+            *(mark.spec(entry_id, in_workflow=True) for mark, _ in self.marked_methods(Tool)),
+        ]
+
+    def _check_sides(self) -> None:
+        for mark, function in self.marked(Listens):
+            if mark.hook.side == "workflow":
+                raise SetupError(
+                    f"{self.name}.{function.__name__}: {mark.hook.name} runs in the workflow, "
+                    "so its listener must be a method of a Plugin class"
+                )
+        for mark, name in self.marked_methods(Listens):
+            if mark.hook.side == "activity":
+                raise SetupError(
+                    f"{self.name}.{name}: {mark.hook.name} runs in an activity, "
+                    "so its listener must be a function at the top of the module"
+                )
+
+
+class MissingPlugin(SetupError):
+    code = "MISSING_PLUGIN"
+
+
+@dataclass
+class Registry:
+    plugins: dict[str, PluginDefinition] = field(default_factory=dict)
+
+    def add(self, definition: PluginDefinition) -> None:
+        self.plugins[definition.name] = definition
+
+    def require(self, entry: Entry, session: str) -> PluginDefinition:
+        if definition := self.plugins.get(entry.plugin):
+            return definition
+        raise MissingPlugin(
+            f"session {session} uses the plugin {entry.plugin!r}, which this worker does not have. "
+            f"Install it again, or go on without it: perdure recover {session}"
+        )
+
+    def states(self, composition: Composition) -> dict[str, Folded]:
+        """Empty folded state for each entry that has any."""
+        halves = {
+            entry.id: known.half for entry in composition.entries if (known := self.plugins.get(entry.plugin))
+        }
+        return {id: half.State() for id, half in halves.items() if half and half.State}
+
+
+INSTALLED = Registry()
+"""This process's plugins. The worker fills it once, and the workflow sandbox passes it through."""

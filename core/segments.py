@@ -1,0 +1,30 @@
+"""How the log is stored: immutable segments, each naming its parent by digest."""
+
+from .events import Event
+from .records import Record, digest_of
+
+
+class Head(Record):
+    """A point in a log: the event `seq`, which lies in the segment `digest`."""
+
+    digest: str
+    seq: int
+
+
+class Segment(Record):
+    parent: str | None = None
+    """Where a fork cuts its parent, this segment's first seq hides the rest of that one."""
+    events: tuple[Event, ...]
+
+    @property
+    def head(self) -> Head:
+        return Head(digest=digest_of(self.to_json()), seq=self.events[-1].seq)
+
+
+class Writer(Record):
+    """Which workflow task wrote a segment."""
+
+    run_id: str
+    history_length: int
+    signals_applied: int
+    """How many of the signals in this run's history the log accounts for."""
