@@ -1,0 +1,224 @@
+"""Routes to model providers, and the choice of a session's model."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, JsonValue, field_validator
+
+from .errors import SetupError
+from .options import Adjustable
+from .records import Typed
+from .requests import CallConfig, Price, RetryPolicy
+
+CUSTOM = "custom"
+"""The provider of a session whose own `base_url` is on no configured route's origin."""
+
+
+class ModelConfig(Typed):
+    """What can be said of all of a provider's models, or of one."""
+
+    context_window: int | None = Field(default=None, gt=0)
+    max_tokens: int | None = Field(default=None, gt=0)
+    """The cap on one reply. It is lowered to a quarter of a small window."""
+    effort: str | None = None
+    temperature: float | None = Field(default=None, ge=0)
+    accepts_images: bool | None = None
+    system_prompt_update: Literal["append"] | None = None
+    """Set if the model accepts a new system prompt in the middle of the history."""
+    price: Price | None = None
+    body: dict[str, JsonValue] = {}
+    """More top-level fields for each request. They replace the adapter's own."""
+
+
+class ProviderConfig(ModelConfig):
+    """A route. For a built-in provider, it need only name what differs."""
+
+    protocol: str = "chat-completions"
+    """`chat-completions`, `responses`, `anthropic`, or that of a plugin's adapter."""
+    base_url: str | None = None
+    base_url_env: str | None = None
+    """An environment variable that replaces `base_url` when it is set."""
+    key_env: str | None = Field(default=None, pattern=r"^([A-Za-z_][A-Za-z0-9_]*)?$")
+    """The environment variable that holds the key. Empty for a route that needs none."""
+    headers: dict[str, str] = {}
+    """More request headers. `${NAME}` in a value stands for an environment variable of the worker."""
+    model: str | None = None
+    """The model to use when none is named."""
+    model_prefixes: tuple[str, ...] = ()
+    """A model name that starts with one of these means this provider."""
+    models: dict[str, ModelConfig] = {}
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """What a Chat Completions server calls the cap."""
+    retry: RetryPolicy = RetryPolicy()
+    max_concurrent_requests: int = Field(default=256, gt=0)
+    """For each worker. Further requests wait their turn."""
+    idle_timeout_ms: int = Field(default=300_000, gt=0)
+    """How long a reply may send nothing at all."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_url(cls, url: str | None) -> str | None:
+        if url is not None and origin_of(url) is None:
+            raise ValueError("must be an http:// or https:// URL")
+        return url
+
+    def overridden(self, other: ModelConfig) -> Self:
+        changes = {name: getattr(other, name) for name in other.model_fields_set}
+        return self.replace(**changes | {"body": self.body | other.body})
+
+    def for_model(self, name: str) -> Self:
+        return self.overridden(self.models[name]) if name in self.models else self
+
+
+Providers = Mapping[str, ProviderConfig]
+
+BUILT_IN: Providers = {
+    "deepseek": ProviderConfig(
+        base_url="https://api.deepseek.com",
+        base_url_env="DEEPSEEK_BASE_URL",
+        key_env="DEEPSEEK_API_KEY",
+        model="deepseek-flash",
+        model_prefixes=("deepseek-",),
+        context_window=1_000_000,
+        max_tokens=64_000,
+        accepts_images=False,
+    ),
+    "anthropic": ProviderConfig(
+        protocol="anthropic",
+        base_url="https://api.anthropic.com",
+        base_url_env="ANTHROPIC_BASE_URL",
+        key_env="ANTHROPIC_API_KEY",
+        model="claude-opus-4-8",
+        model_prefixes=("claude-",),
+        context_window=200_000,
+        max_tokens=32_000,
+        accepts_images=True,
+    ),
+    "openai": ProviderConfig(
+        protocol="responses",
+        base_url="https://api.openai.com/v1",
+        base_url_env="OPENAI_BASE_URL",
+        key_env="OPENAI_API_KEY",
+        model="gpt-5.5",
+        model_prefixes=("gpt-", "o3", "o4"),
+        context_window=272_000,
+        accepts_images=True,
+        max_tokens_field="max_completion_tokens",
+    ),
+    "openrouter": ProviderConfig(
+        base_url="https://openrouter.ai/api/v1",
+        key_env="OPENROUTER_API_KEY",
+        model="openrouter/auto",
+        context_window=128_000,
+    ),
+    "ollama": ProviderConfig(base_url="http://127.0.0.1:11434/v1", idle_timeout_ms=900_000),
+}
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+_HOW_TO_CHOOSE = """\
+No model is chosen. Do one of these:
+  set a key:          {keys}
+  name a model:       --model ollama/NAME
+  use any endpoint:   --base-url http://HOST:PORT/v1 --model NAME
+  set a default:      model = "PROVIDER/NAME" in config.toml"""
+
+
+def routes(providers: Providers, environ: Mapping[str, str]) -> dict[str, ProviderConfig]:
+    """The built-in routes with the user's `providers` laid over them, in order of preference."""
+    merged = dict(BUILT_IN)
+    for name, given in providers.items():
+        merged[name] = merged[name].overridden(given) if name in merged else given
+    for name, route in merged.items():
+        configured = name in providers and providers[name].base_url
+        if not configured and (url := environ.get(route.base_url_env or "", "").strip()):
+            merged[name] = route.replace(base_url=url)
+    return merged
+
+
+def key_variables(providers: Providers) -> list[str]:
+    """The environment variables that routes read. A worker must restart when one changes."""
+    names: set[str | None] = set()
+    for route in routes(providers, {}).values():
+        names.update([route.key_env, route.base_url_env], *map(VARIABLE.findall, route.headers.values()))
+    return sorted(name for name in names if name)
+
+
+def origin_of(url: str) -> tuple[str, str, int] | None:
+    """Scheme, host and port, or None for what is not an HTTP URL."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (ValueError, KeyError):
+        return None
+    return (parts.scheme, parts.hostname, port) if parts.hostname and parts.scheme[:4] == "http" else None
+
+
+def choose(
+    options: Adjustable, default_model: str | None, providers: Providers, environ: Mapping[str, str]
+) -> CallConfig:
+    """The model that the options name, else the configured one, else that of a provider with a key."""
+    known = routes(providers, environ)
+    if options.base_url:
+        provider = _provider_at(options.base_url, known)
+        model = options.model or (known[provider].model if provider in known else None)
+        if not model:
+            raise SetupError("--base-url needs --model NAME, as that server calls it", code="NO_MODEL")
+    else:
+        provider, model = _split(options.model or default_model or "", default_model, known, environ)
+    return CallConfig(
+        provider=provider,
+        model=model,
+        base_url=options.base_url,
+        context_window=options.context_window,
+        reasoning_effort=options.effort,
+    )
+
+
+def _provider_at(url: str, known: Providers) -> str:
+    origin = origin_of(url)
+    if origin is None:
+        raise SetupError(f"{url!r} is not a valid http:// or https:// URL", code="NO_MODEL")
+    urls = {name: route.base_url.rstrip("/") for name, route in known.items() if route.base_url}
+    same_origin = [name for name in urls if origin_of(urls[name]) == origin]
+    return min(same_origin, key=lambda name: urls[name] != url.rstrip("/"), default=CUSTOM)
+
+
+def _split(
+    name: str, default_model: str | None, known: Providers, environ: Mapping[str, str]
+) -> tuple[str, str]:
+    prefix, slash, model = name.strip().partition("/")
+    provider = next((each for each in known if each.lower() == prefix.lower()), None)
+    if provider is None and slash:
+        raise SetupError(
+            f"{prefix!r} in the model {name!r} is not a provider. Start with one of "
+            f"{', '.join(known)}, as in openrouter/{name}, or give --base-url",
+            code="NO_MODEL",
+        )
+    if provider is None:
+        provider, model = _guess_provider(prefix, default_model, known, environ), prefix
+    model = model or known[provider].model
+    if not model:
+        raise SetupError(f"{provider} has no default model: use --model {provider}/NAME", code="NO_MODEL")
+    return provider, model
+
+
+def _guess_provider(
+    model: str, default_model: str | None, known: Providers, environ: Mapping[str, str]
+) -> str:
+    default = (default_model or "").partition("/")[0]
+    keyed = [name for name, route in known.items() if environ.get(route.key_env or "", "").strip()]
+    candidates = [
+        *(name for name, route in known.items() if model == route.model or model in route.models),
+        *(name for name, route in known.items() if model.startswith(route.model_prefixes)),
+        *([default] if default in known else []),
+        *keyed,
+    ]
+    if not candidates:
+        keys = ", ".join(route.key_env for route in known.values() if route.key_env)
+        unplaced = f"No provider is known for the model {model!r}."
+        text = _HOW_TO_CHOOSE.format(keys=keys)
+        raise SetupError(text.replace("No model is chosen.", unplaced) if model else text, code="NO_MODEL")
+    return candidates[0]
