@@ -16,6 +16,16 @@ CUSTOM = "custom"
 """The provider of a session whose own `base_url` is on no configured route's origin."""
 
 
+def origin_of(url: str) -> tuple[str, str, int] | None:
+    """Scheme, host and port, or None for what is not an HTTP URL."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (ValueError, KeyError):
+        return None
+    return (parts.scheme, parts.hostname, port) if parts.hostname and parts.scheme[:4] == "http" else None
+
+
 class ModelConfig(Typed):
     """What can be said of all of a provider's models, or of one."""
 
@@ -144,16 +154,6 @@ def key_variables(providers: Providers) -> list[str]:
     for route in routes(providers, {}).values():
         names.update([route.key_env, route.base_url_env], *map(VARIABLE.findall, route.headers.values()))
     return sorted(name for name in names if name)
-
-
-def origin_of(url: str) -> tuple[str, str, int] | None:
-    """Scheme, host and port, or None for what is not an HTTP URL."""
-    try:
-        parts = urlsplit(url)
-        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-    except (ValueError, KeyError):
-        return None
-    return (parts.scheme, parts.hostname, port) if parts.hostname and parts.scheme[:4] == "http" else None
 
 
 def choose(
