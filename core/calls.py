@@ -3,10 +3,12 @@
 Records travel as ready-made JSON payloads, so they do not depend on the worker's data converter.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
 from pydantic import JsonValue
+from pydantic_core import from_json
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
@@ -15,7 +17,7 @@ from .errors import Failure
 from .events import SessionHeader
 from .messages import Blob, Message
 from .options import Adjustable, Options
-from .records import Record
+from .records import Record, explain
 from .requests import Binding, CallConfig, Reply
 from .segments import Head, Segment, Writer
 from .tools import ToolOutput
@@ -31,6 +33,25 @@ def pack(record: Record) -> RawValue:
 
 def unpack(kind: type[Out], value: RawValue) -> Out:
     return kind.model_validate_json(value.payload.data)
+
+
+def read_argument(arguments: Sequence[object]) -> JsonValue:
+    """The one optional JSON argument of a signal or a workflow. Raises `ValueError` for anything else."""
+    match arguments:
+        case [] | [None]:
+            return None
+        case [RawValue(payload=payload)]:
+            encoding = payload.metadata.get("encoding", b"")
+            if encoding == b"binary/null":
+                return None
+            if not encoding.startswith(b"json/"):
+                raise ValueError(f"the argument must be JSON, not {encoding.decode(errors='replace')!r}")
+            try:
+                return from_json(payload.data, allow_inf_nan=False)
+            except ValueError as error:
+                raise ValueError("the argument is not valid JSON") from error
+        case _:
+            raise ValueError(f"expected one argument, got {len(arguments)}")
 
 
 @dataclass(frozen=True)
@@ -61,6 +82,13 @@ class Signal(Record):
     argument: JsonValue = None
     problem: str | None = None
     """Why its argument could not be read."""
+
+    @classmethod
+    def read(cls, name: str, arguments: Sequence[object]) -> "Signal":
+        try:
+            return cls(name=name, argument=read_argument(arguments))
+        except ValueError as error:
+            return cls(name=name, problem=explain(error))
 
 
 class Open(Record):
@@ -93,8 +121,6 @@ class Located(Record):
 
 class Load(Record):
     head: Head
-    composition: Composition | None = None
-    """Whose plugins' state to fold. By default, that of the log."""
 
 
 class ReadPage(Record):
@@ -114,6 +140,13 @@ class Append(Record):
     status: Status
     blobs: dict[str, str] = {}
     """Large text that came in a signal, by digest."""
+    crowded: bool = False
+    """The run should continue as new."""
+
+
+class Appended(Head):
+    crowded: bool | None = None
+    """An echo. A replay may see another history length than the run did, but it sees this."""
 
 
 class ChooseModel(Record):
@@ -181,7 +214,7 @@ OPEN_SESSION = Activity("open_session", Open, Opened)
 LOCATE_WORKSPACE = Activity("locate_workspace", Locate, Located)
 LOAD_STATE = Activity("load_state", Load, Blob)
 READ_PAGE = Activity("read_page", ReadPage, Page)
-APPEND_LOG = Activity("append_log", Append, Head)
+APPEND_LOG = Activity("append_log", Append, Appended)
 HAND_OVER = Activity("hand_over", Nothing, Nothing)
 CHOOSE_MODEL = Activity("choose_model", ChooseModel, Chosen)
 BIND_MODEL = Activity("bind_model", CallConfig, Bound)

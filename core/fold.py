@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import structlog
-
-from .composition import Composition
 from .events import Event, SessionOpened
+from .logs import warn
 from .records import Record
 from .registry import Registry
 from .state import Folded, SessionState
@@ -31,43 +29,28 @@ class Fold:
 
     @classmethod
     def restore(cls, registry: Registry, snapshot: Snapshot) -> "Fold":
-        fold = cls(registry, SessionState.model_validate(snapshot.session))
-        for id, data in snapshot.plugins.items():
-            fold.plugins[id] = _Unclaimed(data=data)
-        fold.include(fold.session.composition)
-        return fold
+        """Raises `ValueError` if the snapshot no longer fits the code."""
+        session = SessionState.model_validate(snapshot.session)
+        states = registry.states(session.composition)
+        return cls(
+            registry,
+            session,
+            {id: empty.model_validate(snapshot.plugins.get(id, {})) for id, empty in states.items()},
+        )
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
             session=self.session.model_dump(mode="json"),
-            plugins={
-                id: state.data if isinstance(state, _Unclaimed) else state.model_dump(mode="json")
-                for id, state in self.plugins.items()
-            },
+            plugins={id: state.model_dump(mode="json") for id, state in self.plugins.items()},
         )
-
-    def include(self, composition: Composition) -> None:
-        """Fold the state of these plugins too, from here on."""
-        for id, empty in self.registry.states(composition).items():
-            known = self.plugins.setdefault(id, empty)
-            if isinstance(known, _Unclaimed):
-                self.plugins[id] = empty.model_validate(known.data)
 
     def apply(self, event: Event) -> None:
         self.session.apply(event)
         if isinstance(event.body, SessionOpened):
-            self.include(event.body.composition)
+            states = self.registry.states(event.body.composition)
+            self.plugins = {id: self.plugins.get(id, empty) for id, empty in states.items()}
         for id, state in self.plugins.items():
             try:
                 state.apply(event)
             except Exception:
-                structlog.get_logger().exception("a plugin could not fold an event", plugin=id, seq=event.seq)
-
-
-class _Unclaimed(Folded):
-    """A snapshot's state for a plugin that no composition has named yet."""
-
-    data: dict[str, Any]
-
-    def apply(self, event: Event) -> None:
-        pass
+                warn("a plugin could not fold an event", plugin=id, seq=event.seq, exc_info=True)

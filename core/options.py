@@ -34,6 +34,14 @@ class Adjustable(Typed):
     """A JSON Schema that the final answer must satisfy."""
 
 
+class HistoryLimits(Typed):
+    """When a run continues as new. Clients never see it happen."""
+
+    events: int = Field(default=2000, ge=20, le=20_000)
+    bytes: int = Field(default=8_000_000, ge=10_000, le=30_000_000)
+    idle_seconds: float = Field(default=3600, ge=1, le=1e8)
+
+
 class Options(Adjustable):
     cwd: str | None = None
     """The folder to work in. By default, the workspace worker's own."""
@@ -47,6 +55,7 @@ class Options(Adjustable):
     """The digests of patch files kept in the worker's home."""
     environment: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}$")
     """The digest of a shell environment kept in the worker's home."""
+    history: HistoryLimits | None = None
 
     def adjusted(self, changes: Adjustable) -> "Options":
         """Apply the fields that `changes` sets. A new model drops the old one's endpoint and window."""

@@ -149,6 +149,8 @@ class SessionState(Folded):
                 self.reopened = self.rewritten = self.model_changed = False
             case ev.ContextChanged() as context:
                 self.context = RequestContext(**dict(context))
+            case ev.CommandRun(command_id=id):
+                self._remember(id)
             case ev.PersonAsked() as asked:
                 self.questions[asked.id] = ev.Question(**dict(asked))
             case ev.PersonAnswered(id=id):
@@ -168,7 +170,7 @@ class SessionState(Folded):
         self.options = options
 
     def _place(self, event: ev.Event, message: Message) -> None:
-        where, node = surface.span(self.nodes, event), Node.of(event.seq, message)
+        where, node = surface.span(self.nodes, event), Node.of(event, message)
         hidden, before = self.nodes[where], self._estimate()
         self.nodes[where] = [node]
         self.surface_tokens += node.tokens - sum(old.tokens for old in hidden)
@@ -184,11 +186,14 @@ class SessionState(Folded):
     def _splice(self, splice: ev.InboxSpliced) -> None:
         self.inbox[splice.target][splice.start : splice.start + (splice.removed_count or 0)] = splice.inserted
         for message in splice.inserted:
-            self.recent_ids[message.id] = None
-            if len(self.recent_ids) > RECENT_IDS:
-                del self.recent_ids[next(iter(self.recent_ids))]
+            self._remember(message.id)
             if not self.title and message.source.kind in ("user", "agent"):
                 self.title = one_line(" ".join(message.text[:400].split()[:8]), 60)
+
+    def _remember(self, id: str) -> None:
+        self.recent_ids[id] = None
+        if len(self.recent_ids) > RECENT_IDS:
+            del self.recent_ids[next(iter(self.recent_ids))]
 
     def _reply(self, reply: ev.AssistantMessage) -> None:
         message = reply.message

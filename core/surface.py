@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .errors import PerdureError
-from .events import AssistantMessage, Event, Replace
-from .messages import Message, Role, estimate_tokens
+from .events import AssistantMessage, Event, Replace, ToolAnswered
+from .messages import Message, Role, ToolResult, estimate_tokens
+from .records import digest_of
 
 
 class InvalidEvent(PerdureError):
@@ -18,10 +19,21 @@ class Node(NamedTuple):
     seq: int
     role: Role
     tokens: int
+    identity: str = ""
+    """For a tool result, a digest of all but its content, which a replacement must keep."""
 
     @classmethod
-    def of(cls, seq: int, message: Message) -> "Node":
-        return cls(seq, message.role, estimate_tokens(message))
+    def of(cls, event: Event, message: Message) -> "Node":
+        return cls(event.seq, message.role, estimate_tokens(message), _identity(event))
+
+
+def _identity(event: Event) -> str:
+    if not isinstance(body := event.body, ToolAnswered):
+        return ""
+    calls = [
+        (block.call_id, block.is_error) for block in body.message.content if isinstance(block, ToolResult)
+    ]
+    return digest_of(repr((body.turn, body.step, body.name, calls)).encode())[:6]
 
 
 def adds_node(event: Event) -> bool:
@@ -54,5 +66,5 @@ def check(nodes: Sequence[Node], event: Event) -> None:
         hidden = nodes[span(nodes, event)]
         if not {node.seq for node in hidden} <= set(cited):
             raise InvalidEvent("a replacement must cite every node that it hides")
-        if event.type == "tool/result" and [node.role for node in hidden] != ["tool"]:
-            raise InvalidEvent("a tool result can replace only one tool result")
+        if event.type == "tool/result" and [node.identity for node in hidden] != [_identity(event)]:
+            raise InvalidEvent("a tool result may replace one result, and change only its content")

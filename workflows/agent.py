@@ -1,0 +1,172 @@
+"""The `Agent` workflow: its signals, its query, and the life of one run."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from ..core.calls import HAND_OVER, Nothing, Signal, pack, read_argument
+from ..core.errors import SetupError
+from ..core.events import SessionClosed
+from ..core.logs import warn
+from ..core.records import Record, explain
+from ..core.wire import WORKFLOW_TYPE, AgentInput, Status
+from . import hooks
+from .continuation import Continued
+from .guard import invoke
+from .opening import open_session, refusal, take_over
+from .runtime import Agent
+from .signals import Signals
+from .status import details_of, result_of, status_of, working
+
+NONE: RawValue = pack(Nothing())
+"""Stands for an argument that was left out."""
+
+
+@workflow.defn(name=WORKFLOW_TYPE)
+class AgentWorkflow:
+    """Arguments arrive raw and are validated here: the SDK would drop a signal that does not fit."""
+
+    def __init__(self) -> None:
+        self._signals = Signals()
+        self._agent: Agent | None = None
+        self._starting = Status(id=workflow.info().workflow_id)
+
+    @workflow.run
+    async def run(self, input: RawValue = NONE, *more: RawValue) -> RawValue:
+        """Takes an `AgentInput` and returns an `AgentResult`."""
+        match _read_input([input, *more]):
+            case Continued(continued=carry):
+                agent = await take_over(carry, self._signals)
+            case AgentInput() as start:
+                self._starting = self._starting.replace(cwd=start.cwd, workspace=start.workspace)
+                agent = await open_session(start, self._signals)
+        self._agent = agent
+        self._describe(agent)
+        agent.tasks.start(agent.log.write(lambda: self._describe(agent)), essential=True)
+        agent.tasks.start(agent.continuation.notice_idleness(), essential=True)
+        agent.tasks.start(_continue_at_rest(agent), essential=True)
+        try:
+            await _until(agent, lambda: agent.driver.disposed or _done(agent))
+        except asyncio.CancelledError:
+            agent.driver.dispose()
+            await _close(agent)
+            raise
+        await _close(agent)
+        if any(signal.name not in ("close", "cancel") for signal in self._signals.waiting):
+            # Temporal accepted more input while the session was closing, so it is resumed for that.
+            _continue(AgentInput(once=agent.once, previous_run=workflow.info().run_id))
+        return pack(result_of(agent))
+
+    @workflow.query(description="The phase, inbox, running calls, open questions, usage and last answer.")
+    def status(self) -> RawValue:
+        if (agent := self._agent) is None:
+            return pack(self._starting)
+        status = status_of(agent)
+        return pack(status if agent.log.durable else status.replace(busy=True))
+
+    @workflow.signal(description="Queue a message for a turn of its own: a string, or {id, text}.")
+    def followup(self, argument: RawValue = NONE, *more: RawValue) -> None:
+        self._receive("followup", argument, more)
+
+    @workflow.signal(description="Give the running turn a message at its next step, or start a turn.")
+    def steer(self, argument: RawValue = NONE, *more: RawValue) -> None:
+        self._receive("steer", argument, more)
+
+    @workflow.signal(description="Add context for the next step without waking the agent.")
+    def inject(self, argument: RawValue = NONE, *more: RawValue) -> None:
+        self._receive("inject", argument, more)
+
+    @workflow.signal(description='Stop the turn and clear the inbox, or keep it: {"keep_inbox": true}.')
+    def cancel(self, argument: RawValue = NONE, *more: RawValue) -> None:
+        self._receive("cancel", argument, more)
+
+    @workflow.signal(description="Answer the open question or approval: a string, or {id, choice, text}.")
+    def answer(self, argument: RawValue = NONE, *more: RawValue) -> None:
+        self._receive("answer", argument, more)
+
+    @workflow.signal(description="End the workflow. Starting the same id again resumes the session.")
+    def close(self, argument: RawValue = NONE, *more: RawValue) -> None:
+        self._receive("close", argument, more)
+
+    @workflow.signal(dynamic=True)
+    def other(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self._signals.receive(Signal.read(name, arguments))
+
+    def _receive(self, name: str, argument: RawValue, more: Sequence[RawValue]) -> None:
+        self.other(name, [] if argument is NONE else [argument, *more])
+
+    def _describe(self, agent: Agent) -> tuple[Status, int]:
+        status = status_of(agent)
+        workflow.set_current_details(details_of(agent, status))
+        return status, max(self._signals.applied, 0)
+
+
+def _read_input(arguments: Sequence[RawValue]) -> AgentInput | Continued:
+    try:
+        data = read_argument(arguments)
+        if workflow.info().continued_run_id and isinstance(data, dict) and "continued" in data:
+            return Continued.model_validate(data)
+        input = AgentInput.model_validate({"prompt": data} if isinstance(data, str) else data or {})
+        if input.prompt:
+            input.prompt.to_message()
+        return input
+    except ValueError as error:
+        raise refusal(SetupError(f"bad input for {WORKFLOW_TYPE}: {explain(error)}"), "BAD_INPUT") from None
+
+
+def _done(agent: Agent) -> bool:
+    return agent.once and agent.state.turn >= agent.first_turn and not working(agent)
+
+
+async def _until(agent: Agent, condition: Callable[[], bool]) -> None:
+    """Wait in the run's main task, which alone can fail the run or continue it."""
+    while True:
+        if agent.tasks.fault:
+            raise agent.tasks.fault
+        if agent.continuation.next_input:
+            _continue(agent.continuation.next_input)
+        if condition():
+            return
+        await workflow.wait_condition(
+            lambda: bool(agent.tasks.fault or agent.continuation.next_input) or condition()
+        )
+
+
+def _continue(input: Record) -> NoReturn:
+    upgrade = workflow.info().is_target_worker_deployment_version_changed()
+    workflow.continue_as_new(
+        pack(input),
+        initial_versioning_behavior=workflow.ContinueAsNewVersioningBehavior.AUTO_UPGRADE
+        if upgrade
+        else None,
+    )
+
+
+async def _continue_at_rest(agent: Agent) -> NoReturn:
+    while True:
+        await workflow.wait_condition(lambda: agent.phase == "idle" and agent.continuation.possible)
+        if agent.phase == "idle":
+            await agent.continuation.checkpoint()
+
+
+async def _close(agent: Agent) -> None:
+    async def wind_down() -> None:
+        await agent.when_idle()
+        for plugin in reversed(agent.plugins.values()):
+            try:
+                await invoke(plugin.stop)
+            except Exception:
+                warn("a plugin could not stop", session=agent.id, plugin=plugin.entry.id, exc_info=True)
+        agent.hooks.emit(hooks.DISPOSED, agent)
+        await workflow.wait_condition(lambda: not agent.tasks.holds)
+        agent.log.emit(SessionClosed())
+        await agent.log.flush()
+        # A late signal fails the workflow task that ends the run, so that task must write no log.
+        await agent.activities.run(HAND_OVER, Nothing(), summary="closing")
+
+    if not agent.driver.disposed:
+        agent.driver.dispose(keep_inbox=True)
+    await _until(agent, agent.tasks.start(wind_down(), essential=True).done)

@@ -1,0 +1,73 @@
+"""One tool call, as hooks and workflow tools see it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from pydantic import JsonValue
+
+from ..core.extension import CallContext
+from ..core.messages import ToolCall
+from ..core.tools import parse_arguments, summarize_call
+from .scope import Scope
+from .toolbox import Offered
+
+if TYPE_CHECKING:
+    from .runtime import Agent
+
+
+class Call(CallContext):
+    def __init__(self, agent: "Agent", key: str, block: ToolCall, *, parent: "Call | None" = None) -> None:
+        self.key = key
+        """Unique and steady across retries and runs. Derive the ids of anything that the call creates from it."""
+        self.block = block
+        self.parent = parent
+        """The call of the program that made this one."""
+        self.scope = Scope()
+        """Cancelled with the turn, or when the call's time is up."""
+        self.tool: Offered | None = None
+        self.timeout_ms: int | None = None
+        """A `tools/execute` listener may set a deadline here."""
+        self.grants: dict[str, JsonValue] = {}
+        """What hooks allow this call alone, by plugin. The activity receives it."""
+        self.resumed = False
+        """An earlier run was at this stage of the call when it continued as new."""
+        self.executing = False
+        self.alone = False
+        """Nothing else of the step is in flight, so the run may continue as new in the middle of it."""
+        self._agent = agent
+
+    @property
+    def name(self) -> str:
+        return self.block.name
+
+    @property
+    def id(self) -> str:
+        return self.block.id
+
+    @property
+    def arguments(self) -> JsonValue:
+        """A fresh copy each time, so no hook can alter them. Past 256 KiB, long strings are cut here."""
+        return parse_arguments(self.block.arguments)
+
+    @property
+    def summary(self) -> str:
+        return summarize_call(self.name, self.arguments, self.tool.spec.summary if self.tool else None)
+
+    async def checkpoint(self) -> None:
+        """Let the run continue as new here if that is due.
+
+        The next run starts this stage of the call again, with `resumed` set: the body, or the hooks
+        before it. So whatever must not be repeated has to be in folded state by now.
+        """
+        if self.alone:
+            progress = self._agent.driver.progress
+            progress.executing, progress.grants = self.executing, self.grants
+            await self._agent.continuation.checkpoint()
+
+    async def wait(self, condition: Callable[[], object]) -> None:
+        """Wait for as long as it takes, with a checkpoint whenever one is due. Raises `Cancelled`."""
+        while True:
+            await self.scope.wait(lambda: condition() or (self.alone and self._agent.continuation.possible))
+            if condition():
+                return
+            await self.checkpoint()

@@ -1,0 +1,124 @@
+"""Continue-as-new: when it is due, and handing the session to the next run."""
+
+from typing import TYPE_CHECKING, NoReturn
+
+from pydantic import BaseModel, JsonValue
+from temporalio import workflow
+
+from ..core.calls import HAND_OVER, Nothing, Signal
+from ..core.events import Answer
+from ..core.fold import Snapshot
+from ..core.options import HistoryLimits
+from ..core.records import Record
+from ..core.segments import Head
+from .log import now_ms
+
+if TYPE_CHECKING:
+    from .runtime import Agent
+
+_MAX_CARRY_BYTES = 1_800_000
+"""Under Temporal's limit of 2 MB for a payload."""
+
+
+class Progress(BaseModel):
+    """What the log does not say about the turn at hand."""
+
+    owed: bool = False
+    """The model called tools, and is owed another step."""
+    hit_output_cap: bool = False
+    executing: bool = False
+    """The call that a run stopped in had been admitted."""
+    grants: dict[str, JsonValue] = {}
+    answers: dict[str, Answer] = {}
+    """What people answered during this step, by question."""
+
+
+class Carry(Record):
+    head: Head
+    snapshot: Snapshot | None = None
+    progress: Progress | None = None
+    """None at rest."""
+    signals: tuple[Signal, ...] = ()
+    """Those that arrived during the hand-over."""
+    once: bool = False
+    first_turn: int = 0
+
+
+class Continued(Record):
+    """The input of a run that continues another."""
+
+    continued: Carry
+
+
+class Continuation:
+    def __init__(self, agent: "Agent") -> None:
+        self.next_input: Continued | None = None
+        """Set when the run should continue now, in this very workflow task."""
+        self._agent = agent
+        self._handing_over = False
+        self._idle_at: int | None = None
+
+    @property
+    def possible(self) -> bool:
+        """Whether continuing is due, and nothing stands in its way."""
+        agent = self._agent
+        due = (
+            agent.log.crowded
+            or self._idle_at == agent.state.next_seq
+            or workflow.info().is_continue_as_new_suggested()
+        )
+        return due and not self._handing_over and self._unhindered()
+
+    async def checkpoint(self) -> None:
+        """Continue as new if possible, in which case this never returns.
+
+        Signals are held back meanwhile and carried over, so a stream of them cannot keep the log
+        from settling. The run ends on an activity's result, because a workflow task that both runs
+        a local activity and continues is failed by every signal that arrives during it.
+        """
+        if not self.possible:
+            return
+        agent, self._handing_over = self._agent, True
+        await agent.log.flush()
+        agent.signals.pause()
+        phase, head = agent.driver.phase, await agent.log.flush()
+        await agent.activities.run(HAND_OVER, Nothing(), summary="continuing as new")
+        settled = agent.state.next_seq == head.seq + 1 and agent.driver.phase == phase
+        if settled and self._unhindered() and not agent.activities.local_running:
+            self.next_input = self._pack(head)
+            if self.next_input:
+                await workflow.wait_condition(lambda: False)
+        self._handing_over = False
+        agent.signals.resume()
+
+    async def notice_idleness(self) -> NoReturn:
+        """Make a run due after a quiet hour, so that a resting agent has no history to replay."""
+        state = self._agent.state
+        limit_ms = (state.options.history or HistoryLimits()).idle_seconds * 1000
+        seen = state.next_seq if self._agent.log.durable else -1
+        while True:
+            await workflow.wait_condition(lambda seen=seen: state.next_seq != seen)
+            while seen != state.next_seq:
+                seen = state.next_seq
+                remaining_ms = max(state.last_time + limit_ms - now_ms(), 1000)
+                await workflow.sleep(remaining_ms / 1000, summary="idle time before continuing as new")
+            self._idle_at = seen
+
+    def _unhindered(self) -> bool:
+        driver = self._agent.driver
+        return not (self._agent.tasks.holds or driver.disposed or driver.winding_down)
+
+    def _pack(self, head: Head) -> Continued | None:
+        agent = self._agent
+        carry = Carry(
+            head=head,
+            snapshot=agent.log.fold.snapshot(),
+            progress=agent.driver.progress if agent.driver.phase == "running" else None,
+            signals=agent.signals.waiting,
+            once=agent.once,
+            first_turn=agent.first_turn,
+        )
+        for candidate in (carry, carry.replace(snapshot=None)):
+            if len(candidate.to_json()) < _MAX_CARRY_BYTES:
+                return Continued(continued=candidate)
+        return None

@@ -1,0 +1,79 @@
+"""Refuses I/O in a plugin's deterministic half.
+
+The workflow sandbox does not police code that it passes through, and plugins are passed through.
+An audit hook does it instead.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from temporalio.worker.workflow_sandbox import RestrictedWorkflowAccessError
+
+from ..core.errors import PerdureError
+
+_REFUSED = frozenset(
+    {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.putenv"}
+    | {"os.system", "os.exec", "os.fork", "os.posix_spawn", "os.kill", "subprocess.Popen"}
+    | {"socket.__new__", "socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "sqlite3.connect"}
+)
+_READS_CODE = ("importlib", "_frozen_importlib", "linecache", "pydantic.", "zoneinfo")
+"""Modules that open files to load code or fixed data, which is the same on every replay."""
+
+_running: ContextVar[str | None] = ContextVar("perdure_plugin_code", default=None)
+
+
+class WorkflowIOError(PerdureError):
+    code = "WORKFLOW_IO"
+
+    def __init__(self, name: str, what: str) -> None:
+        super().__init__(
+            f"{name} tried I/O ({what}), but it runs in the workflow, which must give the same result on "
+            "every replay. Move that code to a function at the top of the plugin's module, marked with "
+            "@tool or @implements(effect), and call the effect with `await self.run(effect, request)`."
+        )
+
+
+@contextmanager
+def guarded(function: Callable[..., Any]) -> Generator[None]:
+    _install()
+    name, outer = getattr(function, "__qualname__", "a plugin"), _running.get()
+    _running.set(name)
+    try:
+        yield
+    except RestrictedWorkflowAccessError as error:
+        raise WorkflowIOError(name, error.qualified_name) from None
+    finally:
+        _running.set(outer)
+
+
+def invoke_now(function: Callable[..., Any], *arguments: Any) -> Any:
+    with guarded(function):
+        return function(*arguments)
+
+
+async def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Call plugin code, which may or may not be a coroutine function."""
+    with guarded(function):
+        result = function(*arguments, **keywords)
+        return await result if inspect.isawaitable(result) else result
+
+
+@cache
+def _install() -> None:
+    sys.addaudithook(_audit)
+
+
+def _audit(event: str, _: tuple[Any, ...]) -> None:
+    if event not in _REFUSED or (name := _running.get()) is None:
+        return
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__", "").startswith(_READS_CODE):
+            return
+        frame = frame.f_back
+    raise WorkflowIOError(name, event)

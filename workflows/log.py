@@ -1,0 +1,130 @@
+"""The session log as the workflow writes it: events apply at once and are stored in batches."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from temporalio import workflow
+
+from ..core import blobs, surface
+from ..core.calls import APPEND_LOG, Append, Appended
+from ..core.events import Body, Event, Replace, SurfaceBody, UserMessage
+from ..core.fold import Fold
+from ..core.logs import warn
+from ..core.messages import Message
+from ..core.options import HistoryLimits
+from ..core.segments import Head, Segment, Writer
+from ..core.wire import Status
+from . import hooks
+from .activities import Activities, ActivityFailed
+from .scope import Scope
+
+
+def now_ms() -> int:
+    return workflow.time_ns() // 1_000_000
+
+
+def new_id() -> str:
+    return f"{workflow.random().getrandbits(64):016x}"
+
+
+class Log:
+    def __init__(self, fold: Fold, head: Head | None, listeners: hooks.Hooks, activities: Activities) -> None:
+        self.fold = fold
+        self.head = head
+        """The end of what is durable."""
+        self.stalled: str | None = None
+        self.crowded = False
+        """The run's history has reached its limits."""
+        self._hooks = listeners
+        self._activities = activities
+        self._pending: list[Event] = []
+        self._blobs: blobs.Blobs = {}
+
+    @property
+    def durable(self) -> bool:
+        return self._stored() == self.fold.session.next_seq
+
+    def emit(
+        self,
+        body: Body,
+        *,
+        replace: Replace | None = None,
+        cites: tuple[int, ...] = (),
+        time: int | None = None,
+    ) -> Event:
+        """Add an event, or raise and change nothing. A message joins the end of the surface by default."""
+        state = self.fold.session
+        op = replace or ("append" if isinstance(body, SurfaceBody | UserMessage) else None)
+        event = Event.of(body, state.next_seq, now_ms() if time is None else time, op, cites)
+        surface.check(state.nodes, event)
+        event.to_json()  # What cannot be written must be refused now, while its author can hear of it.
+        self._hooks.veto(hooks.CHECK_EVENT, event)
+        self.fold.apply(event)
+        self._pending.append(event)
+        self._hooks.emit(hooks.EVENT, event)
+        return event
+
+    def fit(self, message: Message) -> Message:
+        """Give a message an id, and move its large content to blobs that are stored with the next events."""
+        return blobs.offload(message.replace(id=message.id or new_id()), self._blobs)
+
+    async def flush(self, scope: Scope | None = None) -> Head:
+        """Wait until everything emitted so far is durable, or raise `Cancelled`."""
+        length = self.fold.session.next_seq
+        await (scope or Scope()).wait(lambda: self._stored() >= length)
+        assert self.head is not None
+        return self.head
+
+    async def write(self, describe: Callable[[], tuple[Status, int]]) -> NoReturn:
+        """Store what is pending whenever the workflow has nothing else to do, one segment at a time.
+
+        `describe` gives the status and the number of signals applied, as of the last event.
+        """
+        while True:
+            await workflow.wait_condition(lambda: bool(self._pending))
+            request = self._take(*describe())
+            appended = await self._append(request)
+            if appended.seq != request.segment.events[-1].seq:
+                raise workflow.NondeterminismError(
+                    f"this replay reached event {request.segment.events[-1].seq} where the run had reached "
+                    f"{appended.seq}, so the code or a plugin has changed. Go back to the earlier version, "
+                    f"or go on from the log: perdure recover {request.header.id}"
+                )
+            self.head = Head(digest=appended.digest, seq=appended.seq)
+            self.crowded = bool(appended.crowded)
+
+    def _stored(self) -> int:
+        return self.head.seq + 1 if self.head else 0
+
+    def _take(self, status: Status, signals_applied: int) -> Append:
+        info, state = workflow.info(), self.fold.session
+        limits, length = state.options.history or HistoryLimits(), info.get_current_history_length()
+        request = Append(
+            header=state.session,
+            segment=Segment(parent=self.head.digest if self.head else None, events=tuple(self._pending)),
+            writer=Writer(run_id=info.run_id, history_length=length, signals_applied=signals_applied),
+            status=status,
+            blobs={digest: data.decode() for digest, data in self._blobs.items()},
+            crowded=length >= limits.events
+            or info.get_current_history_size() >= limits.bytes
+            or info.is_target_worker_deployment_version_changed(),
+        )
+        self._pending, self._blobs = [], {}
+        return request
+
+    async def _append(self, request: Append) -> Appended:
+        waited = 0.0
+        while True:
+            try:
+                appended = await self._activities.try_local(APPEND_LOG, request)
+            except ActivityFailed as error:
+                self.stalled = f"the log cannot be stored: {error}"
+                workflow.set_current_details("**Stalled:** the log cannot be stored. Trying again.")
+                warn("the log cannot be stored", session=request.header.id, error=str(error))
+                # Waits grow with the stall, so that even one of days does not fill the history.
+                delay = min(max(1.0, waited / 10), 300.0)
+                waited += delay
+                await workflow.sleep(delay, summary="waiting for the store")
+            else:
+                self.stalled = None
+                return appended

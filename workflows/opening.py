@@ -1,0 +1,143 @@
+"""Starting a run. A new session, a resumed one, a fork and a continuation all start from a log head."""
+
+from contextlib import suppress
+
+from pydantic import TypeAdapter
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from ..core import calls
+from ..core import events as ev
+from ..core.calls import Opened, Signal
+from ..core.errors import PerdureError
+from ..core.fold import STATE_VERSION, Fold, Snapshot
+from ..core.messages import Blob
+from ..core.records import explain
+from ..core.registry import INSTALLED
+from ..core.segments import Head
+from ..core.wire import AgentInput
+from . import hooks, plugin
+from .activities import Activities
+from .continuation import Carry
+from .log import Log, now_ms
+from .runtime import Agent
+from .scheduler import answer_open_calls
+from .signals import Signals
+
+_SIGNALS = TypeAdapter(list[Signal])
+
+
+def refusal(error: Exception, code: str | None = None) -> ApplicationError:
+    """Fails the workflow, where any other exception would have Temporal try again for ever."""
+    code = code or (error.code if isinstance(error, PerdureError) else "SETUP")
+    return ApplicationError(explain(error), type=code, non_retryable=True)
+
+
+async def take_over(carry: Carry, signals: Signals) -> Agent:
+    """Go on where the last run stopped. Nothing is logged or repaired."""
+    activities = Activities()
+    fold = None
+    if carry.snapshot and carry.snapshot.version == STATE_VERSION:
+        with suppress(ValueError):
+            fold = Fold.restore(INSTALLED, carry.snapshot)
+    fold = fold or await _load(activities, carry.head)
+    agent = Agent(fold, carry.head, activities, signals, once=carry.once, first_turn=carry.first_turn)
+    plugin.install(agent, INSTALLED)
+    if carry.progress:
+        agent.driver.take_over(carry.progress)
+    agent.driver.created = True
+    plugin.start(agent)
+    signals.open(agent, carry.signals)
+    return agent
+
+
+async def open_session(input: AgentInput, signals: Signals) -> Agent:
+    activities = Activities()
+    try:
+        opened = await _resolve(activities, input)
+        fold = await _load(activities, opened.head) if opened.head else Fold(INSTALLED)
+        earlier = _SIGNALS.validate_json(await _read(activities, opened.signals)) if opened.signals else []
+    except PerdureError as error:
+        raise refusal(error) from None
+    # A `once` agent that is reopened for a late signal has already done its work.
+    first_turn = 0 if workflow.info().continued_run_id and not input.prompt else fold.session.turn + 1
+    agent = Agent(fold, opened.head, activities, signals, once=input.once, first_turn=first_turn)
+    _log_opening(agent.log, opened)
+    if input.prompt:
+        earlier.append(Signal(name="followup", argument=input.prompt.to_data()))
+    try:
+        plugin.install(agent, INSTALLED)
+        plugin.start(agent)
+    except Exception as error:
+        if workflow.unsafe.is_replaying():
+            raise  # The session once opened, so this worker is at fault and another may do better.
+        raise refusal(error) from None
+    signals.open(agent, earlier)
+    agent.tasks.start(_create(agent, resumed=opened.head is not None), hold=True, essential=True)
+    return agent
+
+
+async def _create(agent: Agent, *, resumed: bool) -> None:
+    try:
+        await agent.hooks.serial(hooks.CREATED, "resume" if resumed else "startup")
+    except Exception as error:
+        await agent.log.flush()
+        raise refusal(error) from None
+    agent.driver.created = True
+
+
+async def _resolve(activities: Activities, input: AgentInput) -> Opened:
+    request = calls.Open(input=input.replace(prompt=None), now=now_ms())
+    opened = await activities.run(calls.OPEN_SESSION, request)
+    if opened.head and not opened.forked:
+        return opened
+    located = await activities.run(
+        calls.LOCATE_WORKSPACE,
+        calls.Locate(header=opened.header, options=opened.options, fork_at=opened.head),
+        workspace=opened.options.workspace,
+    )
+    return opened.replace(
+        header=opened.header.replace(cwd=located.cwd), options=opened.options.replace(cwd=located.cwd)
+    )
+
+
+async def _load(activities: Activities, head: Head) -> Fold:
+    blob = await activities.run(calls.LOAD_STATE, calls.Load(head=head))
+    return Fold.restore(INSTALLED, Snapshot.model_validate_json(await _read(activities, blob)))
+
+
+async def _read(activities: Activities, blob: Blob) -> str:
+    """A blob may be larger than a payload can be, so it comes in pages."""
+    pages, offset = [], 0
+    while offset < blob.size:
+        page = await activities.run(calls.READ_PAGE, calls.ReadPage(blob=blob, offset=offset))
+        pages.append(page.text)
+        offset = page.next_offset
+    return "".join(pages)
+
+
+def _log_opening(log: Log, opened: Opened) -> None:
+    state = log.fold.session
+    _close_open_turn(log, ev.EndReason(kind="forked" if opened.forked else "interrupted"))
+    if (state.session, state.options, state.composition) != (
+        opened.header,
+        opened.options,
+        opened.composition,
+    ):
+        log.emit(
+            ev.SessionOpened(header=opened.header, options=opened.options, composition=opened.composition)
+        )
+    if opened.head and state.last_type != ev.EndSeed.event_type:
+        log.emit(ev.EndSeed(inherited=opened.forked or None))
+
+
+def _close_open_turn(log: Log, reason: ev.EndReason) -> None:
+    state = log.fold.session
+    time = state.last_time
+    for id in list(state.questions):
+        log.emit(ev.PersonAnswered(id=id), time=time)
+    answer_open_calls(log, time=time)
+    if state.in_step:
+        log.emit(ev.StepEnd(turn=state.turn, step=state.step), time=time)
+    if state.in_turn:
+        log.emit(ev.TurnEnd(turn=state.turn, reason=reason), time=time)

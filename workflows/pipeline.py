@@ -1,0 +1,207 @@
+"""The stages of one tool call: admit, execute, conclude. Each turns its failures into results."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..core import tools
+from ..core.calls import SETTLE_CALL, RunTool, Settle, tool_activity
+from ..core.errors import ToolError
+from ..core.extension import output_of, output_of_error
+from ..core.records import explain
+from ..core.tools import ToolOutput
+from ..core.wire import Cancel
+from . import hooks
+from .activities import ActivityFailed
+from .call import Call
+from .guard import invoke, invoke_now
+from .scope import Cancelled
+from .toolbox import Offered
+
+if TYPE_CHECKING:
+    from .runtime import Agent
+
+_SETTLE_PATIENCE_SECONDS = 60
+_NOT_APPROVED: dict[hooks.Approval, str] = {
+    "rejected": "the user rejected this call",
+    "cancelled": "the request for approval was cancelled",
+    "unavailable": "this call needs approval, and there is nobody to ask",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: ToolOutput
+    final: bool = False
+    """It skips `tools/post-execute`."""
+
+
+async def admit(agent: "Agent", call: Call) -> Outcome | None:
+    """Pre-execute, approval and guards. Returns None if the call may run."""
+    if call.tool is None:
+        names = ", ".join(schema.name for schema in agent.tools.schemas()) or "none"
+        message = f"there is no tool named {call.name!r}. The tools are: {names}."
+        return Outcome(ToolOutput.failed(message, tools.UNKNOWN_TOOL))
+    try:
+        denial = await _ask_hooks(agent, call)
+    except Exception as error:
+        if not call.scope.cancelled:
+            return Outcome(output_of_error(error), final=True)
+        denial = None
+    if call.scope.cancelled:
+        return Outcome(tools.aborted(dispatched=False))
+    return Outcome(ToolOutput.failed(denial, tools.DENIED)) if denial is not None else None
+
+
+async def _ask_hooks(agent: "Agent", call: Call) -> str | None:
+    decision = await agent.hooks.waterfall(hooks.PRE_EXECUTE, call, default=hooks.Allow)
+    match decision:
+        case hooks.Deny(reason=reason):
+            return reason
+        case hooks.Ask():
+            call.scope.check()
+            approval = await agent.hooks.waterfall(
+                hooks.APPROVAL, call, decision, default=lambda: "unavailable"
+            )
+            if approval != "allowed-once":
+                return _NOT_APPROVED[approval]
+        case hooks.Allow():
+            pass
+        case _:
+            raise TypeError(f"a tools/pre-execute listener returned {decision!r}, not Allow, Deny or Ask")
+    try:
+        agent.hooks.veto(hooks.GUARD, call)
+    except ToolError as error:
+        return str(error)
+    return None
+
+
+async def execute(agent: "Agent", call: Call, tool: Offered) -> Outcome:
+    call.executing, call.timeout_ms = True, tool.spec.timeout_ms
+    try:
+        output = await agent.hooks.waterfall(
+            hooks.EXECUTE, call, default=lambda: _run_body(agent, call, tool)
+        )
+        return Outcome(output_of(output))
+    except Cancelled:
+        return Outcome(tools.aborted(dispatched=True))
+    except Exception as error:
+        return Outcome(output_of_error(error), final=True)
+
+
+async def _run_body(agent: "Agent", call: Call, tool: Offered) -> ToolOutput:
+    try:
+        head = await agent.log.flush(call.scope)
+    except Cancelled:
+        return tools.aborted(dispatched=call.resumed)
+    if tool.body:
+        return await _run_in_workflow(call, tool.body)
+    known = any(spec.name == call.name for spec in agent.state.composition.tools)
+    request = RunTool(
+        arguments=call.arguments,
+        blob=call.block.blob,
+        key=call.key,
+        call_id=call.id,
+        head=head,
+        timeout_ms=call.timeout_ms,
+        grants=call.grants or None,
+        nested=True if call.parent else None,
+        plugin=None if known else tool.spec.plugin,
+    )
+    return await _run_as_activity(agent, call, tool, request)
+
+
+async def _run_as_activity(agent: "Agent", call: Call, tool: Offered, request: RunTool) -> ToolOutput:
+    workspace = agent.state.options.workspace if tool.spec.place == "workspace" else None
+    activity, summary = tool_activity(call.name), call.summary
+    try:
+        if tool.spec.brief and workspace is None:
+            return await agent.activities.run_brief(activity, request, scope=call.scope, summary=summary)
+        return await agent.activities.run(
+            activity, request, scope=call.scope, workspace=workspace, summary=summary
+        )
+    except ActivityFailed as error:
+        if tool.spec.read_only:
+            return tools.aborted(dispatched=True) if call.scope.cancelled else output_of_error(error)
+    # Temporal never retries a cancelled activity, so a command whose worker died needs stopping.
+    try:
+        return await agent.activities.run(
+            SETTLE_CALL,
+            Settle(name=call.name, call=request.replace(arguments=None)),
+            workspace=workspace,
+            summary=summary,
+            patience=_SETTLE_PATIENCE_SECONDS,
+        )
+    except ActivityFailed:
+        return tools.outcome_unknown()
+
+
+async def _run_in_workflow(call: Call, body: Callable[[Call], Awaitable[object]]) -> ToolOutput:
+    if call.block.blob:
+        return ToolOutput.failed(f"the arguments of {call.name} may be at most 256 KiB", tools.INVALID_ARGS)
+    overrun = Cancel(cause="hook", reason="timeout")
+    timer = None
+    if call.timeout_ms:
+        timer = asyncio.get_running_loop().call_later(call.timeout_ms / 1000, call.scope.cancel, overrun)
+    try:
+        output = output_of(await invoke(body, call))
+    except Cancelled:
+        output = tools.aborted(dispatched=True)
+    except Exception as error:
+        output = output_of_error(error)
+    if call.scope.request is overrun:
+        return ToolOutput.failed(f"{call.name} timed out after {call.timeout_ms} ms", tools.TOOL_TIMEOUT)
+    if timer:
+        timer.cancel()
+    return output
+
+
+async def conclude(agent: "Agent", call: Call, outcome: Outcome) -> ToolOutput:
+    """Post-execute, the tool's finalizer and `tools/result`."""
+    output = _unless_cancelled(call, outcome.output)
+    try:
+        if not outcome.final:
+            verdict = await agent.hooks.waterfall(hooks.POST_EXECUTE, call, output, default=hooks.Accept)
+            output = _unless_cancelled(call, _judged(output, verdict))
+    except Exception as error:
+        output = tools.aborted(dispatched=call.executing) if call.scope.cancelled else output_of_error(error)
+    if call.tool and call.tool.finalize:
+        try:
+            output = output.replace(content=tuple(invoke_now(call.tool.finalize, call, output)))
+        except Exception as error:
+            output = ToolOutput.failed(explain(error), tools.INVALID_TOOL_OUTPUT)
+    agent.hooks.emit(hooks.RESULT, call, output)
+    return output
+
+
+def _unless_cancelled(call: Call, output: ToolOutput) -> ToolOutput:
+    if output.error or not call.scope.cancelled:
+        return output
+    # The body's effects stand, and so does what folded state learns from them.
+    return tools.aborted(dispatched=True).replace(
+        additional_contexts=output.additional_contexts, meta=output.meta
+    )
+
+
+def _judged(output: ToolOutput, verdict: object) -> ToolOutput:
+    match verdict:
+        case hooks.Block(feedback=feedback, contexts=contexts):
+            return ToolOutput.failed(feedback, tools.BLOCKED).replace(additional_contexts=contexts or None)
+        case hooks.Accept(content=content, value=value, contexts=contexts):
+            if value is not hooks.UNCHANGED:
+                if content is not None:
+                    raise ValueError(
+                        "tools/post-execute may replace a result's content or its value, not both"
+                    )
+                rendered = output_of(value)
+                output = output.replace(
+                    content=rendered.content, value=value, error=rendered.error or output.error
+                )
+            elif content is not None:
+                output = output.replace(content=content)
+            return output.replace(
+                additional_contexts=(*(output.additional_contexts or ()), *contexts) or None
+            )
+        case _:
+            raise TypeError(f"a tools/post-execute listener returned {verdict!r}, not Accept or Block")

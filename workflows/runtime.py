@@ -1,0 +1,131 @@
+"""One agent, as its plugins see it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from temporalio import workflow
+
+from ..core.calls import CALL_MODEL, Aside, CallModel
+from ..core.errors import Failure
+from ..core.events import Cause, Target
+from ..core.fold import Fold
+from ..core.messages import Message
+from ..core.requests import Reply
+from ..core.segments import Head
+from ..core.wire import Cancel
+from .activities import Activities, ActivityFailed
+from .commands import Commands
+from .continuation import Continuation
+from .driver import Driver, Phase
+from .hooks import Hooks
+from .inbox import Inbox
+from .log import Log, new_id
+from .people import People
+from .prompt import PromptParts
+from .route import Route
+from .scope import Scope
+from .signals import Signals
+from .tasks import Tasks
+from .toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from .plugin import Plugin
+
+T = TypeVar("T")
+P = TypeVar("P", bound="Plugin")
+
+
+class Agent:
+    def __init__(
+        self,
+        fold: Fold,
+        head: Head | None,
+        activities: Activities,
+        signals: Signals,
+        *,
+        once: bool,
+        first_turn: int,
+    ) -> None:
+        self.id = workflow.info().workflow_id
+        self.state = fold.session
+        """The log, folded. Change it only by emitting events."""
+        self.once = once
+        self.first_turn = first_turn
+        """A `once` agent is not done before it has run this turn."""
+        self.activities = activities
+        self.signals = signals
+        self.hooks = Hooks()
+        self.tasks = Tasks()
+        self.log = Log(fold, head, self.hooks, activities)
+        self.inbox = Inbox(self.log, self.hooks)
+        self.tools = Toolbox()
+        self.prompt = PromptParts(self)
+        self.route = Route(self)
+        self.people = People(self)
+        self.commands = Commands(self)
+        self.driver = Driver(self)
+        self.continuation = Continuation(self)
+        self.plugins: dict[str, Plugin] = {}
+
+    @property
+    def phase(self) -> Phase:
+        return self.driver.phase
+
+    @property
+    def scope(self) -> Scope:
+        """The cancel scope of the turn or maintenance job at hand."""
+        return self.driver.scope
+
+    def plugin(self, kind: type[P]) -> P | None:
+        return next((plugin for plugin in self.plugins.values() if isinstance(plugin, kind)), None)
+
+    def send(self, message: Message, target: Target, *, wakeup: bool) -> Message:
+        """Queue a message, and return it with its id. A cancelled turn takes no more steering."""
+        message = self.inbox.insert(message, "next-turn" if wakeup and self.driver.winding_down else target)
+        if wakeup:
+            self.driver.wake()
+        return message
+
+    def followup(self, message: Message) -> Message:
+        """Queue a message for a turn of its own."""
+        return self.send(message, "next-turn", wakeup=True)
+
+    def steer(self, message: Message) -> Message:
+        """Queue a message for the next step, and start a turn if none is running."""
+        return self.send(message, "next-step", wakeup=True)
+
+    def inject(self, message: Message) -> Message:
+        """Queue a message for the next step, whenever that is."""
+        return self.send(message, "next-step", wakeup=False)
+
+    def cancel(self, cause: Cause = "hook", *, reason: str | None = None, keep_inbox: bool = False) -> None:
+        self.driver.cancel(Cancel(cause=cause, reason=reason, keep_inbox=keep_inbox))
+
+    async def when_idle(self) -> None:
+        await self.driver.when_idle()
+
+    async def run_maintenance(self, job: Callable[[Scope], Awaitable[T]]) -> T:
+        """Run a job outside any turn, from a command or a held task. Fails unless the agent is idle."""
+        return await self.driver.run_maintenance(job)
+
+    def spawn(self, work: Coroutine[Any, Any, object], *, hold: bool = False) -> asyncio.Task[None]:
+        """Start a background task. Its exceptions are only logged.
+
+        It ends with the run, so `Plugin.start` should start it again from folded state. With
+        `hold`, the run instead waits for it before it continues as new or ends: keep those short.
+        """
+        return self.tasks.start(work, hold=hold)
+
+    async def call_model(self, aside: Aside | None = None, *, summary: str | None = None) -> Reply:
+        """One attempt at the request that the log describes. The caller logs the reply."""
+        request = CallModel(head=await self.log.flush(self.scope), aside=aside)
+        try:
+            return await self.activities.run(CALL_MODEL, request, scope=self.scope, summary=summary)
+        except ActivityFailed as error:
+            nothing = Message(id=new_id(), role="assistant", content=())
+            if self.scope.cancelled:
+                return Reply(message=nothing, finish="aborted")
+            return Reply(
+                message=nothing, finish="error", failure=Failure(message=str(error), code=error.code)
+            )

@@ -1,0 +1,108 @@
+"""What an agent says about itself: to `status`, and in the Temporal UI."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import TypeVar
+
+from ..core.logs import warn
+from ..core.messages import text_of
+from ..core.records import shorten
+from ..core.tools import parse_arguments, summarize_call
+from ..core.wire import AgentResult, Queued, RunningCall, Status
+from .guard import invoke_now
+from .runtime import Agent
+
+T = TypeVar("T")
+
+
+def working(agent: Agent) -> bool:
+    """Whether anything is under way that needs no new input."""
+    if agent.phase != "idle" or agent.tasks.holds or agent.signals.waiting:
+        return True
+    return any(_ask(plugin.busy) for plugin in agent.plugins.values())
+
+
+def status_of(agent: Agent) -> Status:
+    state, context = agent.state, agent.state.context
+    closed = state.last_type == "session/closed"
+    queued = (
+        Queued(id=message.id, target=target, source=message.source.kind, text=shorten(message.text, 500))
+        for target, messages in state.inbox.items()
+        for message in messages
+    )
+    reports = {id: _ask(plugin.report) for id, plugin in agent.plugins.items()}
+    return Status(
+        id=agent.id,
+        status="running" if agent.phase == "running" else "idle",
+        phase="closed" if closed else agent.phase,
+        busy=not closed and (working(agent) or agent.driver.disposed),
+        stalled=agent.log.stalled,
+        title=state.title,
+        cwd=state.session.cwd,
+        workspace=state.options.workspace,
+        model=context.model if context and not state.model_changed else state.options.model,
+        preset=state.composition.preset,
+        turn=state.turn,
+        step=state.step,
+        inbox=tuple(islice(queued, 100)),
+        queued=len(agent.inbox),
+        running_calls=_running_calls(agent),
+        questions=tuple(state.questions.values()),
+        steps=state.steps,
+        usage=state.usage,
+        cost=state.cost,
+        context_tokens=state.context_tokens,
+        context_window=context.context_window if context else None,
+        head=agent.log.head,
+        last_answer=text_of(state.answer),
+        last_reason=state.last_reason,
+        commands=agent.commands.known,
+        plugins={id: report for id, report in reports.items() if report is not None},
+    )
+
+
+def result_of(agent: Agent) -> AgentResult:
+    state = agent.state
+    return AgentResult(
+        answer=text_of(state.answer),
+        answer_blobs=tuple(text.blob for text in state.answer if text.blob) or None,
+        reason=state.last_reason,
+        usage=state.usage,
+        cost=state.cost,
+        steps=state.steps,
+    )
+
+
+def details_of(agent: Agent, status: Status) -> str:
+    """Markdown for the Temporal UI. Whatever a person, model or tool wrote goes in a code block."""
+    where = f", turn {status.turn}, step {status.step}" if status.turn else ""
+    ending = f" ({status.last_reason.kind})" if status.last_reason and status.status == "idle" else ""
+    sections = {
+        "Waiting for a person": "\n".join(question.title for question in status.questions),
+        "Running": "\n".join(call.summary for call in status.running_calls),
+        **{id.capitalize(): _ask(plugin.describe) for id, plugin in agent.plugins.items()},
+        "Last answer": status.last_answer,
+    }
+    parts = [f"**{status.phase.capitalize()}**{where}{ending} · {status.usage.total_tokens:,} tokens"]
+    for title, text in sections.items():
+        if text:
+            parts += [f"**{title}**", "\n".join(f"    {line}" for line in shorten(text, 2000).splitlines())]
+    return "\n\n".join(parts)
+
+
+def _running_calls(agent: Agent) -> tuple[RunningCall, ...]:
+    running = []
+    for open_call in agent.state.open_calls[:100]:
+        if open_call.seq is not None:
+            call, tool = open_call.call, agent.tools.get(open_call.call.name)
+            summary = summarize_call(call.name, parse_arguments(call.arguments), tool and tool.spec.summary)
+            running.append(RunningCall(call_id=call.id, name=call.name, summary=summary))
+    return tuple(running)
+
+
+def _ask(method: Callable[[], T]) -> T | None:
+    try:
+        return invoke_now(method)
+    except Exception:
+        warn("a plugin could not report", method=method.__qualname__, exc_info=True)
+        return None

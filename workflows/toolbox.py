@@ -1,0 +1,70 @@
+"""The tools that one agent has."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..core.errors import PerdureError
+from ..core.extension import Classifier
+from ..core.messages import Content
+from ..core.requests import ToolSchema
+from ..core.tools import ToolOutput, ToolSpec
+from .guard import invoke_now
+from .hooks import Undo, register
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+@dataclass(frozen=True)
+class Offered:
+    spec: ToolSpec
+    body: Callable[["Call"], Awaitable[object]] | None = None
+    """For a tool that runs in the workflow. Any other runs as the activity of its name."""
+    classify: Classifier | None = None
+    finalize: Callable[["Call", ToolOutput], tuple[Content, ...]] | None = None
+    """Has the last word on the content of every result, errors included."""
+
+    def is_parallel(self, call: "Call") -> bool:
+        if self.classify is None:
+            return self.spec.mode == "parallel"
+        try:
+            return invoke_now(self.classify, call.arguments) is True
+        except Exception:
+            return False
+
+
+class Toolbox:
+    def __init__(self) -> None:
+        self._tools: dict[str, Offered] = {}
+        self._filters: list[Callable[[ToolSpec], bool]] = []
+
+    def add(self, tool: Offered) -> Undo:
+        name = tool.spec.name
+        if name in self._tools:
+            raise PerdureError(f"there is already a tool named {name!r}")
+        self._tools[name] = tool
+
+        def undo() -> None:
+            if self._tools.get(name) is tool:
+                del self._tools[name]
+
+        return undo
+
+    def show_only(self, shown: Callable[[ToolSpec], bool]) -> Undo:
+        """Keep the other tools from the model. Programs that it runs can still call them."""
+        return register(self._filters, shown)
+
+    def get(self, name: str, *, nested: bool = False) -> Offered | None:
+        tool = self._tools.get(name)
+        return tool if tool and (nested or self._shown(tool.spec)) else None
+
+    def specs(self) -> list[ToolSpec]:
+        """Every tool, by name, so that the order of registration cannot matter."""
+        return [self._tools[name].spec for name in sorted(self._tools)]
+
+    def schemas(self) -> tuple[ToolSchema, ...]:
+        return tuple(spec.for_model() for spec in self.specs() if self._shown(spec))
+
+    def _shown(self, spec: ToolSpec) -> bool:
+        return all(shown(spec) for shown in self._filters)
