@@ -31,7 +31,7 @@ class ModelConfig(Typed):
 
     context_window: int | None = Field(default=None, gt=0)
     max_tokens: int | None = Field(default=None, gt=0)
-    """The cap on one reply. It is lowered to a quarter of a small window."""
+    """The cap on one reply."""
     effort: str | None = None
     temperature: float | None = Field(default=None, ge=0)
     accepts_images: bool | None = None
@@ -59,8 +59,8 @@ class ProviderConfig(ModelConfig):
     model_prefixes: tuple[str, ...] = ()
     """A model name that starts with one of these means this provider."""
     models: dict[str, ModelConfig] = {}
-    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    """What a Chat Completions server calls the cap."""
+    dialect: Literal["deepseek", "openai", "openrouter"] | None = None
+    """Whose names a Chat Completions server uses for the cap, the effort and past reasoning."""
     retry: RetryPolicy = RetryPolicy()
     max_concurrent_requests: int = Field(default=256, gt=0)
     """For each worker. Further requests wait their turn."""
@@ -94,6 +94,7 @@ BUILT_IN: Providers = {
         context_window=1_000_000,
         max_tokens=64_000,
         accepts_images=False,
+        dialect="deepseek",
     ),
     "anthropic": ProviderConfig(
         protocol="anthropic",
@@ -115,13 +116,14 @@ BUILT_IN: Providers = {
         model_prefixes=("gpt-", "o3", "o4"),
         context_window=272_000,
         accepts_images=True,
-        max_tokens_field="max_completion_tokens",
+        dialect="openai",
     ),
     "openrouter": ProviderConfig(
         base_url="https://openrouter.ai/api/v1",
         key_env="OPENROUTER_API_KEY",
         model="openrouter/auto",
         context_window=128_000,
+        dialect="openrouter",
     ),
     "ollama": ProviderConfig(base_url="http://127.0.0.1:11434/v1", idle_timeout_ms=900_000),
 }

@@ -1,0 +1,194 @@
+"""Posting a request and reading the JSON events of its streamed answer."""
+
+import asyncio
+import json
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import lru_cache
+from typing import Any
+
+import httpx
+from httpx_sse import EventSource
+from pydantic_core import from_json
+
+from ...core.blobs import MAX_CONTENT_BYTES
+from ...core.errors import ModelError
+from ...core.records import explain, one_line
+from .failures import cut_short, failed, refused, reported
+from .routes import Route
+
+CONNECT_SECONDS = 20
+LINGER_SECONDS = 0.25
+"""How long to wait for the end of a finished response, so that its connection can serve the next."""
+MAX_ERROR_BYTES = 64 * 1024
+MAX_EVENT_BYTES = MAX_CONTENT_BYTES
+
+DONE: dict[str, Any] = {"type": "[DONE]"}
+"""The event that stands for `data: [DONE]`."""
+
+
+class _Connections:
+    def __init__(self) -> None:
+        self.client = httpx.AsyncClient(
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60),
+            # A server on this machine is never behind the environment's proxy.
+            mounts={"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None},
+        )
+        self._turns: dict[tuple[str, int], asyncio.Semaphore] = {}
+
+    def turn(self, route: Route) -> asyncio.Semaphore:
+        limit = route.settings.max_concurrent_requests
+        return self._turns.setdefault((route.provider, limit), asyncio.Semaphore(limit))
+
+
+@lru_cache(maxsize=4)
+def _connections(loop: asyncio.AbstractEventLoop) -> _Connections:
+    return _Connections()
+
+
+@asynccontextmanager
+async def post(
+    route: Route, path: str, body: bytes, headers: Mapping[str, str] | None = None
+) -> AsyncGenerator[AsyncIterator[dict[str, Any]]]:
+    """Send `body` to `path` under the route's base URL. Every failure is raised as a `ModelError`.
+
+    `headers` replace the default, which sends the key as a bearer token. Redirects are not followed.
+    """
+    request = _request(route, path, body, headers)
+    url = str(request.url.copy_with(userinfo=b"", query=None))
+    shared = _connections(asyncio.get_running_loop())
+    try:
+        async with shared.turn(route), aclosing(await shared.client.send(request, stream=True)) as response:
+            await _check(route, url, response)
+            async with aclosing(_Events(route, url, response).read()) as events:
+                yield events
+                with suppress(TimeoutError, httpx.HTTPError, ModelError):
+                    async with asyncio.timeout(LINGER_SECONDS):
+                        async for _ in events:
+                            pass
+    except (httpx.HTTPError, ssl.SSLError) as error:
+        raise _broken(route, url, error) from None
+
+
+def _request(route: Route, path: str, body: bytes, headers: Mapping[str, str] | None) -> httpx.Request:
+    base = httpx.URL(route.base_url)
+    if headers is None:
+        headers = {"Authorization": f"Bearer {route.key}"} if route.key else {}
+    merged = httpx.Headers(
+        {
+            "Content-Type": "application/json",
+            "Accept": "text/event-stream",
+            "User-Agent": "perdure",
+            **headers,
+        }
+    )
+    merged.update(route.headers)
+    # The read timeout starts afresh with any bytes, so a keep-alive comment counts as a sign of life.
+    timeout = httpx.Timeout(route.settings.idle_timeout_ms / 1000, connect=CONNECT_SECONDS)
+    url = base.copy_with(path=base.path.rstrip("/").removesuffix(path) + path)
+    return httpx.Request("POST", url, content=body, headers=merged, extensions={"timeout": timeout.as_dict()})
+
+
+async def _check(route: Route, url: str, response: httpx.Response) -> None:
+    kind = response.headers.get("content-type", "").lower()
+    if response.is_success and "json" not in kind and "html" not in kind:
+        return
+    if response.has_redirect_location:
+        target = one_line(route.redact(response.headers["location"]), 200)
+        raise failed("BAD_RESPONSE", f"{url} redirects to {target}. Give the final address as the base URL.")
+    data = bytearray()
+    with suppress(httpx.HTTPError):
+        async for part in response.aiter_bytes():
+            data += part
+            if len(data) > MAX_ERROR_BYTES:
+                break
+    try:
+        body = from_json(data)
+    except ValueError:
+        body = response.reason_phrase if "html" in kind else data.decode(errors="replace")
+    if not response.is_success:
+        raise refused(route, url, response.status_code, response.headers, body)
+    raise reported(route, body) if isinstance(body, dict) and body.get("error") else _no_api(url, response)
+
+
+def _no_api(url: str, response: httpx.Response) -> ModelError:
+    kind = one_line(response.headers.get("content-type", "no content type"), 100)
+    return failed("BAD_RESPONSE", f"{url} answered with {kind}, not a stream of events. Check the base URL.")
+
+
+def _broken(route: Route, url: str, error: Exception) -> ModelError:
+    cause = route.redact(explain(error))
+    match error:
+        case httpx.ConnectError() | ssl.SSLError() if "CERTIFICATE" in cause or "WRONG_VERSION" in cause:
+            return failed("BAD_RESPONSE", f"No secure connection to {url}: {cause}")
+        case httpx.ConnectError() | httpx.ConnectTimeout():
+            return failed("TRANSPORT", f"Cannot connect to {url}: {cause}")
+        case httpx.TimeoutException():
+            return failed("TIMEOUT", f"{url} was silent for {route.settings.idle_timeout_ms / 1000:g} s.")
+        case httpx.LocalProtocolError():
+            return failed("INVALID_REQUEST", f"A header of the provider {route.provider} is not valid HTTP.")
+        case _:
+            return failed("TRANSPORT", f"The connection to {url} broke: {cause}")
+
+
+class _Events:
+    def __init__(self, route: Route, url: str, response: httpx.Response) -> None:
+        self._route, self._url, self._response = route, url, response
+        self._unparsed = 0
+        self._ended = False
+        self._half_pair = ""
+
+    async def read(self) -> AsyncGenerator[dict[str, Any]]:
+        labelled = {"content-type": "text/event-stream; charset=utf-8-sig"}
+        source = EventSource(httpx.Response(200, headers=labelled, content=self._bytes()))
+        any_event = False
+        async with aclosing(source.aiter_sse()) as events:
+            async for event in events:
+                if data := event.data.strip():
+                    self._unparsed, any_event = 0, True
+                    yield DONE if data == "[DONE]" else self._parse(event.event, data)
+        if not any_event and "event-stream" not in self._response.headers.get("content-type", ""):
+            raise _no_api(self._url, self._response)
+
+    async def _bytes(self) -> AsyncGenerator[bytes]:
+        async for part in self._response.aiter_bytes():
+            self._unparsed += len(part)
+            if self._unparsed > MAX_EVENT_BYTES:
+                raise failed("TOO_LARGE", f"{self._url} sent an event of over {MAX_EVENT_BYTES:,} bytes.")
+            yield part
+        self._ended = True
+        # Some servers leave out the blank line after their last event.
+        yield b"\n\n"
+
+    def _parse(self, name: str, data: str) -> dict[str, Any]:
+        try:
+            event = from_json(data)
+        except ValueError:
+            event = self._parse_leniently(data)
+        if name == "error" or (
+            isinstance(event, dict) and (event.get("error") or event.get("type") == "error")
+        ):
+            raise reported(self._route, event or data)
+        if isinstance(event, dict):
+            return event
+        if self._ended:
+            raise cut_short()
+        sample = one_line(self._route.redact(data), 200)
+        raise failed("BAD_RESPONSE", f"{self._url} sent an event that is not a JSON object: {sample}")
+
+    def _parse_leniently(self, data: str) -> Any:
+        """A server that cuts UTF-16 text into events can leave half of a character in each."""
+        try:
+            return json.loads(data, object_hook=lambda fields: {k: self._mend(v) for k, v in fields.items()})
+        except (ValueError, RecursionError):
+            return None
+
+    def _mend(self, value: Any) -> Any:
+        if not isinstance(value, str) or value.isascii():
+            return value
+        if "\udc00" <= value[0] <= "\udfff":
+            value, self._half_pair = self._half_pair + value, ""
+        if "\ud800" <= value[-1] <= "\udbff":
+            value, self._half_pair = value[:-1], value[-1]
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
