@@ -1,0 +1,298 @@
+"""`AgentClient`: starting agents, talking to them, and managing their sessions."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, Self
+
+from pydantic import JsonValue
+from temporalio.client import Client, WorkflowExecutionStatus
+
+from ..core import events as ev
+from ..core import wire
+from ..core.calls import pack
+from ..core.errors import PerdureError, SetupError
+from ..core.options import Adjustable, Options
+from ..core.segments import Head
+from ..core.wire import AgentInput, Prompt
+from ..store import open_store
+from ..store.base import Rewind, Store
+from . import content, starting
+from .connection import Connection, connect
+from .content import ImageSource
+from .errors import NotAnswered, unknown_session
+from .exchange import Exchange, Outcome
+from .follow import CaughtUp, Follower, Update
+from .runs import Run, Runs
+from .sessions import SessionReader
+
+CLOSE_SECONDS = 10
+"""How long deleting a session waits for its commands to stop, before it terminates the run."""
+
+
+class AgentClient(SessionReader):
+    """Agents on one Temporal namespace, and their logs in one store.
+
+        async with await AgentClient.connect() as agents:
+            id = await agents.start(options=Options(cwd="~/project"))
+            print((await agents.ask(id, "Fix the failing test.")).answer)
+
+    Every verb resumes a session that was closed, terminated or has expired, and raises
+    `UnknownSession` for an id that never was one. A verb returns once Temporal has accepted it.
+    """
+
+    def __init__(self, client: Client | Connection, store: Store, *, task_queue: str | None = None) -> None:
+        """Use your own Temporal client, and the store that its workers write to. Both stay yours."""
+        self.connection = None if isinstance(client, Client) else client
+        self.temporal = client if isinstance(client, Client) else client.client
+        self.task_queue = task_queue or (self.connection.task_queue if self.connection else wire.TASK_QUEUE)
+        self._owns_store = False
+        super().__init__(Runs(self.temporal, self.connection.revive if self.connection else None), store)
+
+    @classmethod
+    async def connect(cls) -> Self:
+        """Reach the configured Temporal server, or else the local stack, which is started if need be."""
+        client = cls(await connect(), await open_store())
+        client._owns_store = True
+        return client
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Close the store that `connect` opened. No agent is stopped."""
+        if self._owns_store:
+            await self.store.close()
+
+    def ui_url(self, id: str) -> str | None:
+        """The session's page in the Temporal UI, if its address is known."""
+        return self.connection.ui_url(id) if self.connection else None
+
+    async def start(
+        self,
+        prompt: str | Prompt | None = None,
+        *,
+        id: str | None = None,
+        options: Options | None = None,
+        once: bool = False,
+    ) -> str:
+        """Start a session and return its id. With `once` its run ends when the work is done.
+
+        If the id exists, that session takes the adjustable options, and the prompt as a followup.
+        """
+        id, options = starting.session_id(id), options or Options()
+        message = None if prompt is None else await self.compose(prompt)
+        run, stored = await self._runs.latest(id), await self.store.session(id)
+        if stored:
+            starting.check_unchanged(options, stored.status)
+        elif not (run and run.open):
+            fresh = (
+                starting.on_this_machine(options) if self.connection and self.connection.local else options
+            )
+            input = AgentInput(**dict(fresh), prompt=message, once=once)
+            summary = message.to_message().text if message else fresh.cwd
+            if await self._runs.start(id, input, self.task_queue, summary or "", None):
+                return id
+        changes = starting.changes_of(options)
+        if changes.model_fields_set or message is None:
+            await self._deliver(id, "configure", pack(changes), once=once)
+        if message:
+            await self._deliver(id, "followup", pack(message), once=once)
+        return id
+
+    async def compose(self, message: str | Prompt, *, images: Sequence[ImageSource] = ()) -> Prompt:
+        """Give a message an id, and put its images and large text in the store. The verbs call this."""
+        return await content.compose(self.store, message, images)
+
+    async def followup(self, id: str, message: str | Prompt, *, images: Sequence[ImageSource] = ()) -> str:
+        """Queue a message for a turn of its own, and return the message's id."""
+        return await self._say(id, "followup", message, images)
+
+    async def steer(self, id: str, message: str | Prompt, *, images: Sequence[ImageSource] = ()) -> str:
+        """Add a message to the next step, starting a turn if there is none."""
+        return await self._say(id, "steer", message, images)
+
+    async def inject(self, id: str, message: str | Prompt, *, images: Sequence[ImageSource] = ()) -> str:
+        """Add a message to the next step, without waking the agent."""
+        return await self._say(id, "inject", message, images)
+
+    async def send(
+        self, id: str, message: str | Prompt, *, target: ev.Target = "next-turn", wakeup: bool = True
+    ) -> str:
+        prompt = await self.compose(message)
+        await self._deliver(id, "send", pack(wire.Send(message=prompt, target=target, wakeup=wakeup)))
+        return prompt.id
+
+    async def ask(
+        self,
+        id: str,
+        message: str | Prompt,
+        *,
+        images: Sequence[ImageSource] = (),
+        until_idle: bool = False,
+        on_update: Callable[[Update], None] | None = None,
+    ) -> Outcome:
+        """Send a followup and wait for its `outcome`. Cancelling the wait leaves the agent working."""
+        before = await self.head(id)
+        message_id = await self.followup(id, message, images=images)
+        return await self.outcome(id, message_id, after=before, until_idle=until_idle, on_update=on_update)
+
+    async def outcome(
+        self,
+        id: str,
+        message_id: str,
+        *,
+        after: Head | None = None,
+        until_idle: bool = False,
+        on_update: Callable[[Update], None] | None = None,
+    ) -> Outcome:
+        """Follow the log, from a head before a message was sent, to the end of the turn that claims it.
+
+        With `until_idle`, go on through the turns that it causes, such as the rounds of a goal.
+        A failed turn is an outcome too. Raises `NotAnswered` if no turn claims the message and ends.
+        """
+        exchange, origin = Exchange(id, message_id, until_idle), after.seq + 1 if after else 0
+        follower = Follower(self._runs, self.store, id, after or 0, until_idle=True)
+        async with aclosing(follower.updates()) as updates:
+            async for update in updates:
+                if isinstance(update, ev.Event):
+                    exchange.apply(update)
+                elif isinstance(update, Rewind):
+                    exchange, origin = Exchange(id, message_id, until_idle), min(origin, update.seq)
+                    async for event in self.read(id, start=origin, limit=update.seq - origin):
+                        exchange.apply(event)
+                elif isinstance(update, CaughtUp):
+                    exchange.check()
+                if on_update:
+                    on_update(update)
+                if exchange.over:
+                    break
+        if exchange.end is None:
+            raise exchange.unanswered(follower.final or await self.status(id))
+        answer = (await self.in_full(exchange.reply)).text if exchange.reply else ""
+        return Outcome(
+            answer=answer, reason=exchange.end.reason, usage=exchange.usage, turn=exchange.end.turn
+        )
+
+    async def cancel(self, id: str, *, keep_inbox: bool = False, reason: str | None = None) -> None:
+        """Stop the turn and its commands, and drop the queued messages unless `keep_inbox`."""
+        await self._deliver(id, "cancel", pack(wire.Cancel(keep_inbox=keep_inbox, reason=reason)))
+
+    async def replace(
+        self, id: str, message_id: str, message: str | None = None, *, target: ev.Target | None = None
+    ) -> None:
+        """Edit a queued message, or move it: the target `next-step` makes a followup a steer."""
+        prompt = None if message is None else await self.compose(Prompt(id=message_id, text=message))
+        await self._deliver(
+            id, "replace", pack(wire.ReplaceQueued(id=message_id, message=prompt, target=target))
+        )
+
+    async def remove(self, id: str, message_id: str) -> None:
+        """Drop a message that is still queued."""
+        await self._deliver(id, "remove", pack(wire.RemoveQueued(id=message_id)))
+
+    async def answer(
+        self,
+        id: str,
+        question_id: str,
+        *,
+        choice: str | None = None,
+        text: str | None = None,
+        values: Mapping[str, JsonValue] | None = None,
+    ) -> None:
+        """Answer one of `Status.questions`. A second answer to the same question changes nothing."""
+        answer = ev.Answer(id=question_id, choice=choice, text=text, values=dict(values) if values else None)
+        await self._deliver(id, "answer", pack(answer))
+
+    async def configure(self, id: str, changes: Adjustable) -> None:
+        """Change the options that `changes` was given. One given as None returns to its default."""
+        given = changes.model_dump(mode="json", exclude_unset=True, include=set(Adjustable.model_fields))
+        await self._deliver(id, "configure", given)
+
+    async def command(self, id: str, name: str, args: str = "") -> ev.CommandDone:
+        """Run a slash command, such as `compact`, and wait for its result."""
+        command, before = wire.Command(id=content.new_id("c-"), name=name, args=args), await self.head(id)
+        await self._deliver(id, "command", pack(command))
+        async with aclosing(self.follow(id, start=before or 0, until_idle=True)) as updates:
+            async for update in updates:
+                match update.body if isinstance(update, ev.Event) else None:
+                    case ev.CommandDone(command_id=command.id) as done:
+                        return done
+                    case ev.SignalRejected(message_id=command.id, reason=reason):
+                        raise NotAnswered(reason, code="REJECTED")
+                    case _:
+                        pass
+        raise NotAnswered(f"the run of {id} ended before the command did", code="RUN_ENDED")
+
+    async def close(self, id: str) -> None:
+        """Stop the agent, drop its inbox and end its run. The log stays."""
+        run, stored = await self._runs.latest(id), await self.store.session(id)
+        if (run and run.open) or stored is None or stored.status.phase != "closed":
+            await self._deliver(id, "close")
+
+    async def fork(
+        self, id: str, *, at: int | None = None, new_id: str | None = None, worktree: bool = False
+    ) -> str:
+        """Start a session that shares the events up to the seq `at`, by default all, and return its id."""
+        new_id, stored = starting.session_id(new_id), await self.store.session(id)
+        if stored is None:
+            raise unknown_session(id)
+        if at is not None and not 0 <= at <= stored.head.seq:
+            raise SetupError(f"the events of {id} run from 0 to {stored.head.seq}, so there is no {at}")
+        run = await self._runs.latest(id)
+        input = AgentInput(fork=wire.Fork(session=id, at=at, head=stored.head), worktree=worktree or None)
+        task_queue, summary = run.task_queue if run else self.task_queue, f"Fork: {stored.status.title or id}"
+        if await self.head(new_id) or not await self._runs.start(new_id, input, task_queue, summary, None):
+            raise SetupError(f"the session {new_id!r} exists already")
+        await self.wait_until_open(new_id)
+        return new_id
+
+    async def recover(self, id: str) -> None:
+        """Replace the session's run with a new one that goes on from the log, and wait until it is open.
+
+        A turn in progress ends `interrupted`. Signals that the old run had accepted are kept.
+        """
+        if (run := await self._runs.latest(id)) and run.open:
+            await self._runs.terminate(id, "replaced by `perdure recover`")
+        await self._resume(id, await self._runs.latest(id), None)
+        await self.wait_until_open(id)
+
+    async def delete(self, id: str) -> None:
+        """Stop the agent and delete its session, keeping what forks of it need."""
+        run = await self._runs.latest(id)
+        if run is None and await self.head(id) is None:
+            raise unknown_session(id)
+        if run and run.open:
+            await self._runs.signal(id, "close")
+            with contextlib.suppress(TimeoutError, PerdureError):
+                await asyncio.wait_for(self.wait(id), CLOSE_SECONDS)
+        if run := await self._runs.latest(id):
+            await self._runs.bury(run)
+        await self.store.remove(id)
+
+    async def _say(self, id: str, verb: str, message: str | Prompt, images: Sequence[ImageSource]) -> str:
+        prompt = await self.compose(message, images=images)
+        await self._deliver(id, verb, pack(prompt))
+        return prompt.id
+
+    async def _deliver(self, id: str, signal: str, *args: Any, once: bool = False) -> None:
+        run = await self._runs.latest(id)
+        if run and run.open:
+            if await self._runs.signal(id, signal, *args):
+                return
+            run = await self._runs.latest(id)
+        await self._resume(id, run, signal, *args, once=once)
+
+    async def _resume(
+        self, id: str, run: Run | None, signal: str | None, *args: Any, once: bool = False
+    ) -> None:
+        if stored := await self.store.session(id):
+            input, summary = AgentInput(once=once), stored.status.title
+        elif run and run.state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT):
+            # The run ended before it had logged anything, so only its input says what the session is.
+            input, summary = await self._runs.input_of(run), ""
+        else:
+            raise (await self._runs.failure(run) if run else None) or unknown_session(id)
+        input = input.replace(previous_run=run.id if run else None)
+        await self._runs.start(id, input, run.task_queue if run else self.task_queue, summary, signal, *args)

@@ -1,0 +1,132 @@
+"""The half of the client that only reads. Nothing here resumes a session."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Literal
+
+from ..core.events import AssistantMessage, Event, TurnStart
+from ..core.messages import Blob, Message
+from ..core.segments import Head
+from ..core.wire import Status
+from ..store.base import Hit, Store, StoredSession
+from . import content, export
+from .errors import unknown_session
+from .follow import CaughtUp, Follower, Stalled, Update
+from .runs import Runs
+from .standing import as_closed, standing
+
+_PAGE = 64
+
+
+class SessionReader:
+    def __init__(self, runs: Runs, store: Store) -> None:
+        self._runs = runs
+        self.store = store
+
+    async def status(self, id: str) -> Status:
+        """`stalled` says why, if no worker answers or the run cannot go on."""
+        return (await standing(self._runs, self.store, id)).status
+
+    async def sessions(self, *, limit: int | None = None) -> list[StoredSession]:
+        """Most recently updated first, each with its status as of its last event."""
+        slots = asyncio.Semaphore(16)
+
+        async def corrected(stored: StoredSession) -> StoredSession:
+            status = stored.status
+            if status.phase in ("idle", "closed") and not status.questions:
+                return stored
+            async with slots:
+                run = await self._runs.latest(stored.header.id)
+            return stored if run and run.open else stored.replace(status=as_closed(status, run))
+
+        return await asyncio.gather(*map(corrected, await self.store.sessions(limit=limit)))
+
+    async def head(self, id: str) -> Head | None:
+        """The end of the session's log, if it has one."""
+        stored = await self.store.session(id)
+        return stored.head if stored else None
+
+    async def events(self, id: str, *, start: int = 0, limit: int = 1000) -> list[Event]:
+        """One page of the log. A negative `start` counts from its end."""
+        return [event async for event in self.read(id, start=start, limit=limit)]
+
+    async def read(self, id: str, *, start: int = 0, limit: int | None = None) -> AsyncGenerator[Event]:
+        """The log as it is now, with only a few events in memory at a time."""
+        if stored := await self._stored(id):
+            start = start if start >= 0 else max(0, stored.head.seq + 1 + start)
+            stop = None if limit is None else start + limit
+            async with aclosing(self.store.read(stored.head, start=start, stop=stop)) as events:
+                async for event in events:
+                    yield event
+
+    def follow(self, id: str, *, start: int | Head = 0, until_idle: bool = False) -> AsyncGenerator[Update]:
+        """Events from the seq `start`, or after a head, and then whatever happens next.
+
+        A reply's frames come before its event, whose message takes their place. A `start` frame
+        replaces an unfinished reply. Following outlasts a dead server or worker, and a closed run.
+
+        With `until_idle` it ends once the agent is at rest, and raises if its run failed or is stuck.
+        """
+        return Follower(self._runs, self.store, id, start, until_idle).updates()
+
+    async def wait(self, id: str) -> Status:
+        """Wait until nothing more will happen without new input. A failed turn does not raise."""
+        async with aclosing(self.follow(id, start=-1, until_idle=True)) as updates:
+            async for _ in updates:
+                pass
+        return await self.status(id)
+
+    async def wait_until_open(self, id: str) -> Status:
+        """Wait until a run that was just started has logged its opening, or has stalled.
+
+        Raises the reason if it refused its input.
+        """
+        while True:
+            status, error = await standing(self._runs, self.store, id)
+            if error:
+                raise error
+            run, stored = await self._runs.latest(id), await self.store.session(id)
+            if status.stalled or not status.busy or (run and stored and stored.writer.run_id == run.id):
+                return status
+            await asyncio.sleep(0.1)
+
+    async def last_answer(self, id: str) -> str:
+        """The model's last text in the latest turn. `Status` has only the start of a long one."""
+        head = await self.head(id)
+        for stop in range(head.seq + 1 if head else 0, 0, -_PAGE):
+            for event in reversed(await self.events(id, start=max(0, stop - _PAGE), limit=min(stop, _PAGE))):
+                if isinstance(event.body, TurnStart):
+                    return ""
+                if isinstance(event.body, AssistantMessage) and event.body.message.text.strip():
+                    return (await self.in_full(event.body.message)).text
+        return ""
+
+    async def search(self, text: str, *, limit: int = 20) -> list[Hit]:
+        """Find text in the messages of all sessions, newest first."""
+        return await self.store.search(text, limit=limit)
+
+    async def export(
+        self, id: str, *, format: Literal["markdown", "jsonl"] = "markdown"
+    ) -> AsyncGenerator[str]:
+        """The session as a document, piece by piece, with large content in full."""
+        if (stored := await self._stored(id)) and format == "markdown":
+            yield export.markdown_title(stored)
+        async for logged in self.read(id):
+            event = await content.event_in_full(self.store, logged)
+            if piece := export.markdown(event) if format == "markdown" else export.json_line(event.to_json()):
+                yield piece
+
+    async def in_full(self, message: Message) -> Message:
+        """The message with its whole text in place of previews. Images stay references."""
+        return await content.in_full(self.store, message)
+
+    async def blob(self, blob: Blob | str) -> bytes:
+        return await self.store.get_blob(blob if isinstance(blob, str) else blob.digest)
+
+    async def _stored(self, id: str) -> StoredSession | None:
+        """None for a session that has been started but has logged nothing yet."""
+        stored = await self.store.session(id)
+        if stored is None and await self._runs.latest(id) is None:
+            raise unknown_session(id)
+        return stored
