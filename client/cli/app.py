@@ -1,0 +1,66 @@
+"""The list of commands, and the one place where an error becomes a line and an exit code.
+
+Every module listed here is imported for `--help`, so each imports pydantic, temporalio, rich and
+asyncio inside its commands.
+"""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from . import answers, running, sessions, verbs, watching
+from .exits import ExitCode, explain_error
+from .terminal import note, say
+
+GROUPS = (
+    running,
+    verbs,
+    answers,
+    watching,
+    sessions,
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for group in GROUPS:
+    app.add_typer(group.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"perdure {version('perdure')}")
+        raise typer.Exit
+
+
+@app.callback()
+def perdure(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A coding agent that cannot lose its work. Try: perdure run "fix the failing test"."""
+
+
+def run() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="perdure")
+    except Exception as error:
+        if (known := explain_error(error)) is None or os.environ.get("PERDURE_DEBUG"):
+            raise
+        note(f"perdure: {known[0]}", color="red")
+        sys.exit(known[1])
+    except KeyboardInterrupt:
+        sys.exit(ExitCode.CANCELLED)

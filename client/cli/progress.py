@@ -1,0 +1,118 @@
+"""What `run` shows on stderr: a line for each thing done and, on a terminal, the text as it streams."""
+
+import sys
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ...core import events as ev
+from ...core.records import one_line
+from ...core.stream import Frame, ReasoningDelta, TextDelta, ToolCallDelta
+from ...store.base import Rewind
+from ..follow import Stalled, Update
+from .describe import describe_call, describe_notice
+from .terminal import note, printable
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.text import Text
+
+_TAIL_CHARS = 2000
+_TAIL_LINES = 6
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.greeting: str | None = None
+        """Shown before anything else, so that a session that fails to start is never announced."""
+        self._tail = ""
+        self._live: Live | None = None
+        self._hidden = 0
+
+    def show(self, update: Update) -> None:
+        if self.greeting:
+            greeting, self.greeting = self.greeting, None
+            self.line(greeting, "dim")
+        match update:
+            case Frame():
+                self._stream(update)
+            case ev.Event():
+                self._event(update)
+            case Stalled(reason=reason):
+                self.line(f"Waiting: {reason}" if reason else "Going on.", "yellow")
+            case Rewind(seq=seq):
+                self.line(f"The run was reset, and goes on from event {seq}.", "yellow")
+            case _:
+                pass
+        self._draw()
+
+    def line(self, text: str, color: str | None = None) -> None:
+        self.hide()
+        note(text, color=color)
+
+    def hide(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    @contextmanager
+    def hidden(self) -> Generator[None]:
+        self.hide()
+        self._hidden += 1
+        try:
+            yield
+        finally:
+            self._hidden -= 1
+
+    def _event(self, event: ev.Event) -> None:
+        match event.body:
+            case ev.AssistantMessage(message=message):
+                self._tail = ""
+                if message.tool_calls and message.text.strip():
+                    self.line(message.text.strip())
+            case ev.AssistantAttempt():
+                self._tail = ""
+            case ev.ToolCalled() as call:
+                self.line(f"> {describe_call(call)}", "cyan")
+            case ev.ToolAnswered(name=name, error=error, message=message) if event.surface_op == "append":
+                self._tail = ""
+                if error:
+                    self.line(f"  {name}: {one_line(message.text, 200)}", "yellow")
+            case _:
+                if notice := describe_notice(event):
+                    self.line(notice, "yellow")
+
+    def _stream(self, frame: Frame) -> None:
+        tail = "" if frame.kind == "start" else self._tail + (frame.text or "")
+        for chunk in frame.chunks or ():
+            if isinstance(chunk, TextDelta | ReasoningDelta):
+                tail += chunk.text
+            elif isinstance(chunk, ToolCallDelta) and chunk.name:
+                tail += f"\n> {chunk.name}"
+        self._tail = tail[-_TAIL_CHARS:]
+
+    def _draw(self) -> None:
+        if self._live or self._hidden or not sys.stderr.isatty():
+            return
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.spinner import Spinner
+
+        console, spinner = Console(stderr=True, markup=False, highlight=False), Spinner("dots", style="dim")
+        self._live = Live(
+            console=console,
+            get_renderable=lambda: Group(*self._last_lines(console.width), spinner),
+            transient=True,
+            refresh_per_second=12,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._live.start()
+
+    def _last_lines(self, width: int) -> "list[Text]":
+        from rich.cells import chop_cells
+        from rich.text import Text
+
+        lines = printable(self._tail).strip().expandtabs(4).splitlines()[-_TAIL_LINES:]
+        rows = [row for line in lines for row in chop_cells(line, max(width - 1, 2))]
+        return [Text(row, style="dim") for row in rows[-_TAIL_LINES:]]

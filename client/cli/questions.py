@@ -1,0 +1,146 @@
+"""Putting an agent's question to a person, and reading the reply."""
+
+import asyncio
+import os
+import shlex
+import sys
+import termios
+import textwrap
+from collections.abc import Sequence
+
+from pydantic import JsonValue, ValidationError
+
+from ...core.events import Answer, Question
+from ...core.records import Record
+from .terminal import note, printable
+
+_SHORTHANDS = {"y": ("once", "approve"), "yes": ("once", "approve"), "n": ("reject",), "no": ("reject",)}
+
+
+class Choice(Record):
+    label: str
+    description: str | None = None
+
+
+class Field(Record):
+    """One of several questions that are asked together."""
+
+    id: str
+    question: str
+    header: str | None = None
+    options: tuple[Choice, ...] | None = None
+    multi_select: bool | None = None
+
+    def read(self, reply: str) -> JsonValue:
+        """An option's number or label picks it, and anything else is the person's own answer."""
+        labels = [option.label for option in self.options or ()]
+        known = {str(number): label for number, label in enumerate(labels, 1)}
+        known |= {label.casefold(): label for label in labels}
+        reply = reply.strip()
+        if not self.multi_select:
+            return known.get(reply.casefold(), reply)
+        parts = [reply] if reply.casefold() in known else [part.strip() for part in reply.split(",")]
+        return [known.get(part.casefold(), part) for part in parts if part]
+
+
+class _Form(Record):
+    questions: tuple[Field, ...] = ()
+
+
+def fields_of(question: Question) -> tuple[Field, ...]:
+    try:
+        return _Form.model_validate(question.form or {}).questions
+    except ValidationError:
+        return ()
+
+
+def match_choice(reply: str, choices: Sequence[str]) -> str | None:
+    """A choice in any letter case, the start of only one, or yes or no."""
+    reply = reply.strip().casefold()
+    exact = [
+        choice for choice in choices if choice.casefold() == reply or choice in _SHORTHANDS.get(reply, ())
+    ]
+    found = exact or [choice for choice in choices if reply and choice.casefold().startswith(reply)]
+    return found[0] if len(found) == 1 else None
+
+
+def show(question: Question) -> None:
+    note(printable(f"? {question.title}", exact=True), color="magenta")
+    if question.detail:
+        note(textwrap.indent(printable(question.detail, exact=True), "  "))
+
+
+def tell_how_to_answer(session: str, question: Question) -> None:
+    show(question)
+    for field in (fields := fields_of(question)):
+        _show_field(field, question)
+    id = shlex.quote(session)
+    if question.kind in ("approval", "plan"):
+        how = f"`perdure approve {id}` or `perdure reject {id}`"
+    else:
+        words = "|".join(question.choices or ()) or " ".join(["TEXT"] * (len(fields) or 1))
+        how = f"`perdure answer {id} {words}`"
+    note(f"Waiting for you: {how}", color="yellow")
+
+
+async def ask(session: str, question: Question) -> Answer | None:
+    """Ask at the terminal. None if its input has ended."""
+    # What was typed before the question appeared is no answer to it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    show(question)
+    try:
+        if fields := fields_of(question):
+            return Answer(values={field.id: await _ask_field(field, question) for field in fields})
+        if not question.choices:
+            return Answer(text=await _reply("Your answer: "))
+        while not (
+            choice := match_choice(await _reply(f"[{'/'.join(question.choices)}] "), question.choices)
+        ):
+            pass
+        if question.kind == "plan" and choice == "reject":
+            return Answer(choice=choice, text=await _read_line("What should change? ") or None)
+        return Answer(choice=choice)
+    except EOFError:
+        note("")
+        tell_how_to_answer(session, question)
+        return None
+
+
+def _show_field(field: Field, question: Question) -> None:
+    if field.question != question.title:
+        note(f"  {field.header}: {field.question}" if field.header else f"  {field.question}")
+    for number, option in enumerate(field.options or (), 1):
+        note(f"    {number}. {option.label}" + (f": {option.description}" if option.description else ""))
+
+
+async def _ask_field(field: Field, question: Question) -> JsonValue:
+    _show_field(field, question)
+    hint = (
+        "Numbers, with commas between, or your own answer: "
+        if field.multi_select
+        else "A number, or your own answer: "
+    )
+    return field.read(await _reply(hint if field.options else "Your answer: "))
+
+
+async def _reply(prompt: str) -> str:
+    while not (reply := await _read_line(prompt)):
+        pass
+    return reply
+
+
+async def _read_line(prompt: str) -> str:
+    """It can be cancelled, as it is when the question is answered from elsewhere."""
+    note(prompt, end="")
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, ready.set)
+    try:
+        await ready.wait()
+    except asyncio.CancelledError:
+        note("")
+        raise
+    finally:
+        loop.remove_reader(sys.stdin)
+    if not (line := os.read(sys.stdin.fileno(), 65536)):
+        raise EOFError
+    return line.decode(errors="replace").strip()

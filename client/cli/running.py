@@ -1,0 +1,171 @@
+"""`run`, `start` and `wait`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .exits import ExitCode, code_of
+from .flags import SessionFlags, with_session_flags
+from .invoke import AsJson, Images, SessionId, asynchronous, connected, text_or_stdin
+from .terminal import note, say, say_json
+
+if TYPE_CHECKING:
+    from ...core.options import Options
+    from ..agents import AgentClient
+
+app = typer.Typer()
+
+Task = Annotated[str | None, typer.Argument(metavar="TASK", help="What to do. - reads standard input.")]
+ChosenId = Annotated[
+    str | None, typer.Option("--id", metavar="ID", help="Name the session, or continue the one of this name.")
+]
+Ephemeral = Annotated[
+    bool, typer.Option("--ephemeral", help="Use a private stack that ends with this command (run only).")
+]
+WaitForApproval = Annotated[
+    bool, typer.Option("--wait-for-approval", help="With no terminal, leave approvals open, not rejected.")
+]
+
+
+@app.command()
+@with_session_flags
+@asynchronous
+async def run(
+    task: Task = None,
+    *,
+    id: ChosenId = None,
+    flags: SessionFlags,
+    image: Images = None,
+    ephemeral: Ephemeral = False,
+    wait_for_approval: WaitForApproval = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the events as JSON Lines.")] = False,
+) -> None:
+    """Give an agent a task, show its progress and print its answer."""
+    from ...core.errors import SetupError
+    from ..starting import session_id
+    from .attend import Attendant
+
+    goes_on = task is None and id is not None and flags.has_budget
+    text = (_piped() if goes_on else text_or_stdin(task)) or ""
+    if not (text.strip() or image or goes_on):
+        raise SetupError("there is no task: give one as an argument or on standard input")
+    id, options = session_id(id), flags.options(new=False)
+    if not await _is_stored(id, ephemeral):
+        _check_early(flags.options(new=True), ephemeral)
+    async with connected(ephemeral=ephemeral) as client:
+        if not text.strip() and not image:
+            await client.status(id)
+            text = "continue"
+        message = await client.compose(text, images=image or ())
+        options = await _options(client, id, flags, options)
+        attendant = Attendant(client, id, json=json, wait_for_approval=wait_for_approval)
+        raise typer.Exit(await attendant.run(message, options))
+
+
+@app.command()
+@with_session_flags
+@asynchronous
+async def start(
+    task: Task = None,
+    *,
+    id: ChosenId = None,
+    flags: SessionFlags,
+    image: Images = None,
+    ephemeral: Ephemeral = False,
+    wait_for_approval: WaitForApproval = False,
+    json: AsJson = False,
+) -> None:
+    """Start an agent in the background and print its id."""
+    from pydantic_core import to_json
+
+    from ..starting import session_id
+
+    if ephemeral:
+        raise typer.BadParameter("the agent would end at once; use `run`", param_hint="--ephemeral")
+    text = _piped() if task is None else text_or_stdin(task)
+    id, options = session_id(id), flags.options(new=False)
+    if not await _is_stored(id, ephemeral):
+        _check_early(flags.options(new=True), ephemeral)
+    async with connected() as client:
+        message = await client.compose(text, images=image or ()) if task or text.strip() or image else None
+        await client.start(message, id=id, options=await _options(client, id, flags, options))
+        if stalled := (await client.wait_until_open(id)).stalled:
+            note(f"Waiting: {stalled}", color="yellow")
+        if json:
+            say_json(to_json({"id": id, "ui": client.ui_url(id)}))
+        else:
+            say(id)
+
+
+@app.command()
+@asynchronous
+async def wait(id: SessionId, json: AsJson = False) -> None:
+    """Wait until an agent is at rest, and print its last answer."""
+    from contextlib import aclosing
+
+    from ...core.events import Event, PersonAsked
+    from ..export import describe_end
+    from ..follow import Stalled
+    from .questions import tell_how_to_answer
+
+    async with connected() as client:
+        head = await client.head(id)
+        told = {question.id: question for question in (await client.status(id)).questions}
+        for question in told.values():
+            tell_how_to_answer(id, question)
+        async with aclosing(client.follow(id, start=head or 0, until_idle=True)) as updates:
+            async for update in updates:
+                match update:
+                    case Stalled(reason=str(reason)):
+                        note(f"Waiting: {reason}", color="yellow")
+                    case Event(body=PersonAsked() as question) if question.id not in told:
+                        tell_how_to_answer(id, question)
+                    case _:
+                        pass
+        status = await client.status(id)
+        if json:
+            say_json(status.to_json())
+        elif answer := await client.last_answer(id):
+            say(answer.removesuffix("\n"))
+    if status.stalled:
+        note(f"perdure: {id}: {status.stalled}", color="red")
+        raise typer.Exit(ExitCode.OTHER)
+    if status.last_reason and status.last_reason.kind != "completed":
+        note(f"perdure: {describe_end(status.last_reason)}", color="red")
+        raise typer.Exit(code_of(status.last_reason))
+
+
+def _piped() -> str:
+    """Where the task is optional, a terminal is not asked for one."""
+    import sys
+
+    return "" if sys.stdin is None or sys.stdin.isatty() else text_or_stdin(None)
+
+
+async def _is_stored(id: str, ephemeral: bool) -> bool:
+    from ...store import open_store
+
+    if ephemeral:
+        return False
+    store = await open_store()
+    try:
+        return await store.session(id) is not None
+    finally:
+        await store.close()
+
+
+def _check_early(options: "Options", ephemeral: bool) -> None:
+    """Say that there is no model or no such folder before a local stack is started for nothing."""
+    from ..connection import is_local
+    from ..starting import on_this_machine
+
+    if ephemeral or is_local():
+        on_this_machine(options)
+
+
+async def _options(client: "AgentClient", id: str, flags: SessionFlags, options: "Options") -> "Options":
+    if await client.head(id) is None:
+        return flags.options(new=True)
+    if flags.profile or flags.patch:
+        note(f"{id} exists, so it keeps the profile and patches that it started with.", color="yellow")
+    return options

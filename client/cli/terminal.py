@@ -1,0 +1,60 @@
+"""Everything that the commands print goes through here, so that no text can steer a terminal."""
+
+import os
+import re
+import sys
+from typing import TextIO
+
+import typer
+
+from .exits import ExitCode
+
+_COLOURS = re.compile(r"\x1b\[[0-9;:]*m|\r(?=\n)")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str, *, exact: bool = False) -> str:
+    """Text with its control characters spelled out, as `\\x1b`. Line ends and tabs stay.
+
+    Colour codes and the CR of a CRLF are dropped, unless the reader must see all of it to decide.
+    """
+    text = text if exact else _COLOURS.sub("", text)
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def say(text: str, *, end: str = "\n", color: str | None = None) -> None:
+    """A command's result, on stdout."""
+    _write(sys.stdout, text, end, color)
+
+
+def note(text: str, *, end: str = "\n", color: str | None = None) -> None:
+    """Progress, a question or an error, on stderr."""
+    _write(sys.stderr, text, end, color)
+
+
+def say_json(encoded: bytes) -> None:
+    from ..export import json_line
+
+    line = json_line(encoded)
+    if (sys.stdout.encoding or "").lower() != "utf-8":
+        import json
+
+        line = json.dumps(json.loads(line), separators=(",", ":")) + "\n"
+    say(line, end="")
+
+
+def is_interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def _write(stream: TextIO, text: str, end: str, color: str | None) -> None:
+    text = printable(text)
+    if color and stream.isatty() and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, dim=True) if color == "dim" else typer.style(text, fg=color)
+    try:
+        stream.write(text + end)
+        stream.flush()
+    except BrokenPipeError:
+        # Python flushes the stream once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise typer.Exit(ExitCode.CLOSED_PIPE) from None

@@ -1,0 +1,160 @@
+"""`ls`, `status` and `log`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .invoke import AsJson, SessionId, asynchronous, connected
+from .terminal import note, printable, say, say_json
+
+if TYPE_CHECKING:
+    from ...core.events import Event
+    from ...store.base import StoredSession
+    from ..agents import AgentClient
+
+app = typer.Typer()
+
+
+@app.command()
+@asynchronous
+async def ls(
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the latest N.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """List the sessions, latest first."""
+    async with connected() as client:
+        sessions = await client.sessions(limit=limit)
+    if json:
+        for stored in sessions:
+            say_json(stored.to_json())
+    elif sessions:
+        _print_table(sessions)
+    else:
+        note('No sessions yet. Start one with: perdure run "TASK"')
+
+
+@app.command()
+@asynchronous
+async def status(
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="Without one, the stack's status.")] = None,
+    json: AsJson = False,
+) -> None:
+    """Show what an agent is doing, or where the server is."""
+    async with connected() as client:
+        await (_stack_status(client, json) if id is None else _session_status(client, id, json))
+
+
+@app.command()
+@asynchronous
+async def log(
+    id: SessionId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new events.")] = False,
+    since: Annotated[int, typer.Option(metavar="SEQ", help="Start here. -50 is the last 50 events.")] = 0,
+    json: Annotated[bool, typer.Option("--json", help="Print every event, as JSON Lines.")] = False,
+) -> None:
+    """Print a session's log."""
+    from contextlib import aclosing
+
+    from ...core.events import Event
+    from ...store.base import Rewind
+    from ..follow import Stalled
+
+    async with connected() as client:
+        source = client.follow(id, start=since) if follow else client.read(id, start=since)
+        async with aclosing(source) as updates:
+            async for update in updates:
+                if isinstance(update, Event):
+                    _print_event(update, json)
+                elif isinstance(update, Rewind):
+                    note(f"The events from {update.seq} on were undone. Their replacements follow.")
+                elif isinstance(update, Stalled) and update.reason:
+                    note(f"Waiting: {update.reason}", color="yellow")
+
+
+def _print_event(event: "Event", json: bool) -> None:
+    from .describe import describe_event
+
+    if json:
+        say_json(event.to_json())
+    elif text := describe_event(event):
+        say(f"{event.seq:>5}  " + text.replace("\n", "\n" + " " * 7))
+
+
+async def _stack_status(client: "AgentClient", json: bool) -> None:
+    from pydantic_core import to_json
+
+    facts = client.connection.describe() if client.connection else {}
+    if json:
+        say_json(to_json(facts))
+    else:
+        _print_facts([(name, None if value is None else str(value)) for name, value in facts.items()])
+
+
+async def _session_status(client: "AgentClient", id: str, json: bool) -> None:
+    from pydantic_core import to_json
+
+    from .describe import describe_status
+    from .questions import tell_how_to_answer
+
+    found = await client.status(id)
+    if json:
+        stack = client.connection.describe() if client.connection else {}
+        say_json(to_json({**stack, "url": client.ui_url(id), **found.to_data()}))
+        return
+    _print_facts([*describe_status(found), ("Temporal", client.ui_url(id))])
+    for question in found.questions:
+        tell_how_to_answer(id, question)
+
+
+def _print_facts(facts: Sequence[tuple[str, str | None]]) -> None:
+    width = max((len(label) for label, _ in facts), default=0) + 2
+    for label, value in facts:
+        if value:
+            say(label.ljust(width) + value.replace("\n", "\n" + " " * width))
+
+
+def _as_tree(sessions: Sequence["StoredSession"]) -> Iterator[tuple[int, "StoredSession"]]:
+    """Each session with its depth, subagents below their parent."""
+    ids = {stored.header.id for stored in sessions}
+    children: dict[str | None, list[StoredSession]] = {}
+    for stored in sessions:
+        header = stored.header
+        nested = header.origin == "subagent" and header.parent_session in ids
+        children.setdefault(header.parent_session if nested else None, []).append(stored)
+
+    def walk(parent: str | None, depth: int) -> Iterator[tuple[int, "StoredSession"]]:
+        for stored in children.get(parent, ()):
+            yield depth, stored
+            yield from walk(stored.header.id, depth + 1)
+
+    return walk(None, 0)
+
+
+def _print_table(sessions: Sequence["StoredSession"]) -> None:
+    """Only titles are cut to fit a terminal, so that an id can always be copied."""
+    from rich.cells import cell_len, set_cell_size
+
+    from . import describe
+
+    rows = [("ID", "STATE", "UPDATED", "TOKENS", "CACHED", "COST", "TITLE")]
+    for depth, stored in _as_tree(sessions):
+        found, branch = stored.status, "  " * (depth - 1) + "└ " if depth else ""
+        rows.append(
+            (
+                branch + printable(stored.header.id),
+                describe.describe_state(found),
+                describe.describe_age(stored.updated_at),
+                describe.describe_count(found.usage.total_tokens),
+                describe.describe_cache(found),
+                describe.describe_cost(found.cost),
+                printable(found.title),
+            )
+        )
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    if sys.stdout.isatty():
+        widths[-1] = max(12, typer.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths))
+    colors = {"STATE": "dim", "needs you": "magenta", "running": "green", "failed": "red"}
+    for row in rows:
+        say("  ".join(map(set_cell_size, row, widths)).rstrip(), color=colors.get(row[1]))
