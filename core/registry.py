@@ -35,6 +35,8 @@ class PluginDefinition:
     prompts: Mapping[str, str] = field(default_factory=dict)
     origin: str = "perdure"
     """The distribution that it came from."""
+    worker_config: type[BaseModel] = Typed
+    """The shape of its `[worker.<name>]` section."""
 
     @classmethod
     def of(
@@ -44,15 +46,15 @@ class PluginDefinition:
         prompts: Mapping[str, str] | None = None,
         origin: str = "perdure",
     ) -> "PluginDefinition":
-        """Collect the modules' `Config`, `PROMPTS`, `Plugin` subclass and decorated functions."""
+        """Collect the modules' `Config`, `WorkerConfig`, `PROMPTS`, `Plugin` class and decorated functions."""
         members = {key: value for module in modules for key, value in vars(module).items()}
-        own = [
+        own = dict.fromkeys(
             value
             for module in modules
             for value in vars(module).values()
             if (inspect.isclass(value) or inspect.isfunction(value))
             and f"{value.__module__}.".startswith(f"{module.__name__}.")
-        ]
+        )
         halves = [value for value in own if inspect.isclass(value) and issubclass(value, DeterministicHalf)]
         if len(halves) > 1:
             raise SetupError(f"the plugin {name!r} defines more than one Plugin class")
@@ -65,6 +67,7 @@ class PluginDefinition:
             functions=tuple(value for value in own if marks_of(value)),
             prompts={**(prompts or {}), **members.get("PROMPTS", {})},
             origin=origin,
+            worker_config=members.get("WorkerConfig", Typed),
         )
         definition._check_sides()
         return definition
@@ -108,6 +111,8 @@ class MissingPlugin(SetupError):
 @dataclass
 class Registry:
     plugins: dict[str, PluginDefinition] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+    """Why each installed plugin that could not be loaded was left out."""
 
     def add(self, definition: PluginDefinition) -> None:
         self.plugins[definition.name] = definition
@@ -115,8 +120,10 @@ class Registry:
     def require(self, entry: Entry, session: str) -> PluginDefinition:
         if definition := self.plugins.get(entry.plugin):
             return definition
+        problem = self.broken.get(entry.plugin)
+        trouble = f"could not load ({problem})" if problem else "does not have"
         raise MissingPlugin(
-            f"session {session} uses the plugin {entry.plugin!r}, which this worker does not have. "
+            f"session {session} uses the plugin {entry.plugin!r}, which this worker {trouble}. "
             f"Install it again, or go on without it: perdure recover {session}"
         )
 

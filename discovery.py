@@ -1,0 +1,71 @@
+"""Finds the built-in plugins and those that other distributions installed."""
+
+import importlib
+import inspect
+import pkgutil
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+
+from .activities import plugins as effectful
+from .core import plugins as shared
+from .core.errors import SetupError
+from .core.records import explain
+from .core.registry import INSTALLED, PluginDefinition, Registry
+from .workflows import plugins as deterministic
+
+ENTRY_POINT = "perdure.plugins"
+PROMPTS = Path(__file__).parent / "core" / "prompts"
+
+
+def load_plugins(registry: Registry = INSTALLED) -> Registry:
+    """Fill the registry. Another distribution's plugin that fails to load is noted in `broken`."""
+    built_in = _built_in()
+    for definition in built_in.values():
+        registry.add(definition)
+    points: dict[str, list[EntryPoint]] = {}
+    for point in entry_points(group=ENTRY_POINT):
+        points.setdefault(point.name, []).append(point)
+    for name, claims in sorted(points.items()):
+        origins = " and ".join(map(_origin, claims))
+        if name in built_in:
+            registry.broken[f"{name} ({origins})"] = "a built-in plugin already has this name"
+        elif len(claims) > 1:
+            registry.broken[name] = f"{origins} both have a plugin of this name"
+        else:
+            try:
+                registry.add(_installed(claims[0]))
+            except (Exception, SystemExit) as error:
+                registry.broken[name] = f"{origins}: {type(error).__name__}: {explain(error)}"
+    return registry
+
+
+def _built_in() -> dict[str, PluginDefinition]:
+    """A built-in plugin is the modules of one name in the three `plugins` packages."""
+    names = {
+        package: {module.name for module in pkgutil.iter_modules(package.__path__)}
+        for package in (deterministic, effectful, shared)
+    }
+    definitions = {}
+    for name in sorted(names[deterministic] | names[effectful]):
+        modules = [importlib.import_module(f"{p.__name__}.{name}") for p in names if name in names[p]]
+        definitions[name] = PluginDefinition.of(name, *modules, prompts=_prompts_in(PROMPTS / name))
+    return definitions
+
+
+def _installed(point: EntryPoint) -> PluginDefinition:
+    module = point.load()
+    if not inspect.ismodule(module):
+        raise SetupError(f"the entry point must name a module, not {point.value!r}")
+    folders = getattr(module, "__path__", ())
+    prompts = {name: text for path in folders for name, text in _prompts_in(Path(path, "prompts")).items()}
+    definition = PluginDefinition.of(point.name, module, prompts=prompts, origin=_origin(point))
+    definition.tool_specs(point.name)  # A tool whose arguments have no schema fails here, not in a session.
+    return definition
+
+
+def _origin(point: EntryPoint) -> str:
+    return f"{point.dist.name} {point.dist.version}" if point.dist else point.module
+
+
+def _prompts_in(folder: Path) -> dict[str, str]:
+    return {path.stem: path.read_text("utf-8-sig").strip() for path in sorted(folder.glob("*.md"))}
