@@ -41,6 +41,10 @@ class ModelConfig(Typed):
     body: dict[str, JsonValue] = {}
     """More top-level fields for each request. They replace the adapter's own."""
 
+    def overridden(self, other: "ModelConfig") -> Self:
+        changes = {name: getattr(other, name) for name in other.model_fields_set}
+        return self.replace(**changes | {"body": self.body | other.body})
+
 
 class ProviderConfig(ModelConfig):
     """A route. For a built-in provider, it need only name what differs."""
@@ -75,8 +79,10 @@ class ProviderConfig(ModelConfig):
         return url
 
     def overridden(self, other: ModelConfig) -> Self:
-        changes = {name: getattr(other, name) for name in other.model_fields_set}
-        return self.replace(**changes | {"body": self.body | other.body})
+        models = dict(self.models)
+        for name, given in (other.models if isinstance(other, ProviderConfig) else {}).items():
+            models[name] = models[name].overridden(given) if name in models else given
+        return super().overridden(other).replace(models=models)
 
     def for_model(self, name: str) -> Self:
         return self.overridden(self.models[name]) if name in self.models else self
@@ -103,6 +109,7 @@ BUILT_IN: Providers = {
         key_env="ANTHROPIC_API_KEY",
         model="claude-opus-4-8",
         model_prefixes=("claude-",),
+        models={"claude-opus-4-8": ModelConfig(effort="high")},
         context_window=200_000,
         max_tokens=32_000,
         accepts_images=True,

@@ -13,7 +13,7 @@ from ..context import Context, Services
 from .request import ModelRequest
 
 LLM_STREAM = Hook("llm/stream", "waterfall", side="activity")
-"""`async def f(ctx, request, next)`, a generator of chunks, wraps the adapter. If it raises, the turn fails."""
+"""`async def f(ctx, request, next)` yields chunks and wraps the adapter. If it raises, the turn fails."""
 
 ASSISTANT_STREAM = Hook("agent/assistant-stream", "emit", side="activity")
 """`f(ctx, frame)`, plain or async, sees each frame of a reply. If it raises, that is only logged."""
