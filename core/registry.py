@@ -46,7 +46,7 @@ class PluginDefinition:
         prompts: Mapping[str, str] | None = None,
         origin: str = "perdure",
     ) -> "PluginDefinition":
-        """Collect the modules' `Config`, `WorkerConfig`, `PROMPTS`, `Plugin` class and decorated functions."""
+        """Collect the modules' `Config`, `WorkerConfig`, `PROMPTS`, `Plugin` and decorated functions."""
         members = {key: value for module in modules for key, value in vars(module).items()}
         own = dict.fromkeys(
             value
