@@ -1,0 +1,1 @@
+"""Files and processes for tools, and the ledger that makes their effects happen once."""

@@ -1,0 +1,162 @@
+"""The seam through which tools reach files and processes.
+
+Paths are absolute. A failure is an `OSError`, or a `ToolError` that the model should read.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    kind: Literal["file", "folder", "special"]
+    size: int
+    modified_ns: int
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the workspace's own environment."""
+    timeout: float | None = None
+    """Seconds that the machine was awake, since the start or the last input."""
+    input: bytes | None = None
+    interactive: bool = False
+    """Standard input stays open for `Process.send`."""
+    max_output: int = MAX_OUTPUT_BYTES
+    when_full: Literal["keep-tail", "stop"] = "keep-tail"
+    """Past `max_output`, drop all but the end of the output, or stop the command."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    reason: Literal["exited", "timeout", "stopped", "full", "lost", "unstarted"]
+    """A `lost` command died with its machine. An `unstarted` one was stopped before it began."""
+    code: int | None = None
+    """As a shell gives it: 128 + N after signal N."""
+    size: int = 0
+    """The length of the output when it ended."""
+
+
+class Process(Protocol):
+    """A command, known by its key to whichever worker asks. Its output and errors are one stream."""
+
+    async def started(self) -> bool:
+        """Whether its key has been started or stopped."""
+        ...
+
+    async def wait(self, timeout: float | None = None) -> Exit | None:
+        """How it ended, or None if it has not within `timeout` seconds. Giving up leaves it running."""
+        ...
+
+    async def size(self) -> int:
+        """The length of the output so far."""
+        ...
+
+    async def read(self, offset: int, size: int) -> bytes: ...
+
+    async def send(self, key: str, data: bytes) -> None:
+        """Write to an interactive command's input, once for each key."""
+        ...
+
+    async def stop(self) -> Exit:
+        """End its whole process tree and wait for that. If it has not started, it never will."""
+        ...
+
+    async def discard(self) -> None:
+        """Stop it and forget it. Its key must not be used again."""
+        ...
+
+
+class Workspace(Protocol):
+    @property
+    def root(self) -> Path:
+        """The session's working folder."""
+        ...
+
+    async def scratch(self) -> Path:
+        """A private folder of the session outside Perdure's home, for saved output."""
+        ...
+
+    async def resolve(self, path: str | Path) -> Path:
+        """Where a path leads from `root`, with `~` and symbolic links followed. It need not exist."""
+        ...
+
+    async def stat(self, path: Path) -> FileInfo | None: ...
+
+    async def list(self, path: Path) -> Sequence[str]:
+        """The names in a folder, sorted."""
+        ...
+
+    async def read(self, path: Path, offset: int, size: int) -> bytes:
+        """Up to `size` bytes of a regular file; fewer only at its end."""
+        ...
+
+    async def create(
+        self, path: Path, data: bytes, *, like: Path | None = None, private: bool = False
+    ) -> None:
+        """Write a new file durably, with any missing folders. It takes the mode and owner of `like`."""
+        ...
+
+    async def rename(self, source: Path, target: Path) -> None:
+        """Replace `target` atomically and durably."""
+        ...
+
+    async def remove(self, path: Path) -> None:
+        """Delete a file, if it is there."""
+        ...
+
+    async def start(self, key: str, command: Command) -> Process:
+        """Start a command that outlives the worker, unless this key was started or stopped before."""
+        ...
+
+    def process(self, key: str) -> Process: ...
+
+
+class WrappedWorkspace:
+    """Passes everything on to another workspace. Subclass it to check or change some calls."""
+
+    def __init__(self, inner: Workspace) -> None:
+        self.inner = inner
+
+    @property
+    def root(self) -> Path:
+        return self.inner.root
+
+    async def scratch(self) -> Path:
+        return await self.inner.scratch()
+
+    async def resolve(self, path: str | Path) -> Path:
+        return await self.inner.resolve(path)
+
+    async def stat(self, path: Path) -> FileInfo | None:
+        return await self.inner.stat(path)
+
+    async def list(self, path: Path) -> Sequence[str]:
+        return await self.inner.list(path)
+
+    async def read(self, path: Path, offset: int, size: int) -> bytes:
+        return await self.inner.read(path, offset, size)
+
+    async def create(
+        self, path: Path, data: bytes, *, like: Path | None = None, private: bool = False
+    ) -> None:
+        await self.inner.create(path, data, like=like, private=private)
+
+    async def rename(self, source: Path, target: Path) -> None:
+        await self.inner.rename(source, target)
+
+    async def remove(self, path: Path) -> None:
+        await self.inner.remove(path)
+
+    async def start(self, key: str, command: Command) -> Process:
+        return await self.inner.start(key, command)
+
+    def process(self, key: str) -> Process:
+        return self.inner.process(key)

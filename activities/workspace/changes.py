@@ -1,0 +1,123 @@
+"""Changing a file atomically and exactly once.
+
+The new content is staged beside the file, the ledger records which staged file that is, and then it
+is renamed into place. A file can be renamed only once, so an attempt that wakes late changes nothing.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from temporalio import activity
+
+from ...core.errors import ToolError
+from ...core.records import Record, digest_of
+from ...core.tools import ToolOutput, aborted, outcome_unknown
+from .context import ToolContext
+from .reading import MAX_EDIT_BYTES, observe, read_whole, require_seen, stale, version_of
+from .text import unified_diff
+
+Revise = Callable[[bytes | None], tuple[bytes, str]]
+"""From a file's content, or None if it is absent, to its new content and what to tell the model."""
+
+
+class Change(Record):
+    target: str
+    """A path in hex, since it need not be UTF-8."""
+    staged: str
+    before: str | None = None
+    after: str
+    output: ToolOutput
+
+    @property
+    def path(self) -> Path:
+        return Path(os.fsdecode(bytes.fromhex(self.target)))
+
+
+async def change_file(
+    ctx: ToolContext, name: str, revise: Revise, *, must_be_seen: bool, max_diff_chars: int
+) -> ToolOutput:
+    """For a `resumable` tool. Once begun it is seen through, even if the call is cancelled."""
+    work = asyncio.create_task(_Attempt(ctx, name, revise, must_be_seen, max_diff_chars).run())
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        return await work
+
+
+class _Attempt:
+    def __init__(self, ctx: ToolContext, name: str, revise: Revise, must_be_seen: bool, diff: int) -> None:
+        self.ctx, self.workspace, self.name, self.revise = ctx, ctx.workspace, name, revise
+        self.must_be_seen, self.max_diff_chars = must_be_seen, diff
+        self.prefix = f".perdure-{digest_of(ctx.key.encode())[:8]}-"
+        self.staged: Path | None = None
+
+    async def run(self) -> ToolOutput:
+        try:
+            intent = await self.ctx.ledger.intend(self._plan)
+            return (
+                await self._apply(Change.model_validate_json(intent)) if intent else aborted(dispatched=False)
+            )
+        except OSError as error:
+            raise ToolError(f"could not change {self.name}: {error.strerror}", code="FS_IO_ERROR") from None
+        finally:
+            if self.staged:
+                await self.workspace.remove(self.staged)
+
+    async def _plan(self) -> bytes:
+        path = await self.workspace.resolve(self.name)
+        old = await self._content(path)
+        if old is not None and self.must_be_seen:
+            require_seen(self.ctx, path, old, self.name)
+        new, text, diff = await asyncio.to_thread(self._revised, old)
+        staged = path.with_name(self.prefix + os.urandom(4).hex())
+        await self.workspace.create(staged, new, like=None if old is None else path)
+        self.staged = staged
+        shown = os.fsencode(path).decode(errors="replace")
+        value = {"path": shown, "created": old is None}
+        return Change(
+            target=os.fsencode(path).hex(),
+            staged=staged.name,
+            before=None if old is None else version_of(old),
+            after=version_of(new),
+            output=ToolOutput.of(text, value={**value}, meta={"path": shown, "diff": diff}),
+        ).to_json()
+
+    def _revised(self, old: bytes | None) -> tuple[bytes, str, str]:
+        new, text = self.revise(old)
+        if len(new) > MAX_EDIT_BYTES:
+            message = f"{self.name} would have {len(new):,} bytes; the limit is {MAX_EDIT_BYTES:,}."
+            raise ToolError(message, code="TOO_LARGE")
+        return new, text, unified_diff(old or b"", new, self.max_diff_chars)
+
+    async def _apply(self, change: Change) -> ToolOutput:
+        path, staged = change.path, change.path.with_name(change.staged)
+        renamed = False
+        if await self._version(path) == change.before:
+            with suppress(FileNotFoundError):
+                await self.workspace.rename(staged, path)
+                renamed = True
+        unused = await self.workspace.stat(staged) is not None
+        await self._remove_leftovers(staged)
+        if renamed or await self._version(path) == change.after:
+            if self.ctx.ledger.result() is None:
+                observe(self.ctx, path, change.after)
+            return change.output
+        if unused:
+            raise stale(self.name)
+        return outcome_unknown()
+
+    async def _remove_leftovers(self, staged: Path) -> None:
+        await self.workspace.remove(staged)
+        if activity.info().attempt > 1:
+            for name in await self.workspace.list(staged.parent):
+                if name.startswith(self.prefix):
+                    await self.workspace.remove(staged.with_name(name))
+
+    async def _content(self, path: Path) -> bytes | None:
+        return await read_whole(self.workspace, path, self.name) if await self.workspace.stat(path) else None
+
+    async def _version(self, path: Path) -> str | None:
+        return None if (data := await self._content(path)) is None else version_of(data)

@@ -1,0 +1,58 @@
+"""Removing what sessions no longer need from the workspace's host."""
+
+import asyncio
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ...core import paths
+from ...store.base import Store
+from .folders import SessionFolder
+from .processes import SupervisedProcess
+
+KEEP_SECONDS = 7 * 86400
+
+
+async def stop_all(home: Path) -> None:
+    """End every command that was started under this home, with whatever it left in the background."""
+    await asyncio.gather(*map(_stop_commands, SessionFolder.all(home)))
+
+
+async def discard_all(home: Path) -> None:
+    """For a home that is about to be deleted: also remove what its sessions keep outside it."""
+    await asyncio.gather(*map(_discard, SessionFolder.all(home)))
+
+
+async def sweep(store: Store, *, older_than: float = KEEP_SECONDS) -> None:
+    """Delete old ledger entries, output and spill files, and all that a removed session left."""
+    for folder in await asyncio.to_thread(SessionFolder.all, paths.home()):
+        # Another worker on this host may be sweeping too.
+        with suppress(FileNotFoundError):
+            if stored := await store.session(folder.session):
+                await asyncio.to_thread(_trim, folder, older_than, busy=stored.status.busy)
+            else:
+                await _discard(folder)
+
+
+async def _discard(folder: SessionFolder) -> None:
+    await _stop_commands(folder)
+    for path in (folder.scratch, folder.path):
+        await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
+
+
+async def _stop_commands(folder: SessionFolder) -> None:
+    processes = map(SupervisedProcess, folder.processes.glob("*"))
+    await asyncio.gather(*(process.stop() for process in processes if process.alive))
+
+
+def _trim(folder: SessionFolder, older_than: float, *, busy: bool) -> None:
+    records = [*folder.ledger.glob("*"), *folder.processes.glob("*"), *folder.scratch.glob("spill/*")]
+    changed = {path: path.lstat().st_mtime for path in records}
+    # A busy session may have been parked in mid-call for weeks, so its clock stopped at its last record.
+    now = max(changed.values(), default=0) if busy else time.time()
+    for path in (path for path in records if changed[path] < now - older_than):
+        if path.parent != folder.processes:
+            path.unlink()
+        elif not SupervisedProcess(path).alive:
+            shutil.rmtree(path)

@@ -1,0 +1,164 @@
+"""What a tool is given, and the points at which plugins take part in running one."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+from pydantic import JsonValue
+
+from ...core.calls import RunTool
+from ...core.errors import SetupError
+from ...core.extension import Hook, Mark, marking
+from ...core.stream import Frame
+from ..context import Context
+from .base import Workspace
+from .folders import SessionFolder
+from .ledger import LedgerEntry
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+TOOL_BODY = Hook("tools/body", "waterfall", "activity")
+"""`async def listener(ctx: ToolContext, next) -> ToolOutput`, around a tool that runs in an activity."""
+WORKSPACE = Hook("workspace/open", "waterfall", "activity")
+"""`async def listener(ctx: ToolContext, next) -> Workspace`, around the provider's workspace."""
+LOCATE = Hook("workspace/locate", "waterfall", "activity")
+"""`async def listener(services, request: Locate, next) -> Located`. A new session has no plugins
+yet, so every installed plugin's listener is called."""
+
+MAX_STREAMED_CHARS = 1024 * 1024
+
+
+class ProvidesWorkspace(Mark):
+    pass
+
+
+class DynamicTools(Mark):
+    pass
+
+
+class Resumable(Mark):
+    pass
+
+
+def provides_workspace(function: F) -> F:
+    """Make `async def f(ctx) -> Workspace` a source of workspaces. A session uses its last such plugin."""
+    return marking(ProvidesWorkspace())(function)
+
+
+def dynamic_tools(function: F) -> F:
+    """Make `async def f(ctx, name, arguments)` the body of the tools that a plugin registers at run time."""
+    return marking(DynamicTools())(function)
+
+
+def resumable(function: F) -> F:
+    """Promise that a tool picks up its own work, so that after a crash it is simply called again.
+
+    Its effects must hang on `ctx.workspace.start(ctx.key, ...)` or on `ctx.ledger.intend`. After a
+    cancel it is called once more, with that command stopped, no new intent possible and
+    `ctx.cancelled` set, to say how it ended.
+    """
+    return marking(Resumable())(function)
+
+
+@dataclass
+class Call:
+    """One attempt at a tool call. A plugin's own activity has no request."""
+
+    name: str
+    request: RunTool | None = None
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    runs_on: bool = False
+    """Its body cannot be resumed, so it goes on to its result even when the attempt is given up."""
+    streamed: int = 0
+    tail: str = ""
+
+
+@dataclass(frozen=True)
+class ToolContext(Context):
+    call: Call
+    opened: Workspace | None = None
+
+    @property
+    def workspace(self) -> Workspace:
+        if self.opened is None:
+            raise SetupError(f'{self.call.name} has no workspace here; that needs place="workspace"')
+        return self.opened
+
+    @property
+    def name(self) -> str:
+        return self.call.name
+
+    @property
+    def key(self) -> str:
+        """The same for every attempt of this call, and for no other: an idempotency key."""
+        return self._request.key
+
+    @property
+    def call_id(self) -> str:
+        return self._request.call_id
+
+    @property
+    def grants(self) -> dict[str, JsonValue]:
+        """What hooks allowed for this call alone, by plugin."""
+        return (self.call.request and self.call.request.grants) or {}
+
+    @property
+    def nested(self) -> bool:
+        """A program made the call, and gets the result's `value`."""
+        return bool(self.call.request and self.call.request.nested)
+
+    @property
+    def cancelled(self) -> bool:
+        """The call was cancelled or ran out of time. A tool that is not `async` should check this."""
+        return self.call.stopping.is_set()
+
+    @property
+    def folder(self) -> SessionFolder:
+        """What the session keeps on this host, outside the log."""
+        return SessionFolder.of(self.session.session.id)
+
+    @property
+    def ledger(self) -> LedgerEntry:
+        return LedgerEntry(self.folder, self.key)
+
+    async def show(self, text: str) -> None:
+        """Stream output to whoever watches. It is not logged, and the model does not see it."""
+        call, session = self.call, self.session
+        call.tail = (call.tail + text)[-200:]
+        if text and call.request and call.streamed < MAX_STREAMED_CHARS:
+            where = {"stream": self.key, "call_id": self.call_id, "turn": session.turn, "step": session.step}
+            frame = Frame(kind="output", text=text, offset=call.streamed, **where)
+            call.streamed += len(text)
+            await self.store.publish(session.session.id, [frame])
+
+    async def through(self, point: Hook, innermost: Callable[[], Awaitable[T]]) -> T:
+        """Run a waterfall whose listeners take their own context and `next`."""
+        chain = list(self.listeners(point))
+
+        def run(index: int) -> Awaitable[T]:
+            if index == len(chain):
+                return innermost()
+            entry, listener = chain[index]
+            return listener(replace(self, entry=entry), lambda: run(index + 1))
+
+        return await run(0)
+
+    async def with_workspace(self) -> Self:
+        if not (providers := list(self._providers())):
+            raise SetupError("this session has no workspace provider: add the plugin `local` to its preset")
+        context, provide = providers[-1]
+        return replace(self, opened=await self.through(WORKSPACE, lambda: provide(context)))
+
+    def _providers(self) -> Iterator[tuple[Self, Callable[..., Any]]]:
+        for entry in self.session.composition.entries:
+            if definition := self.services.registry.plugins.get(entry.plugin):
+                for _, function in definition.marked(ProvidesWorkspace):
+                    yield replace(self, entry=entry), function
+
+    @property
+    def _request(self) -> RunTool:
+        if self.call.request is None:
+            raise SetupError(f"{self.call.name} is not a tool call, so it has no key")
+        return self.call.request

@@ -1,0 +1,110 @@
+"""What a session keeps on the workspace's host, and durable ways to write it."""
+
+import os
+import re
+import tempfile
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from ...core import paths
+from ...core.errors import SetupError
+from ...core.records import digest_of
+
+
+def file_name(key: str) -> str:
+    """A name that is safe on any file system and still tells a person what it stands for."""
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', key[:40])}-{digest_of(os.fsencode(key))[:16]}"
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path, mode: int = 0o700) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent, mode)
+        folder.mkdir(mode, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def read_if_there(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def write_once(path: Path, data: bytes) -> bytes:
+    """Put `data` there, whole and durably, unless something else came first. Returns what is there."""
+    make_folder(path.parent)
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
+        draft.write(data)
+        draft.flush()
+        os.fsync(draft.fileno())
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return path.read_bytes()
+    sync_folder(path.parent)
+    return data
+
+
+@dataclass(frozen=True)
+class SessionFolder:
+    """It lies in the home, out of a sandboxed command's reach."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, session: str) -> Self:
+        folder = cls(paths.home() / "workspaces" / file_name(session))
+        if not (folder.path / "id").exists():
+            write_once(folder.path / "id", session.encode())
+        return folder
+
+    @classmethod
+    def all(cls, home: Path) -> list[Self]:
+        return [cls(name.parent) for name in home.glob("workspaces/*/id")]
+
+    @property
+    def session(self) -> str:
+        return (self.path / "id").read_text(encoding="utf-8")
+
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger"
+
+    @property
+    def processes(self) -> Path:
+        return self.path / "processes"
+
+    @property
+    def scratch(self) -> Path:
+        """Outside the home, so that commands can read it."""
+        temporary = Path(tempfile.gettempdir()).resolve()
+        return temporary / f"perdure-{os.getuid()}" / digest_of(os.fsencode(self.path))[:16]
+
+    def make_scratch(self) -> Path:
+        shared = self.scratch.parent
+        shared.mkdir(0o700, exist_ok=True)
+        if (found := shared.lstat()).st_uid != os.getuid() or found.st_mode & 0o077:
+            raise SetupError(f"{shared} is not private to this user. Remove it, or set TMPDIR.")
+        self.scratch.mkdir(0o700, exist_ok=True)
+        return self.scratch
+
+    def remember(self, name: str, value: str) -> None:
+        """Keep a small value across restarts of the worker. A power cut may lose the latest."""
+        make_folder(self.path / "memory")
+        draft = self.path / "memory" / f".{uuid.uuid4().hex}"
+        draft.write_text(value, encoding="utf-8")
+        draft.replace(draft.with_name(file_name(name)))
+
+    def recall(self, name: str) -> str | None:
+        data = read_if_there(self.path / "memory" / file_name(name))
+        return data.decode() if data else None

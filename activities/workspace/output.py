@@ -1,0 +1,53 @@
+"""Long output: showing it live, shortening it for the model, and saving the whole of it."""
+
+import codecs
+import os
+
+import structlog
+
+from ...core.errors import PerdureError
+from .base import Exit, Process, Workspace
+from .context import ToolContext
+
+LIVE_SECONDS = 0.1
+LIVE_BYTES = 16 * 1024
+
+
+async def spill(workspace: Workspace, data: bytes) -> str | None:
+    """Save text in the session's private folder. A result is worth more than its file, so that may fail."""
+    try:
+        path = await workspace.scratch() / "spill" / f"{os.urandom(6).hex()}.txt"
+        await workspace.create(path, data, private=True)
+    except (OSError, PerdureError) as error:
+        structlog.get_logger().warning("could not save a long result", error=str(error))
+        return None
+    return str(path)
+
+
+def head_and_tail(data: bytes, limit: int, saved: str | None) -> str:
+    """At most `limit` bytes. The end gets most of them, since that is where commands report."""
+    where = f" The whole text is in {saved}: use read or grep on it." if saved else ""
+    notice = f"\n\n[The middle is left out.{where}]\n\n"
+    room = max(limit - len(notice.encode()), 4)
+    head, tail = data[: room // 4], data[room // 4 - room :]
+    return head.decode(errors="ignore") + notice + tail.decode(errors="ignore")
+
+
+class LiveOutput:
+    """Streams what a command prints. Of a flood it shows only the newest part."""
+
+    def __init__(self, ctx: ToolContext, process: Process, offset: int = 0) -> None:
+        self._ctx, self._process, self._offset = ctx, process, offset
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    async def catch_up(self) -> None:
+        start = max(self._offset, await self._process.size() - LIVE_BYTES)
+        data = await self._process.read(start, LIVE_BYTES)
+        gap = "\n[…]\n" if start > self._offset else ""
+        self._offset = start + len(data)
+        await self._ctx.show(gap + self._decoder.decode(data))
+
+    async def until_exit(self) -> Exit:
+        while (ended := await self._process.wait(LIVE_SECONDS)) is None:
+            await self.catch_up()
+        return ended
