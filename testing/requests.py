@@ -18,6 +18,8 @@ class Request:
     body: dict[str, Any]
     size: int
     """Of the body, in bytes."""
+    port: int
+    """The client's, which tells its connections apart."""
 
     def __getitem__(self, key: str) -> Any:
         return self.body[key]

@@ -76,10 +76,10 @@ class ScriptedModel:
             if not self._arrival.wait_for(lambda: self.count >= count, timeout):
                 raise TimeoutError(f"waited {timeout} s for request {count}")
 
-    def _answer(self, path: str, headers: dict[str, str], data: bytes) -> Scripted:
+    def _answer(self, path: str, headers: dict[str, str], data: bytes, port: int) -> Scripted:
         body = json.loads(data)
         with self._arrival:
-            request = Request(self.count + 1, path, headers, body, len(data))
+            request = Request(self.count + 1, path, headers, body, len(data), port)
             step = self._refusal(request) or (self._script.popleft() if self._script else self.otherwise)
             if self._keep_requests:
                 self.requests.append(request)
@@ -108,7 +108,7 @@ class ScriptedModel:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, answer: Callable[[str, dict[str, str], bytes], Scripted]) -> None:
+    def __init__(self, answer: Callable[[str, dict[str, str], bytes, int], Scripted]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
         self.connections: set[socket.socket] = set()
@@ -144,9 +144,8 @@ class _Handler(BaseHTTPRequestHandler):
         size = int(self.headers.get("Content-Length", 0))
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionAbortedError
-        reply = self.server.answer(
-            self.path, {name.lower(): text for name, text in self.headers.items()}, data
-        )
+        headers = {name.lower(): text for name, text in self.headers.items()}
+        reply = self.server.answer(self.path, headers, data, self.client_address[1])
         self.close_connection = reply.hangs_up
         if reply.hangs_up and not reply.parts:
             return

@@ -1,0 +1,37 @@
+import pytest
+
+from perdure.core.providers import key_variables
+from perdure.store import open_store
+from perdure.testing import ScriptedModel
+from support.conversation import Conversation
+
+
+@pytest.fixture(autouse=True)
+def no_real_provider(monkeypatch):
+    for name in key_variables({}):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="module")
+async def log_store(tmp_path_factory):
+    store = await open_store(str(tmp_path_factory.mktemp("models") / "log.db"))
+    yield store
+    await store.close()
+
+
+@pytest.fixture
+def server():
+    with ScriptedModel() as model:
+        yield model
+    assert not model.violations
+
+
+@pytest.fixture
+def converse(log_store, server):
+    """Starts a conversation with a provider that gives these replies."""
+
+    def start(*replies, **options):
+        server.add(*replies)
+        return Conversation(log_store, options.pop("base_url", server.base_url), **options)
+
+    return start
