@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ...core import providers
 from ...core.environment import load_environment
 from ...core.errors import ToolError
 from ...core.tools import INVALID_ARGS
@@ -81,11 +82,19 @@ class LocalWorkspace:
 
     async def start(self, key: str, command: Command) -> Process:
         process = self.process(key)
-        await process.start(command, load_environment(self._ctx.session.options.environment))
+        await process.start(command, self._environment())
         return process
 
     def process(self, key: str) -> SupervisedProcess:
         return SupervisedProcess(self._ctx.folder.processes / file_name(key))
+
+    def _environment(self) -> dict[str, str]:
+        """A route may take its key from a variable of any name, which `scrub` cannot know."""
+        configured = self._ctx.services.settings.providers
+        addresses = {route.base_url_env for route in providers.routes(configured, {}).values()}
+        secret = set(providers.key_variables(configured)) - addresses
+        saved = load_environment(self._ctx.session.options.environment)
+        return {name: value for name, value in saved.items() if name not in secret}
 
 
 def _create(path: Path, data: bytes, like: Path | None, private: bool) -> None:

@@ -40,14 +40,14 @@ class LiveOutput:
         self._ctx, self._process, self._offset = ctx, process, offset
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-    async def catch_up(self) -> None:
-        start = max(self._offset, await self._process.size() - LIVE_BYTES)
-        data = await self._process.read(start, LIVE_BYTES)
+    async def catch_up(self, *, until: int) -> None:
+        start = max(self._offset, until - LIVE_BYTES)
+        data = await self._process.read(start, max(until - start, 0))
         gap = "\n[…]\n" if start > self._offset else ""
         self._offset = start + len(data)
         await self._ctx.show(gap + self._decoder.decode(data))
 
     async def until_exit(self) -> Exit:
         while (ended := await self._process.wait(LIVE_SECONDS)) is None:
-            await self.catch_up()
+            await self.catch_up(until=await self._process.size())
         return ended

@@ -13,7 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
-from ...core.environment import scrub
 from ...core.errors import ToolError
 from ...core.records import one_line
 from .base import Command, Exit
@@ -95,7 +94,7 @@ class SupervisedProcess:
             input=marshal.dumps(plain),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            env=scrub(os.environ),
+            env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
             start_new_session=True,
         )
         if self._link("claim") is None:
