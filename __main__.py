@@ -14,7 +14,7 @@ app.add_typer(workers)
 
 class Role(StrEnum):
     all = "all"
-    agent = "agent"
+    agents = "agents"
     workspace = "workspace"
 
 

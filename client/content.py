@@ -71,7 +71,7 @@ def _images(sources: Sequence[ImageSource], kept: blobs.Blobs) -> list[Image]:
         except OSError as error:
             raise SetupError(f"{name}: {error.strerror}") from None
         except PerdureError as error:
-            raise type(error)(f"{name}: {error}") from None
+            raise (TooLarge if isinstance(error, TooLarge) else SetupError)(f"{name}: {error}") from None
         blocks.append(Image(media_type=image.media_type, blob=blobs.keep(image.data, kept)))
     return blocks
 

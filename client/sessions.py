@@ -12,7 +12,7 @@ from ..core.wire import Status
 from ..store.base import Hit, Store, StoredSession
 from . import content, export
 from .errors import unknown_session
-from .follow import CaughtUp, Follower, Stalled, Update
+from .follow import Follower, Update
 from .runs import Runs
 from .standing import as_closed, standing
 

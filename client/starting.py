@@ -10,6 +10,7 @@ from ..core.environment import save_environment
 from ..core.errors import SetupError
 from ..core.options import Adjustable, Options
 from ..core.providers import choose
+from ..core.stacking import with_defaults
 from ..core.wire import Status
 
 _ID = re.compile(r"\w[\w.:@/+=-]{0,199}")
@@ -28,7 +29,7 @@ def session_id(chosen: str | None) -> str:
 def on_this_machine(options: Options) -> Options:
     """A new session on the local stack gets this process's folder and environment."""
     settings = load_settings()
-    choose(options, settings.model, settings.providers, os.environ)
+    choose(with_defaults(settings, options), settings.model, settings.providers, os.environ)
     if options.workspace:
         return options
     cwd = Path(options.cwd or ".").expanduser().resolve()

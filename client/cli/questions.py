@@ -32,7 +32,7 @@ class Field(Record):
     multi_select: bool | None = None
 
     def read(self, reply: str) -> JsonValue:
-        """An option's number or label picks it, and anything else is the person's own answer."""
+        """An option's label or else its number picks it, and anything else is the person's own answer."""
         labels = [option.label for option in self.options or ()]
         known = {str(number): label for number, label in enumerate(labels, 1)}
         known |= {label.casefold(): label for label in labels}
