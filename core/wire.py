@@ -116,6 +116,14 @@ class AgentInput(Options):
     previous_run: str | None = None
     """The run that this one takes over from, whose unapplied signals are delivered again."""
 
+    @classmethod
+    def read(cls, data: JsonValue) -> "AgentInput":
+        """A bare string is a prompt. Raises `ValueError`."""
+        input = cls.model_validate({"prompt": data} if isinstance(data, str) else {} if data is None else data)
+        if input.prompt:
+            input.prompt.to_message()
+        return input
+
 
 class Queued(Record):
     id: str

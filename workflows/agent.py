@@ -109,10 +109,7 @@ def _read_input(arguments: Sequence[RawValue]) -> AgentInput | Continued:
         data = read_argument(arguments)
         if workflow.info().continued_run_id and isinstance(data, dict) and "continued" in data:
             return Continued.model_validate(data)
-        input = AgentInput.model_validate({"prompt": data} if isinstance(data, str) else data or {})
-        if input.prompt:
-            input.prompt.to_message()
-        return input
+        return AgentInput.read(data)
     except ValueError as error:
         raise refusal(SetupError(f"bad input for {WORKFLOW_TYPE}: {explain(error)}"), "BAD_INPUT") from None
 

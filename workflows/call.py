@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Call(CallContext):
     def __init__(self, agent: "Agent", key: str, block: ToolCall, *, parent: "Call | None" = None) -> None:
         self.key = key
-        """Unique and steady across retries and runs. Derive the ids of anything that the call creates from it."""
+        """Unique, and steady across retries and runs. Derive the ids of what the call creates from it."""
         self.block = block
         self.parent = parent
         """The call of the program that made this one."""

@@ -20,6 +20,7 @@ from . import hooks, plugin
 from .activities import Activities
 from .continuation import Carry
 from .log import Log, now_ms
+from .people import withdraw_questions
 from .runtime import Agent
 from .scheduler import answer_open_calls
 from .signals import Signals
@@ -134,8 +135,7 @@ def _log_opening(log: Log, opened: Opened) -> None:
 def _close_open_turn(log: Log, reason: ev.EndReason) -> None:
     state = log.fold.session
     time = state.last_time
-    for id in list(state.questions):
-        log.emit(ev.PersonAnswered(id=id), time=time)
+    withdraw_questions(log, time=time)
     answer_open_calls(log, time=time)
     if state.in_step:
         log.emit(ev.StepEnd(turn=state.turn, step=state.step), time=time)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..core.errors import PerdureError
 from ..core.events import Answer, PersonAnswered, PersonAsked, Question
 from .call import Call
+from .log import Log
 from .scope import Cancelled
 
 if TYPE_CHECKING:
@@ -51,3 +52,9 @@ class People:
         if question := questions.get(id or next(iter(questions), "")):
             return question
         raise PerdureError(f"the question {id!r} is not open" if id else "no question is open")
+
+
+def withdraw_questions(log: Log, *, time: int | None = None) -> None:
+    """A question does not outlive the step that asked it."""
+    for id in list(log.fold.session.questions):
+        log.emit(PersonAnswered(id=id), time=time)

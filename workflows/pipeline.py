@@ -92,9 +92,9 @@ async def execute(agent: "Agent", call: Call, tool: Offered) -> Outcome:
 
 async def _run_body(agent: "Agent", call: Call, tool: Offered) -> ToolOutput:
     try:
-        head = await agent.log.flush(call.scope)
+        head = await agent.log.flush(None if call.resumed else call.scope)
     except Cancelled:
-        return tools.aborted(dispatched=call.resumed)
+        return tools.aborted(dispatched=False)
     if tool.body:
         return await _run_in_workflow(call, tool.body)
     known = any(spec.name == call.name for spec in agent.state.composition.tools)

@@ -58,10 +58,10 @@ class Scheduler:
                 raise
         for call in self._waiting:
             self._on_start(call)
-            self._commit(call, tools.aborted(dispatched=call.executing))
+            self._commit(call, tools.aborted(dispatched=False))
 
     async def _run_until_done_or_cancelled(self) -> None:
-        while self._started or (self._waiting and not self._scope.cancelled):
+        while self._started or self._wants_more():
             if self._started and (outcome := self._started[0].outcome):
                 call = self._started[0].call
                 self._commit(call, await pipeline.conclude(self._agent, call, outcome))
@@ -71,11 +71,15 @@ class Scheduler:
             else:
                 await self._any_body_ends()
 
+    def _wants_more(self) -> bool:
+        """A body that an earlier run began must hear of a cancel, so it starts in spite of one."""
+        return bool(self._waiting) and (self._waiting[0].executing or not self._scope.cancelled)
+
     def _take_next(self) -> _Started | None:
         """The next call, if it may start now. It is classified anew, since the tools can change."""
         pool = self._agent.state.composition.max_parallel_tool_calls
         barrier = bool(self._started) and not self._started[-1].parallel
-        if self._scope.cancelled or not self._waiting or barrier or self._bodies >= pool:
+        if not self._wants_more() or barrier or self._bodies >= pool:
             return None
         call = self._waiting[0]
         call.tool = self._agent.tools.get(call.name, nested=call.parent is not None)
@@ -89,6 +93,8 @@ class Scheduler:
     async def _start(self, started: _Started) -> None:
         call = started.call
         self._on_start(call)
+        if self._scope.cancelled:
+            call.scope.cancel(self._scope.request)
         if not (call.executing and call.tool):
             started.outcome = await pipeline.admit(self._agent, call)
             call.resumed = False

@@ -1,7 +1,7 @@
 """Cancellation. It is cooperative: work is told to stop, and is then awaited."""
 
 from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from temporalio import workflow
 
@@ -53,10 +53,8 @@ class Scope:
     async def sleep(self, seconds: float, *, summary: str | None = None) -> None:
         """Sleep on a durable timer. Raises `Cancelled` if the scope is cancelled first."""
         if seconds > 0 and not self.cancelled:
-            try:
+            with suppress(TimeoutError):
                 await workflow.wait_condition(
                     lambda: self.cancelled, timeout=seconds, timeout_summary=summary
                 )
-            except TimeoutError:
-                pass
         self.check()

@@ -7,6 +7,7 @@ from ..core.errors import Failure, ModelError
 from ..core.logs import note, warn
 from ..core.records import explain
 from . import hooks
+from .people import withdraw_questions
 from .prompt import Assembly
 from .request import get_reply
 from .scheduler import answer_open_calls, run_open_calls
@@ -81,7 +82,6 @@ async def _pre_step(agent: "Agent", step: hooks.PreStep) -> hooks.Enter | hooks.
 async def _run_step(agent: "Agent", prompt: Assembly | None, batch: hooks.Enter | None) -> None:
     """Run the open step. It has no prompt or batch when an earlier run began it."""
     state, progress = agent.state, agent.driver.progress
-    end = ev.StepEnd(turn=state.turn, step=state.step)
     try:
         if not state.open_calls:
             reply = await get_reply(agent, prompt or await agent.prompt.assemble(), batch)
@@ -94,15 +94,20 @@ async def _run_step(agent: "Agent", prompt: Assembly | None, batch: hooks.Enter 
         except Exception as second:
             raise RuntimeError(f"{explain(error)}; then the step's calls could not be answered") from second
         finally:
-            agent.log.emit(end)
+            _end_step(agent)
         raise
-    agent.log.emit(end)
-    progress.answers.clear()
+    _end_step(agent)
+
+
+def _end_step(agent: "Agent") -> None:
+    withdraw_questions(agent.log)
+    agent.driver.progress.answers.clear()
+    agent.log.emit(ev.StepEnd(turn=agent.state.turn, step=agent.state.step))
 
 
 def _report(agent: "Agent", error: Exception) -> Failure:
     state, expected = agent.state, isinstance(error, ModelError)
-    failure = error.failure if expected else Failure(message=explain(error), code="UNKNOWN")
+    failure = error.failure if isinstance(error, ModelError) else Failure(message=explain(error), code="UNKNOWN")
     where = {"session": agent.id, "turn": state.turn, "step": state.step}
     warn("turn failed", **where, code=failure.code, error=failure.message, exc_info=not expected)
     agent.hooks.emit(hooks.ERROR, hooks.Step(state.turn, state.step), error)

@@ -1,0 +1,59 @@
+"""Activities that write the log and read its state back."""
+
+from temporalio import activity
+
+from ..core.calls import Append, Appended, Load, Nothing, Page, ReadPage
+from ..core.events import AssistantAttempt, AssistantMessage
+from ..core.fold import Fold
+from ..core.messages import Blob
+from ..core.records import digest_of
+from ..store.base import Store
+from .context import Services
+from .model.call import end_stream
+
+PAGE_BYTES = 768 * 1024
+"""Escaping can double a page, which must stay under Temporal's limit for a payload."""
+_ENDS_A_STREAM = (AssistantMessage.event_type, AssistantAttempt.event_type)
+
+
+def session_id() -> str:
+    return activity.info().workflow_id or ""
+
+
+async def append_log(services: Services, request: Append) -> Appended:
+    blobs = {digest: text.encode() for digest, text in request.blobs.items()}
+    head = await services.store.append(request.header, request.segment, request.writer, request.status, blobs)
+    for event in request.segment.events:
+        if event.type in _ENDS_A_STREAM:
+            await end_stream(services, request.header.id, head, event)
+    return Appended(digest=head.digest, seq=head.seq, crowded=request.crowded or None)
+
+
+async def load_state(services: Services, request: Load) -> Blob:
+    """Fold the log up to a head, and leave the result in the store for `read_page`."""
+    async with services.views.at(session_id(), request.head) as view:
+        snapshot = view.fold.snapshot() if view.head == request.head else None
+    if snapshot is None:
+        fold = Fold(services.registry)
+        async for event in services.store.read(request.head):
+            fold.apply(event)
+        snapshot = fold.snapshot()
+    return await put(services.store, snapshot.to_json())
+
+
+async def read_page(services: Services, request: ReadPage) -> Page:
+    data = await services.store.get_blob(request.blob.digest)
+    # A character that the page's end cuts in two is left for the next page.
+    text = data[request.offset : request.offset + PAGE_BYTES].decode(errors="ignore")
+    return Page(text=text, next_offset=request.offset + len(text.encode()))
+
+
+async def hand_over(services: Services, request: Nothing) -> Nothing:
+    """Does nothing. Its result starts a workflow task in which a run can end cleanly."""
+    return request
+
+
+async def put(store: Store, data: bytes) -> Blob:
+    blob = Blob(digest=digest_of(data), size=len(data))
+    await store.put_blobs({blob.digest: data})
+    return blob

@@ -1,0 +1,82 @@
+"""Deciding what a run starts from: nothing, the stored session of its id, or another session's log."""
+
+from collections.abc import Collection
+
+from pydantic_core import to_json
+from temporalio import activity
+
+from ..core.calls import Open, Opened
+from ..core.errors import SetupError, UnknownSession
+from ..core.events import SessionHeader
+from ..core.options import Adjustable, Options
+from ..core.segments import Head
+from ..core.wire import AgentInput, Fork
+from .composition import compose
+from .context import Services
+from .log import put, session_id
+from .redelivery import Runs
+
+MAX_ID_CHARS = 200
+
+
+async def open_session(services: Services, request: Open) -> Opened:
+    id, input = session_id(), request.input
+    if len(id) > MAX_ID_CHARS:
+        raise SetupError(f"a session's id may have at most {MAX_ID_CHARS} characters")
+    runs = Runs(activity.client(), id, activity.info().workflow_run_id or "")
+    if stored := await services.store.session(id):
+        signals = await runs.unapplied(input.previous_run, stored.writer)
+        head, header = stored.head, stored.header
+        # The files are where they were, whichever folder the session is resumed from.
+        options = _override(await _options_at(services, head), input, keep={"cwd", "workspace", "worktree"})
+    else:
+        first_input, signals = await runs.never_opened(input.previous_run)
+        input = AgentInput(**first_input.to_data() | input.to_data()) if first_input else input
+        head = await _cut(services, input.fork) if input.fork else None
+        inherited = (await _options_at(services, head)).replace(worktree=None) if head else Options()
+        header, options = _new_header(id, request.now, input, head), _override(inherited, input)
+    composition = compose(services.settings, services.registry, options, depth=header.delegation_depth or 0)
+    return Opened(
+        header=header.replace(agent_preset=composition.preset),
+        options=options,
+        composition=composition,
+        head=head,
+        forked=stored is None and head is not None,
+        signals=await put(services.store, to_json(signals)) if signals else None,
+    )
+
+
+def _new_header(id: str, now: int, input: AgentInput, seed: Head | None) -> SessionHeader:
+    source = input.parent or input.fork
+    return SessionHeader(
+        id=id,
+        created_at=now,
+        parent_session=source.session if source else None,
+        seed_length=seed.seq + 1 if seed else None,
+        origin="subagent" if input.parent else "fork" if input.fork else None,
+        delegation_depth=input.parent.depth if input.parent else None,
+    )
+
+
+async def _cut(services: Services, fork: Fork) -> Head:
+    source = await services.store.session(fork.session)
+    if source is None:
+        raise UnknownSession(f"there is no session {fork.session!r} to fork")
+    head = fork.head or source.head
+    if fork.at is not None and fork.at > head.seq:
+        raise SetupError(f"cannot fork at {fork.at}: the last event of {fork.session} is {head.seq}")
+    return head if fork.at is None else await services.store.seek(head, fork.at)
+
+
+async def _options_at(services: Services, head: Head) -> Options:
+    async with services.views.at(session_id(), head) as view:
+        return view.fold.session.options
+
+
+def _override(options: Options, input: AgentInput, keep: Collection[str] = ()) -> Options:
+    fixed = Options.model_fields.keys() - Adjustable.model_fields.keys() - set(keep)
+    return options.adjusted(input).replace(**_given(input, fixed))
+
+
+def _given(input: AgentInput, names: Collection[str]) -> dict[str, object]:
+    return {name: value for name, value in input if name in names and value is not None}
