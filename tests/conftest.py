@@ -1,0 +1,77 @@
+"""One Temporal server, one store and one in-process worker serve all the tests of a process."""
+
+import os
+
+import pytest
+from temporalio.client import Client
+
+from perdure import worker
+from perdure.core import programs
+from perdure.core.providers import key_variables
+from perdure.store import open_store
+from perdure.testing import ScriptedModel
+from support.processes import Server, WorkerProcess
+from support.world import World, unique
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """Keeps the developer's own config, keys and servers out of reach."""
+    path = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [*key_variables({}), *(n for n in os.environ if n.startswith(("PERDURE_", "TEMPORAL_")))]:
+            patch.delenv(name, raising=False)
+        patch.setenv("PERDURE_HOME", str(path))
+        patch.setenv("TEMPORAL_CONFIG_FILE", str(path / "temporal.toml"))
+        yield path
+
+
+@pytest.fixture(scope="session")
+async def server(tmp_path_factory):
+    server = Server(await programs.find("temporal"), tmp_path_factory.mktemp("server"), durable=False)
+    await server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture(scope="session")
+async def temporal(server):
+    return await Client.connect(server.address)
+
+
+@pytest.fixture(scope="session")
+async def services(home):
+    store = await open_store()
+    yield worker.services_for(store)
+    await store.close()
+
+
+@pytest.fixture(scope="session")
+async def shared_queue(temporal, services):
+    queue = unique("queue")
+    async with worker.running(temporal, services, task_queue=queue):
+        yield queue
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+        assert model.violations == []
+
+
+@pytest.fixture
+async def world(temporal, services, shared_queue, model, tmp_path):
+    """Agents on the worker in this process, which can be given plugins that a test defines."""
+    async with World(temporal, services, shared_queue, model, tmp_path / "work") as world:
+        yield world
+
+
+@pytest.fixture
+async def mortal(temporal, services, model, tmp_path):
+    """Agents on a worker process of their own, `mortal.worker`, which a test can kill."""
+    async with World(temporal, services, unique("queue"), model, tmp_path / "work") as world:
+        world.worker = WorkerProcess(world.env, tmp_path / "worker.log")
+        world.worker.start()
+        yield world
+        world.worker.kill()

@@ -1,0 +1,164 @@
+"""Starting agents in tests, and looking at what they did, through a plain Temporal client."""
+
+import asyncio
+import inspect
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+from datetime import timedelta
+
+import tomli_w
+from temporalio.service import RPCError
+
+from perdure.client.agents import AgentClient
+from perdure.core.config import config_folder
+from perdure.core.registry import PluginDefinition
+from perdure.core.wire import Status
+from support.waiting import eventually
+
+
+def unique(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:10]}"
+
+
+class World:
+    def __init__(self, temporal, services, queue, model, cwd):
+        self.temporal, self.services, self.queue, self.model, self.cwd = temporal, services, queue, model, cwd
+        self.store = services.store
+        self.client = AgentClient(temporal, self.store, task_queue=queue)
+        self.env = os.environ | {
+            "TEMPORAL_ADDRESS": temporal.service_client.config.target_host,
+            "PERDURE_TASK_QUEUE": queue,
+        }
+        self._ids = []
+        cwd.mkdir(exist_ok=True)
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        for id in self._ids:
+            with suppress(RPCError):
+                await self.temporal.get_workflow_handle(id).terminate()
+
+    @property
+    def options(self):
+        """The input that points an agent at this test's folder and model."""
+        return {"cwd": str(self.cwd), "model": "scripted", "base_url": self.model.base_url}
+
+    async def start(self, prompt=None, *, id=None, using=None, **input):
+        """Start an agent. Other keywords are fields of its input.
+
+        `using` makes it a preset of its own, from plugin names, entries such as {"plugin": ...,
+        "config": ...} and, for the in-process worker only, `Plugin` classes and decorated functions.
+        """
+        id = id or unique("agent")
+        if using is not None:
+            input["preset"] = self.preset(*using)
+        data = self.options | ({} if prompt is None else {"prompt": prompt}) | input
+        await self.temporal.start_workflow(
+            "Agent", data, id=id, task_queue=self.queue, task_timeout=timedelta(seconds=5)
+        )
+        return self.session(id)
+
+    async def run(self, prompt="Go.", **input):
+        """Start an agent and wait until it rests."""
+        session = await self.start(prompt, **input)
+        await session.rest()
+        return session
+
+    def session(self, id):
+        self._ids.append(id)
+        return Session(self, id)
+
+    def preset(self, *parts, **fields):
+        name, folder = unique("preset"), config_folder() / "presets"
+        folder.mkdir(exist_ok=True)
+        (folder / f"{name}.toml").write_text(tomli_w.dumps({"plugins": list(map(self._entry, parts)), **fields}))
+        return name
+
+    def _entry(self, part):
+        if isinstance(part, str | dict):
+            return part
+        name = unique(part.__name__.lower())
+        if inspect.isclass(part):
+            config = {"config": part.Config} if part.Config else {}
+            self.services.registry.add(PluginDefinition(name, half=part, **config))
+        else:
+            self.services.registry.add(PluginDefinition(name, functions=(part,)))
+        return name
+
+    async def cli(self, *arguments, input=""):
+        """Run the real `perdure` command against this world."""
+        command = [sys.executable, "-m", "perdure", *map(str, arguments)]
+        return await asyncio.to_thread(
+            subprocess.run, command, input=input, env=self.env, cwd=self.cwd, capture_output=True, text=True, timeout=180
+        )
+
+
+class Session:
+    def __init__(self, world, id):
+        self.world, self.id = world, id
+        self.handle = world.temporal.get_workflow_handle(id)
+
+    async def signal(self, name, *arguments):
+        await self.handle.signal(name, args=arguments)
+
+    async def status(self):
+        async def query():
+            with suppress(RPCError):
+                return Status.model_validate(await self.handle.query("status", rpc_timeout=timedelta(seconds=10)))
+
+        return await eventually(query, "an answer to the status query")
+
+    async def when(self, condition, what="a status"):
+        """Wait for a status that satisfies `condition`."""
+
+        async def check():
+            status = await self.status()
+            if status.phase == "starting" and (await self.handle.describe()).close_time:
+                await self.handle.result()
+            return status if condition(status) else None
+
+        return await eventually(check, what)
+
+    async def rest(self):
+        return await self.when(lambda status: not status.busy, "the agent to rest")
+
+    async def ask(self, text="Go on."):
+        await self.signal("followup", text)
+        return await self.rest()
+
+    async def events(self, *types):
+        stored = await self.world.store.session(self.id)
+        events = [event async for event in self.world.store.read(stored.head)] if stored else []
+        return [event for event in events if not types or event.type in types]
+
+    async def types(self, *only):
+        return [event.type for event in await self.events(*only)]
+
+    async def until(self, type, count=1):
+        """Wait until the stored log has `count` events of a type, and return the last of those."""
+
+        async def check():
+            return (await self.events(type))[count - 1 : count]
+
+        return (await eventually(check, f"{count} of {type}"))[0]
+
+    async def results(self):
+        """The bodies of the `tool/result` events: each has `.name`, `.error`, `.meta` and `.message.text`."""
+        return [event.body for event in await self.events("tool/result")]
+
+    async def endings(self):
+        return [event.body.reason.kind for event in await self.events("turn/end")]
+
+    async def histories(self):
+        """The history of each run that continued into the latest, oldest first."""
+        histories, run = [], None
+        while run != "":
+            history = await self.world.temporal.get_workflow_handle(self.id, run_id=run).fetch_history()
+            histories.insert(0, history)
+            run = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+        return histories
