@@ -20,6 +20,7 @@ from perdure.activities.views import Views
 from perdure.activities.workspace.cleanup import sweep
 from perdure.client.connection import connect_configured
 from perdure.core.config import Settings, load_settings
+from perdure.core.drafts import check_sections
 from perdure.core.errors import PerdureError
 from perdure.core.logs import note, warn
 from perdure.core.wire import TASK_QUEUE, workspace_queue
@@ -47,8 +48,10 @@ TUNING: dict[str, Any] = {
 
 def services_for(store: Store, settings: Settings | None = None) -> Services:
     registry = load_plugins()
+    settings = settings or load_settings()
+    check_sections(settings, registry)
     build_validators(registry)
-    return Services(settings or load_settings(), registry, store, Views(store, registry))
+    return Services(settings, registry, store, Views(store, registry))
 
 
 @asynccontextmanager
@@ -77,7 +80,9 @@ async def running(
             )
         if workspace:
             queue, activities = workspace_queue(task_queue, workspace), activities_for(services, agents=False)
-            await workers.enter_async_context(Worker(client, task_queue=queue, activities=activities, **options))
+            await workers.enter_async_context(
+                Worker(client, task_queue=queue, activities=activities, **options)
+            )
         yield
 
 
@@ -120,7 +125,9 @@ def configure_logging() -> None:
     plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     as_json = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     render: list[Any] = [plain] if sys.stderr.isatty() else as_json
-    structlog.configure(processors=[*shared, *render], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
+    structlog.configure(
+        processors=[*shared, *render], logger_factory=structlog.WriteLoggerFactory(sys.stderr)
+    )
     handler = logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(

@@ -10,6 +10,7 @@ from ..core.errors import SetupError, UnknownSession
 from ..core.events import SessionHeader
 from ..core.options import Adjustable, Options
 from ..core.segments import Head
+from ..core.stacking import with_defaults
 from ..core.wire import AgentInput, Fork
 from .composition import compose
 from .context import Services
@@ -34,7 +35,8 @@ async def open_session(services: Services, request: Open) -> Opened:
         input = AgentInput(**first_input.to_data() | input.to_data()) if first_input else input
         head = await _cut(services, input.fork) if input.fork else None
         inherited = (await _options_at(services, head)).replace(worktree=None) if head else Options()
-        header, options = _new_header(id, request.now, input, head), _override(inherited, input)
+        header = _new_header(id, request.now, input, head)
+        options = with_defaults(services.settings, _override(inherited, input))
     composition = compose(services.settings, services.registry, options, depth=header.delegation_depth or 0)
     return Opened(
         header=header.replace(agent_preset=composition.preset),

@@ -77,18 +77,24 @@ class Runs:
     async def _read(self, id: str) -> _Run | None:
         run = _Run(id)
         try:
-            async for event in self._client.get_workflow_handle(self._session, run_id=id).fetch_history_events():
+            async for event in self._client.get_workflow_handle(
+                self._session, run_id=id
+            ).fetch_history_events():
                 match event.WhichOneof("attributes"):
                     case "workflow_execution_started_event_attributes":
                         started = event.workflow_execution_started_event_attributes
                         with suppress(ValueError):
                             data = read_argument(await self._decode(started.input.payloads))
                             run.input = AgentInput.read(data)
-                        run.before = started.continued_execution_run_id or (run.input and run.input.previous_run)
+                        run.before = started.continued_execution_run_id or (
+                            run.input and run.input.previous_run
+                        )
                         run.reset = started.original_execution_run_id not in ("", id)
                     case "workflow_execution_signaled_event_attributes":
                         signaled = event.workflow_execution_signaled_event_attributes
-                        run.signals.append(Signal.read(signaled.signal_name, await self._decode(signaled.input.payloads)))
+                        run.signals.append(
+                            Signal.read(signaled.signal_name, await self._decode(signaled.input.payloads))
+                        )
                     case "marker_recorded_event_attributes":
                         marker = event.marker_recorded_event_attributes
                         run.wrote |= "result" in marker.details and not marker.HasField("failure")

@@ -62,7 +62,11 @@ def _named(services: Services, named: Activity[Any, Any], body: Body) -> Callabl
 
 def _by_type(services: Services) -> Callable[..., Any]:
     """A tool's activity type is its name, and some names are not known before a session runs."""
-    effects = {mark.effect.name for plugin in services.registry.plugins.values() for mark, _ in plugin.marked(Implements)}
+    effects = {
+        mark.effect.name
+        for plugin in services.registry.plugins.values()
+        for mark, _ in plugin.marked(Implements)
+    }
 
     @activity.defn(dynamic=True)
     async def run(arguments: Sequence[RawValue]) -> RawValue:
@@ -74,7 +78,9 @@ def _by_type(services: Services) -> Callable[..., Any]:
     return run
 
 
-async def _serve(body: Callable[[Any], Awaitable[Record]], takes: type[Record], request: RawValue) -> RawValue:
+async def _serve(
+    body: Callable[[Any], Awaitable[Record]], takes: type[Record], request: RawValue
+) -> RawValue:
     """Temporal retries without limit, which only an unreachable store or a lost worker deserves."""
     try:
         return pack(await body(unpack(takes, request)))
@@ -85,6 +91,8 @@ async def _serve(body: Callable[[Any], Awaitable[Record]], takes: type[Record], 
     except Exception as error:
         expected = isinstance(error, PerdureError)
         info = activity.info()
-        warn("an activity failed", session=info.workflow_id, activity=info.activity_type, exc_info=not expected)
+        warn(
+            "an activity failed", session=info.workflow_id, activity=info.activity_type, exc_info=not expected
+        )
         code = error.code if isinstance(error, PerdureError) else "UNKNOWN"
         raise ApplicationError(explain(error), type=code, non_retryable=True) from None

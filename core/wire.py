@@ -119,7 +119,9 @@ class AgentInput(Options):
     @classmethod
     def read(cls, data: JsonValue) -> "AgentInput":
         """A bare string is a prompt. Raises `ValueError`."""
-        input = cls.model_validate({"prompt": data} if isinstance(data, str) else {} if data is None else data)
+        input = cls.model_validate(
+            {"prompt": data} if isinstance(data, str) else {} if data is None else data
+        )
         if input.prompt:
             input.prompt.to_message()
         return input

@@ -107,7 +107,9 @@ def _end_step(agent: "Agent") -> None:
 
 def _report(agent: "Agent", error: Exception) -> Failure:
     state, expected = agent.state, isinstance(error, ModelError)
-    failure = error.failure if isinstance(error, ModelError) else Failure(message=explain(error), code="UNKNOWN")
+    failure = (
+        error.failure if isinstance(error, ModelError) else Failure(message=explain(error), code="UNKNOWN")
+    )
     where = {"session": agent.id, "turn": state.turn, "step": state.step}
     warn("turn failed", **where, code=failure.code, error=failure.message, exc_info=not expected)
     agent.hooks.emit(hooks.ERROR, hooks.Step(state.turn, state.step), error)

@@ -10,6 +10,8 @@ async def test_one(world, model):
 
 async def test_can(mortal, model):
     model.add(*[call("bash", command="echo hi")] * 10, say("Done."))
-    session = await mortal.run(using=["persona", "retry", "truncation", "local", "shell"], history={"events": 30}, once=True)
+    session = await mortal.run(
+        using=["persona", "retry", "truncation", "local", "shell"], history={"events": 30}, once=True
+    )
     print([len(h.events) for h in await session.histories()])
     assert (await session.handle.result())["answer"] == "Done."

@@ -20,7 +20,12 @@ class Process:
     def spawn(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self.command, env=self.env, cwd=self.log.parent, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                self.command,
+                env=self.env,
+                cwd=self.log.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
 
     def send(self, number):
@@ -51,7 +56,9 @@ class Server(Process):
             self.spawn()
         try:
             client = await asyncio.wait_for(Client.connect(self.address), 5)
-            return await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
+            return await client.workflow_service.describe_namespace(
+                DescribeNamespaceRequest(namespace="default")
+            )
         except Exception:
             return False
 

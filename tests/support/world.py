@@ -76,7 +76,9 @@ class World:
     def preset(self, *parts, **fields):
         name, folder = unique("preset"), config_folder() / "presets"
         folder.mkdir(exist_ok=True)
-        (folder / f"{name}.toml").write_text(tomli_w.dumps({"plugins": list(map(self._entry, parts)), **fields}))
+        (folder / f"{name}.toml").write_text(
+            tomli_w.dumps({"plugins": list(map(self._entry, parts)), **fields})
+        )
         return name
 
     def _entry(self, part):
@@ -94,7 +96,14 @@ class World:
         """Run the real `perdure` command against this world."""
         command = [sys.executable, "-m", "perdure", *map(str, arguments)]
         return await asyncio.to_thread(
-            subprocess.run, command, input=input, env=self.env, cwd=self.cwd, capture_output=True, text=True, timeout=180
+            subprocess.run,
+            command,
+            input=input,
+            env=self.env,
+            cwd=self.cwd,
+            capture_output=True,
+            text=True,
+            timeout=180,
         )
 
 
@@ -109,7 +118,9 @@ class Session:
     async def status(self):
         async def query():
             with suppress(RPCError):
-                return Status.model_validate(await self.handle.query("status", rpc_timeout=timedelta(seconds=10)))
+                return Status.model_validate(
+                    await self.handle.query("status", rpc_timeout=timedelta(seconds=10))
+                )
 
         return await eventually(query, "an answer to the status query")
 
