@@ -51,6 +51,9 @@ class Toolbox:
 
         return undo
 
+    def remove(self, name: str) -> None:
+        self._tools.pop(name, None)
+
     def show_only(self, shown: Callable[[ToolSpec], bool]) -> Undo:
         """Keep the other tools from the model. Programs that it runs can still call them."""
         return register(self._filters, shown)

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 import tomli_w
@@ -14,6 +14,7 @@ from temporalio.service import RPCError
 
 from perdure.client.agents import AgentClient
 from perdure.core.config import config_folder
+from perdure.core.providers import ProviderConfig
 from perdure.core.registry import PluginDefinition
 from perdure.core.wire import Status
 from support.waiting import eventually
@@ -80,6 +81,16 @@ class World:
             tomli_w.dumps({"plugins": list(map(self._entry, parts)), **fields})
         )
         return name
+
+    @contextmanager
+    def provider(self, **config):
+        """Configure a route to this test's model on the in-process worker. Yields the input that picks it."""
+        providers = self.services.settings.providers
+        providers["mock"] = ProviderConfig(base_url=self.model.base_url, **config)
+        try:
+            yield {"model": "mock/scripted", "base_url": None}
+        finally:
+            del providers["mock"]
 
     def _entry(self, part):
         if isinstance(part, str | dict):
