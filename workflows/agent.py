@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from ..core.calls import HAND_OVER, Nothing, Signal, pack, read_argument
+from ..core.calls import HAND_OVER, Nothing, Signal, pack
 from ..core.errors import SetupError
 from ..core.events import SessionClosed
 from ..core.logs import warn
@@ -21,9 +21,6 @@ from .runtime import Agent
 from .signals import Signals
 from .status import details_of, result_of, status_of, working
 
-NONE: RawValue = pack(Nothing())
-"""Stands for an argument that was left out."""
-
 
 @workflow.defn(name=WORKFLOW_TYPE)
 class AgentWorkflow:
@@ -35,9 +32,9 @@ class AgentWorkflow:
         self._starting = Status(id=workflow.info().workflow_id)
 
     @workflow.run
-    async def run(self, input: RawValue = NONE, *more: RawValue) -> RawValue:
+    async def run(self, *arguments: Any) -> RawValue:
         """Takes an `AgentInput` and returns an `AgentResult`."""
-        match _read_input([input, *more]):
+        match _read_input(arguments):
             case Continued(continued=carry):
                 agent = await take_over(carry, self._signals)
             case AgentInput() as start:
@@ -67,36 +64,9 @@ class AgentWorkflow:
         status = status_of(agent)
         return pack(status if agent.log.durable else status.replace(busy=True))
 
-    @workflow.signal(description="Queue a message for a turn of its own: a string, or {id, text}.")
-    def followup(self, argument: RawValue = NONE, *more: RawValue) -> None:
-        self._receive("followup", argument, more)
-
-    @workflow.signal(description="Give the running turn a message at its next step, or start a turn.")
-    def steer(self, argument: RawValue = NONE, *more: RawValue) -> None:
-        self._receive("steer", argument, more)
-
-    @workflow.signal(description="Add context for the next step without waking the agent.")
-    def inject(self, argument: RawValue = NONE, *more: RawValue) -> None:
-        self._receive("inject", argument, more)
-
-    @workflow.signal(description='Stop the turn and clear the inbox, or keep it: {"keep_inbox": true}.')
-    def cancel(self, argument: RawValue = NONE, *more: RawValue) -> None:
-        self._receive("cancel", argument, more)
-
-    @workflow.signal(description="Answer the open question or approval: a string, or {id, choice, text}.")
-    def answer(self, argument: RawValue = NONE, *more: RawValue) -> None:
-        self._receive("answer", argument, more)
-
-    @workflow.signal(description="End the workflow. Starting the same id again resumes the session.")
-    def close(self, argument: RawValue = NONE, *more: RawValue) -> None:
-        self._receive("close", argument, more)
-
-    @workflow.signal(dynamic=True)
-    def other(self, name: str, arguments: Sequence[RawValue]) -> None:
+    @workflow.signal(dynamic=True, description="followup, steer, inject, cancel, answer, close and more.")
+    def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._signals.receive(Signal.read(name, arguments))
-
-    def _receive(self, name: str, argument: RawValue, more: Sequence[RawValue]) -> None:
-        self.other(name, [] if argument is NONE else [argument, *more])
 
     def _describe(self, agent: Agent) -> tuple[Status, int]:
         status = status_of(agent)
@@ -104,12 +74,16 @@ class AgentWorkflow:
         return status, max(self._signals.applied, 0)
 
 
-def _read_input(arguments: Sequence[RawValue]) -> AgentInput | Continued:
+def _read_input(arguments: Sequence[Any]) -> AgentInput | Continued:
     try:
-        data = read_argument(arguments)
+        if len(arguments) > 1:
+            raise ValueError(f"expected one argument, got {len(arguments)}")
+        data = arguments[0] if arguments else None
         if workflow.info().continued_run_id and isinstance(data, dict) and "continued" in data:
             return Continued.model_validate(data)
-        return AgentInput.read(data)
+        input = AgentInput.read(data)
+        input.to_json()  # Text with half a surrogate pair could not be logged.
+        return input
     except ValueError as error:
         raise refusal(SetupError(f"bad input for {WORKFLOW_TYPE}: {explain(error)}"), "BAD_INPUT") from None
 

@@ -87,7 +87,7 @@ def details_of(agent: Agent, status: Status) -> str:
     for title, text in sections.items():
         if text:
             parts += [f"**{title}**", "\n".join(f"    {line}" for line in shorten(text, 2000).splitlines())]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, "Signals: `followup`, `steer`, `inject`, `answer`, `cancel`, `close`"])
 
 
 def _running_calls(agent: Agent) -> tuple[RunningCall, ...]:
