@@ -50,7 +50,8 @@ class Request:
     def violations(self) -> Iterator[str]:
         """Every call needs valid arguments, an id of its own and one result right after its message."""
         awaited: list[str] = []
-        for index, message in enumerate([*self.messages, {"role": "end"}]):
+        end: dict[str, Any] = {"role": "end"}
+        for index, message in enumerate([*self.messages, end]):
             if message["role"] == "tool":
                 if message.get("tool_call_id") in awaited:
                     awaited.remove(message["tool_call_id"])

@@ -20,18 +20,18 @@ async def log_store(tmp_path_factory):
 
 
 @pytest.fixture
-def server():
+def model():
     with ScriptedModel() as model:
         yield model
     assert not model.violations
 
 
 @pytest.fixture
-def converse(log_store, server):
+def converse(log_store, model):
     """Starts a conversation with a provider that gives these replies."""
 
     def start(*replies, **options):
-        server.add(*replies)
-        return Conversation(log_store, options.pop("base_url", server.base_url), **options)
+        model.add(*replies)
+        return Conversation(log_store, options.pop("base_url", model.base_url), **options)
 
     return start

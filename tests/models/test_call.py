@@ -62,7 +62,7 @@ def test_replay_state_that_does_not_fit_the_blocks_is_discarded():
     assert assemble(TextDelta(index=0, text="a"), finish).message.replay_state is None
 
 
-async def test_each_request_extends_the_last_and_a_cold_worker_derives_the_same(converse, server):
+async def test_each_request_extends_the_last_and_a_cold_worker_derives_the_same(converse, model):
     same = {"id": "same", "function": {"name": "read", "arguments": "{}"}}
     twice = chunks(delta("tool_calls", tool_calls=[same | {"index": 0}, same | {"index": 1}]))
     talk = converse(twice, twice, say("a", reasoning="r"), "b", "summary")
@@ -72,19 +72,19 @@ async def test_each_request_extends_the_last_and_a_cold_worker_derives_the_same(
     await talk.ask()
     object.__setattr__(talk.services, "views", Views(talk.services.store, talk.services.registry))
     await talk.ask(aside=Aside(through_seq=last.seq, instruction=Message.of("Sum up.")))
-    for earlier, later in zip(server.requests, server.requests[1:], strict=False):
+    for earlier, later in zip(model.requests, model.requests[1:], strict=False):
         assert later.messages[: len(earlier.messages)] == earlier.messages
-    ids = [each["id"] for message in server.requests[3].messages for each in message.get("tool_calls", ())]
+    ids = [each["id"] for message in model.requests[3].messages for each in message.get("tool_calls", ())]
     assert len(set(ids)) == 4
 
 
-async def test_an_aside_cuts_the_surface_by_position_and_is_not_shown(converse, server, log_store):
+async def test_an_aside_cuts_the_surface_by_position_and_is_not_shown(converse, model, log_store):
     talk = converse("summary", max_tokens=100)
     first, second = talk.tell("one"), talk.tell("two")
     talk.tell("three")
     talk.tell("ONE", replacing=first)
     await talk.ask(aside=Aside(through_seq=second.seq, instruction=Message.of("Sum up."), max_tokens=8192))
-    request = server.requests[0]
+    request = model.requests[0]
     assert (request.texts(), request.tools) == (["Be brief.", "ONE", "two", "Sum up."], ["read_file"])
     assert request["max_tokens"] == 100
     async with log_store.subscribe(talk.id) as live:
@@ -93,21 +93,21 @@ async def test_an_aside_cuts_the_surface_by_position_and_is_not_shown(converse, 
 
 @pytest.mark.parametrize(("update", "role"), [(None, "user"), ("append", "system")])
 async def test_an_empty_prompt_is_omitted_and_later_instructions_take_a_role_the_route_accepts(
-    converse, server, update, role
+    converse, model, update, role
 ):
     talk = converse("ok", system="", system_prompt_update=update)
     talk.tell("Go.")
     talk.tell("Tools added: x.", role="developer")
     talk.tell("New prompt.", role="system")
     await talk.ask()
-    request = server.requests[0]
+    request = model.requests[0]
     assert [message["role"] for message in request.messages] == ["user", "user", role]
     assert "Tools added: x." in request.texts()[1] and "New prompt." in request.texts()[2]
 
 
 @pytest.mark.parametrize("protocol", ["chat-completions", "anthropic", "responses"])
 async def test_images_reach_a_model_that_sees_and_become_a_note_for_one_that_does_not(
-    converse, server, log_store, protocol
+    converse, model, log_store, protocol
 ):
     stored = {}
     image = Image(media_type="image/png", blob=blobs.keep(b"pixels", stored))
@@ -119,7 +119,7 @@ async def test_images_reach_a_model_that_sees_and_become_a_note_for_one_that_doe
     for provider in (protocol, "mock"):
         talk.config = talk.config.replace(provider=provider)
         await talk.ask()
-    seeing, blind = (json.dumps(request.body) for request in server.requests[1:])
+    seeing, blind = (json.dumps(request.body) for request in model.requests[1:])
     assert (seeing.count("cGl4ZWxz"), blind.count("cGl4ZWxz"), blind.count("An image is left out")) == (
         3,
         0,
@@ -127,14 +127,14 @@ async def test_images_reach_a_model_that_sees_and_become_a_note_for_one_that_doe
     )
 
 
-async def test_a_large_reply_travels_as_a_preview_and_is_sent_back_whole(converse, server, log_store):
+async def test_a_large_reply_travels_as_a_preview_and_is_sent_back_whole(converse, model, log_store):
     content = "é" * 1_500_000
     talk = converse(call("write", path="big.txt", content=content), "ok")
     reply = await talk.ask("Go.")
     assert len(reply.to_json()) < 20_000
     talk.answer(reply, "written")
     await talk.ask()
-    sent = server.requests[1].messages[2]["tool_calls"][0]["function"]["arguments"]
+    sent = model.requests[1].messages[2]["tool_calls"][0]["function"]["arguments"]
     assert json.loads(sent)["content"] == content
 
 
@@ -200,7 +200,7 @@ async def test_only_a_requested_cancel_returns_the_text_so_far(converse, request
     await until(gate.abandoned.is_set, 60, "the connection to close")
 
 
-async def test_middleware_wraps_the_adapter_outermost_first_and_its_exception_is_fatal(converse, server):
+async def test_middleware_wraps_the_adapter_outermost_first_and_its_exception_is_fatal(converse, model):
     @hook(LLM_STREAM)
     async def shout(ctx, request, next):
         async for chunk in next():

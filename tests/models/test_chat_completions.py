@@ -120,12 +120,12 @@ async def test_interleaved_fragments_join_by_index(converse):
     assert outline(reply) == [("read", {"p": 1}), ("read", {"p": 2})]
 
 
-async def test_a_thought_signature_goes_back_with_its_call(converse, server):
+async def test_a_thought_signature_goes_back_with_its_call(converse, model):
     extra = {"google": {"thought_signature": "S"}}
     talk = converse(chunks(fragment(None, "c1", "read", "{}", extra_content=extra), delta("stop")), "ok")
     talk.answer(await talk.ask("Go."), "text")
     await talk.ask()
-    assert server.requests[1].messages[2]["tool_calls"][0]["extra_content"] == extra
+    assert model.requests[1].messages[2]["tool_calls"][0]["extra_content"] == extra
 
 
 async def test_an_error_inside_a_200_keeps_its_message(converse):
@@ -145,13 +145,13 @@ async def test_a_stream_needs_a_finish_reason_or_done_and_an_empty_reason_is_non
     ).message.text == "ab"
 
 
-async def test_arguments_that_are_not_json_are_logged_as_written_and_never_sent_back(converse, server):
+async def test_arguments_that_are_not_json_are_logged_as_written_and_never_sent_back(converse, model):
     talk = converse(chunks(fragment(0, "c1", "write", '{"text":"ab', "tool_calls")), "ok")
     reply = await talk.ask("Go.")
     assert reply.message.tool_calls[0].arguments == '{"text":"ab'
     talk.answer(reply, "invalid arguments", is_error=True)
     await talk.ask()
-    assert server.requests[1].messages[2]["tool_calls"][0]["function"]["arguments"] == "{}"
+    assert model.requests[1].messages[2]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
 async def test_a_call_that_used_the_whole_cap_counts_as_cut_off(converse):
@@ -167,9 +167,7 @@ async def test_a_call_that_used_the_whole_cap_counts_as_cut_off(converse):
     ("field", "thought"),
     [("reasoning", "hm"), ("reasoning_content", "look first"), ("reasoning_content", "")],
 )
-async def test_reasoning_goes_back_in_every_later_request_under_its_own_name(
-    converse, server, field, thought
-):
+async def test_reasoning_goes_back_in_every_later_request_under_its_own_name(converse, model, field, thought):
     thinking = (delta(**{field: ""}), delta(**{field: thought}))
     talk = converse(chunks(*thinking, fragment(0, "c1", "read", "{}", "tool_calls")), "4", "5")
     reply = await talk.ask("Go.")
@@ -177,12 +175,12 @@ async def test_reasoning_goes_back_in_every_later_request_under_its_own_name(
     talk.answer(reply, "text")
     await talk.ask()
     await talk.ask("More.")
-    for request in server.requests[1:]:
+    for request in model.requests[1:]:
         assert (request.messages[2][field], request.messages[2]["content"]) == (thought, "")
-    assert set(server.requests[2].messages[4]) == {"role", "content"}
+    assert set(model.requests[2].messages[4]) == {"role", "content"}
 
 
-async def test_reasoning_details_go_back_whole_and_in_order(converse, server):
+async def test_reasoning_details_go_back_whole_and_in_order(converse, model):
     text = {"type": "reasoning.text", "index": 0}
     sealed = {"type": "reasoning.encrypted", "data": "X", "index": 1}
     pieces = [text | {"text": "a"}, text | {"text": "b"}, text | {"signature": "S"}, sealed]
@@ -191,19 +189,19 @@ async def test_reasoning_details_go_back_whole_and_in_order(converse, server):
     )
     await talk.ask("Go.")
     await talk.ask("More.")
-    assert server.requests[1].messages[2]["reasoning_details"] == [
+    assert model.requests[1].messages[2]["reasoning_details"] == [
         text | {"text": "ab", "signature": "S"},
         sealed,
     ]
 
 
-async def test_deepseek_gets_the_reasoning_field_even_on_another_models_replies(converse, server):
+async def test_deepseek_gets_the_reasoning_field_even_on_another_models_replies(converse, model):
     talk = converse("first", "second", dialect="deepseek")
     talk.config = talk.config.replace(provider="chat-completions", model="other")
     await talk.ask("Go.")
     talk.config = talk.config.replace(provider="mock", model="m")
     await talk.ask("More.")
-    assert server.requests[1].messages[2]["reasoning_content"] == ""
+    assert model.requests[1].messages[2]["reasoning_content"] == ""
 
 
 @pytest.mark.parametrize(
@@ -217,12 +215,12 @@ async def test_deepseek_gets_the_reasoning_field_even_on_another_models_replies(
     ],
 )
 async def test_each_dialect_names_the_cap_and_the_effort_its_own_way(
-    converse, server, dialect, effort, expected
+    converse, model, dialect, effort, expected
 ):
     await converse("ok", dialect=dialect, effort=effort, max_tokens=9, body={"top_k": 3}).ask("Go.")
     common = {"model": "m", "stream": True, "stream_options": {"include_usage": True}, "top_k": 3}
     assert {
-        k: v for k, v in server.requests[0].body.items() if k not in ("messages", "tools")
+        k: v for k, v in model.requests[0].body.items() if k not in ("messages", "tools")
     } == common | expected
 
 

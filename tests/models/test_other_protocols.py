@@ -84,7 +84,7 @@ def blocks_of(request):
 
 
 async def test_anthropic_gets_its_thinking_back_unchanged_and_the_ends_are_marked_for_the_cache(
-    converse, server, monkeypatch
+    converse, model, monkeypatch
 ):
     monkeypatch.setenv("MOCK_KEY", "sk-secret-value")
     first = claude(THINKING, REDACTED, use("t1"), use("t2"), stop="tool_use")
@@ -93,7 +93,7 @@ async def test_anthropic_gets_its_thinking_back_unchanged_and_the_ends_are_marke
     assert reply.usage == Usage(input_tokens=5, output_tokens=9, cache_read_tokens=7, cache_write_tokens=3)
     talk.answer(reply, "no such file", is_error=True)
     await talk.ask("Also this.")
-    request = server.requests[1]
+    request = model.requests[1]
     results = [
         {"type": "tool_result", "tool_use_id": id, "content": [text("no such file")], "is_error": True}
         for id in ("t1", "t2")
@@ -110,7 +110,7 @@ async def test_anthropic_gets_its_thinking_back_unchanged_and_the_ends_are_marke
 
 
 async def test_thinking_is_left_out_once_the_history_before_it_changes_and_later_thinking_is_kept(
-    converse, server
+    converse, model
 ):
     later = THINKING | {"signature": "S2"}
     talk = converse(
@@ -120,17 +120,17 @@ async def test_thinking_is_left_out_once_the_history_before_it_changes_and_later
     talk.tools = (READ, READ.replace(name="another"))
     await talk.ask("Two.")
     await talk.ask("Three.")
-    second, third = map(blocks_of, server.requests[1:])
+    second, third = map(blocks_of, model.requests[1:])
     assert second == [text("One."), text("a"), text("Two.")]
     assert third == [*second, later, text("b"), text("Three.")]
 
 
-async def test_a_refused_signature_is_answered_by_one_request_without_thinking(converse, server):
+async def test_a_refused_signature_is_answered_by_one_request_without_thinking(converse, model):
     refusal = error(400, "Invalid `signature` in `thinking` block")
     talk = converse(claude(THINKING, text("a")), refusal, claude(text("b")), protocol="anthropic")
     await talk.ask("One.")
     assert (await talk.ask("Two.")).message.text == "b"
-    assert [THINKING in blocks_of(request) for request in server.requests[1:]] == [True, False]
+    assert [THINKING in blocks_of(request) for request in model.requests[1:]] == [True, False]
 
 
 async def test_a_cut_call_is_dropped_with_its_part_of_the_replay_state(converse):
@@ -149,7 +149,7 @@ async def test_an_overload_after_the_200_counts_as_a_529_and_a_cut_stream_as_tra
     assert (await talk.ask()).failure.code == "TRANSPORT"
 
 
-async def test_responses_are_stateless_and_get_their_encrypted_reasoning_back(converse, server):
+async def test_responses_are_stateless_and_get_their_encrypted_reasoning_back(converse, model):
     output = [REASONED, spoken("Looking.", phase="commentary"), function("c1")]
     talk = converse(gpt(*output), gpt(spoken("ok")), protocol="responses", effort="low")
     reply = await talk.ask("Go.")
@@ -160,7 +160,7 @@ async def test_responses_are_stateless_and_get_their_encrypted_reasoning_back(co
     )
     talk.answer(reply, "walnut")
     await talk.ask()
-    first, second = server.requests
+    first, second = model.requests
     result = {"type": "function_call_output", "call_id": "c1", "output": "walnut"}
     assert second["input"] == [*first["input"], *output, result]
     assert (second.path, second["store"], second["reasoning"]) == ("/v1/responses", False, {"effort": "low"})
@@ -169,7 +169,7 @@ async def test_responses_are_stateless_and_get_their_encrypted_reasoning_back(co
     assert first["prompt_cache_key"] == second["prompt_cache_key"]
 
 
-async def test_responses_that_are_cut_off_or_fail_leave_a_valid_history(converse, server):
+async def test_responses_that_are_cut_off_or_fail_leave_a_valid_history(converse, model):
     cut = gpt(
         REASONED, function("c1"), status="incomplete", incomplete_details={"reason": "max_output_tokens"}
     )
@@ -177,11 +177,11 @@ async def test_responses_that_are_cut_off_or_fail_leave_a_valid_history(converse
     talk = converse(cut, overflow, chunks(*gpt(spoken("a")).parts[:-1], done=False), protocol="responses")
     assert (await talk.ask("Go.")).dropped_calls == ("read_file",)
     assert (await talk.ask("Again.")).failure.code == "CONTEXT_WINDOW_EXCEEDED"
-    assert [entry["role"] for entry in server.requests[1]["input"]] == ["system", "user", "user"]
+    assert [entry["role"] for entry in model.requests[1]["input"]] == ["system", "user", "user"]
     assert (await talk.ask()).failure.code == "TRANSPORT"
 
 
-async def test_a_session_moves_between_protocols_with_valid_ids_and_no_foreign_state(converse, server):
+async def test_a_session_moves_between_protocols_with_valid_ids_and_no_foreign_state(converse, model):
     odd = {"index": 0, "id": "functions.read:0", "function": {"name": "read file", "arguments": "{}"}}
     kimi = chunks(delta(reasoning_content="private"), delta("tool_calls", tool_calls=[odd]))
     talk = converse(
@@ -192,12 +192,12 @@ async def test_a_session_moves_between_protocols_with_valid_ids_and_no_foreign_s
         reply = await talk.ask("Go on.")
         assert reply.failure is None
         talk.answer(reply, "result")
-    sent = [json.dumps(request.body) for request in server.requests]
+    sent = [json.dumps(request.body) for request in model.requests]
     assert ["private" in body for body in sent] == [False, True, False, False, False, False]
     assert ['"S1"' in body for body in sent] == [False, False, False, False, True, False]
     assert not any('"E"' in body for body in sent)
     assert ["functions.read:0" in body for body in sent] == [False, True, False, False, False, False]
-    blocks = blocks_of(server.requests[4])
+    blocks = blocks_of(model.requests[4])
     uses = [block for block in blocks if block["type"] == "tool_use"]
     ids = [block["id"] for block in uses]
     assert len(set(ids)) == 4 and {block["name"] for block in uses} == {"read_file"}

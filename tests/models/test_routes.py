@@ -89,13 +89,13 @@ async def test_a_binding_fills_in_defaults_that_suit_the_window(converse, monkey
     )
 
 
-async def test_a_key_and_extra_headers_go_only_to_the_configured_origin(converse, server, monkeypatch):
+async def test_a_key_and_extra_headers_go_only_to_the_configured_origin(converse, model, monkeypatch):
     monkeypatch.setenv("MOCK_KEY", f"{KEY}\r\n")
     with ScriptedModel(["ok"]) as elsewhere:
         redirect = Scripted((), 307, {"Location": f"{elsewhere.base_url}/chat/completions"})
         talk = converse("ok", redirect, key_env="MOCK_KEY", headers={"X-Gateway": "id ${MOCK_KEY}"})
         await talk.ask("Go.")
-        headers = server.requests[0].headers
+        headers = model.requests[0].headers
         assert (headers["authorization"], headers["x-gateway"]) == (f"Bearer {KEY}", f"id {KEY}")
         assert "redirects to" in (await talk.ask("Go.")).failure.message
         assert elsewhere.count == 0
@@ -104,7 +104,7 @@ async def test_a_key_and_extra_headers_go_only_to_the_configured_origin(converse
         assert not {"authorization", "x-gateway"} & set(elsewhere.requests[0].headers)
 
 
-async def test_a_missing_or_wrong_key_is_named_but_never_shown(converse, server, monkeypatch):
+async def test_a_missing_or_wrong_key_is_named_but_never_shown(converse, model, monkeypatch):
     talk = converse(error(401, f"Incorrect key: {KEY}"), key_env="MOCK_KEY")
     failures = [(await bind_model(talk.services, talk.config)).failure]
     for value in (f"{KEY}\nmore", KEY):
@@ -163,10 +163,10 @@ async def test_an_endpoint_that_refuses_connections_is_named_without_its_passwor
     assert failure.code == "TRANSPORT" and f"Cannot connect to http://{address}" in failure.message
 
 
-async def test_a_base_url_may_have_a_slash_the_whole_path_or_a_query(converse, server):
+async def test_a_base_url_may_have_a_slash_the_whole_path_or_a_query(converse, model):
     for ending in ("/", "/chat/completions", "?version=1"):
-        await converse("ok", base_url=server.base_url + ending).ask("Go.")
-    assert [request.path.removeprefix("/v1/chat/completions") for request in server.requests] == [
+        await converse("ok", base_url=model.base_url + ending).ask("Go.")
+    assert [request.path.removeprefix("/v1/chat/completions") for request in model.requests] == [
         "",
         "",
         "?version=1",
@@ -179,14 +179,14 @@ async def test_silence_times_out_but_comments_keep_a_stream_alive(converse):
     assert (await converse(waiting, idle_timeout_ms=2000).ask("Go.")).message.text == "ok"
 
 
-async def test_requests_past_a_providers_limit_wait_and_then_reuse_the_connection(converse, server):
+async def test_requests_past_a_providers_limit_wait_and_then_reuse_the_connection(converse, model):
     gate = Gate()
     first, second = (converse(reply, max_concurrent_requests=1) for reply in (hold(gate, "a"), "b"))
     held = asyncio.create_task(first.ask("Go."))
     await gate.wait()
     queued = asyncio.create_task(second.ask("Go."))
     await asyncio.wait([queued], timeout=0.3)
-    assert server.count == 1
+    assert model.count == 1
     gate.release()
     assert [(await task).message.text for task in (held, queued)] == ["a", "b"]
-    assert server.requests[0].port == server.requests[1].port
+    assert model.requests[0].port == model.requests[1].port
