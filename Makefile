@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+LOCAL_MODEL := .venv/local-model
 
-.PHONY: test lint format
+.PHONY: run test test-live lint format
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -21,3 +22,17 @@ format: $(READY)
 
 test: lint
 	$(BIN)/pytest -n 3
+
+$(LOCAL_MODEL): $(READY)
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[local-model]'
+	touch $@
+
+# Make would expand TASK in order to export it, and a shell would read it in a recipe. This way neither does.
+unexport TASK DIR
+run: export TASK_TEXT := $(value TASK)
+run: export TASK_DIR := $(value DIR)
+run: $(LOCAL_MODEL)
+	@$(BIN)/python scripts/run.py
+
+test-live: $(LOCAL_MODEL)
+	$(BIN)/pytest -m live tests/live

@@ -15,12 +15,12 @@ import tomli_w
 from local_model import note
 
 from perdure.core.config import Settings, load_settings
-from perdure.core.discovery import load_plugins
 from perdure.core.drafts import resolve
 from perdure.core.errors import PerdureError, SetupError
 from perdure.core.options import Options
 from perdure.core.providers import choose
 from perdure.core.stacking import with_defaults
+from perdure.discovery import load_plugins
 
 DEMO_TASK = "Use the write tool to create the file hello.txt with the content: Hello from Perdure"
 TOOLS = ("read", "write", "edit", "bash")

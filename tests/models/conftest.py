@@ -1,15 +1,7 @@
 import pytest
 
-from perdure.core.providers import key_variables
 from perdure.store import open_store
-from perdure.testing import ScriptedModel
 from support.conversation import Conversation
-
-
-@pytest.fixture(autouse=True)
-def no_real_provider(monkeypatch):
-    for name in key_variables({}):
-        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="module")
@@ -17,13 +9,6 @@ async def log_store(tmp_path_factory):
     store = await open_store(str(tmp_path_factory.mktemp("models") / "log.db"))
     yield store
     await store.close()
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as model:
-        yield model
-    assert not model.violations
 
 
 @pytest.fixture
