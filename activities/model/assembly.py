@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ...core.blobs import MAX_BLOCKS, MAX_CONTENT_BYTES
 from ...core.errors import Failure
 from ...core.messages import Block, Message, Reasoning, ReplayState, Source, Text, ToolCall, Usage
-from ...core.records import shorten
+from ...core.records import Record, shorten
 from ...core.requests import FinishReason, Reply
 from ...core.stream import (
     BlockEnd,
@@ -58,6 +58,10 @@ class Assembly:
         self._finish = Finish(reason="stop")
 
     def add(self, chunk: Chunk) -> None:
+        """Raises for a chunk that could not be stored, so a bad plugin fails the attempt and no more."""
+        if not isinstance(chunk, Record):
+            raise TypeError(f"a model's stream must yield chunks, not a {type(chunk).__name__}")
+        chunk.to_json()
         match chunk:
             case TextDelta():
                 self._extend(self._open(chunk.index, "text"), chunk.text)
@@ -77,8 +81,6 @@ class Assembly:
                 self._usage = chunk.usage
             case Finish():
                 self._finish = chunk
-            case _:
-                raise TypeError(f"a {type(chunk).__name__} is not a chunk")
 
     def reply(self) -> Reply:
         finish = self._finish

@@ -236,3 +236,13 @@ async def test_a_plugins_adapter_is_found_by_protocol_and_its_exception_is_a_ret
     assert (reply.fatal, reply.failure.message) == (None, "division by zero")
     missing = (await converse(protocol="absent").ask("Go.")).failure
     assert missing.code == "NO_ADAPTER" and "chat-completions" in missing.message
+
+
+@pytest.mark.parametrize("chunk", ["text", BlockEnd(index=0, block=Text.model_construct(text="\ud83d"))])
+async def test_a_chunk_that_cannot_be_stored_fails_the_attempt_and_not_the_activity(converse, chunk):
+    @adapter("faulty")
+    async def faulty(request):
+        yield chunk
+
+    reply = await converse(protocol="faulty", plugins=[plugin("faulty", faulty)]).ask("Go.")
+    assert (reply.finish, reply.stream) == ("error", None)
