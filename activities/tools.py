@@ -172,7 +172,7 @@ class _Body:
         seconds = None if self.timeout_ms is None else self.timeout_ms / 1000
         try:
             await asyncio.wait([task, stopping], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            return task.result() if task.done() else await self._stop(task)
+            return _outcome(task) if task.done() else await self._stop(task)
         finally:
             stopping.cancel()
             task.cancel()
@@ -185,7 +185,7 @@ class _Body:
         await asyncio.wait([task], timeout=STOP_GRACE_SECONDS)
         if not task.done():
             return outcome_unknown()
-        output = await self._wind_up(aborted(dispatched=True) if task.cancelled() else task.result())
+        output = await self._wind_up(_outcome(task))
         cut_short = output.error and output.error.code in (ABORTED, ABORTED_BEFORE_DISPATCH)
         if timed_out and (cut_short or not self.resumable):
             return ToolOutput.failed(f"{self.ctx.name} timed out after {self.timeout_ms:,} ms.", TOOL_TIMEOUT)
@@ -215,6 +215,10 @@ class _Body:
             return output_of(await _invoke(self.function, **self.tool.bind(self.arguments, ctx)))
 
         return output_of(await ctx.through(TOOL_BODY, lambda: _caught(call())))
+
+
+def _outcome(task: asyncio.Task[ToolOutput]) -> ToolOutput:
+    return aborted(dispatched=True) if task.cancelled() else task.result()
 
 
 async def _find_body(services: Services, call: Call, request: RunTool) -> _Body:

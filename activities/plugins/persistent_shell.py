@@ -93,7 +93,7 @@ def _script(command: str, mark: str, *, first: bool) -> bytes:
     """Through `eval`, so that a syntax error or an open quote cannot swallow the mark that ends it."""
     opening = f"exec {_MARKS}>&1\n" if first else ""
     closing = f"{{ builtin printf '%s:%d\\n' {mark} $? >&{_MARKS}; }} 2>/dev/null"
-    return f"{opening}builtin eval -- {shlex.quote(command)} </dev/null\n{closing}\n".encode()
+    return f"{opening}builtin eval -- {shlex.quote(command)} </dev/null; {closing}\n".encode()
 
 
 async def _collect(

@@ -33,7 +33,11 @@ class LedgerEntry:
     async def record(self, output: ToolOutput) -> ToolOutput:
         """Returns the result that stands, which is another attempt's if that came first."""
         data = output.to_json()
-        kept = await asyncio.to_thread(write_once, self._path("result"), data)
+        try:
+            kept = await asyncio.to_thread(write_once, self._path("result"), data)
+        except OSError:
+            # The call may be what filled the disk. Its intent still keeps it from running again.
+            return output
         return output if kept == data else ToolOutput.model_validate_json(kept)
 
     async def intend(self, plan: Callable[[], Awaitable[bytes]]) -> bytes | None:

@@ -102,8 +102,9 @@ class Supervisor:
         return self.has_children or (sys.platform != "linux" and _kill(-self.pid, 0))
 
     def _signal_tree(self, number: int) -> None:
-        for pid in _descendants() if sys.platform == "linux" else [-self.pid]:
-            _kill(pid, number)
+        # By group, which also reaches a child that is being forked at this moment.
+        for group in _groups_below() if sys.platform == "linux" else [self.pid]:
+            _kill(-group, number)
 
     def _pump(self, timeout: float | None) -> None:
         readers = [fd for fd in (self.control, self.signals, self.stdout) if fd is not None]
@@ -181,6 +182,7 @@ def _spawn(command: dict) -> tuple[int, int | None, int | None]:
     has_input = command["input"] is not None or command["interactive"]
     their_input, stdin = os.pipe() if has_input else (os.open(os.devnull, os.O_RDONLY), None)
     stdout, their_output = os.pipe()
+    begun, closed_by_exec = os.pipe()
     if (pid := os.fork()) == 0:
         try:
             os.setsid()
@@ -192,8 +194,9 @@ def _spawn(command: dict) -> tuple[int, int | None, int | None]:
             os.write(2, os.fsencode(f"could not run {os.fsdecode(command['argv'][0])}: {error}\n"))
         finally:
             os._exit(127)
-    os.close(their_input)
-    os.close(their_output)
+    for descriptor in (their_input, their_output, closed_by_exec):
+        os.close(descriptor)
+    os.read(begun, 1)
     if stdin is not None:
         os.set_blocking(stdin, False)
     return pid, stdin, stdout
@@ -207,19 +210,20 @@ def _adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _descendants() -> list[int]:
-    children: dict[int, list[int]] = {}
+def _groups_below() -> set[int]:
+    """The process groups of this process's descendants, which are all in sessions of their own."""
+    children: dict[int, list[tuple[int, int]]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
             with open(f"/proc/{name}/stat", "rb") as file:
-                parent = int(file.read().rpartition(b")")[2].split()[1])
-        except (OSError, IndexError):
+                parent, group = map(int, file.read().rpartition(b")")[2].split()[1:3])
+        except (OSError, ValueError):
             continue
-        children.setdefault(parent, []).append(int(name))
+        children.setdefault(parent, []).append((int(name), group))
     found = children.pop(os.getpid(), [])
-    for pid in found:
+    for pid, _ in found:
         found += children.pop(pid, [])
-    return found
+    return {group for _, group in found if group > 1}
 
 
 def _kill(pid: int, number: int) -> bool:

@@ -185,6 +185,8 @@ def _overlaps_itself(data: bytes, span: tuple[int, int]) -> bool:
 def _hint(data: bytes, old: str) -> str:
     if not old.isascii() and not is_utf8(data):
         return "The file is not UTF-8, so only its ASCII text can be matched."
+    if "\n" in old and b"\r" in data and LF not in data:
+        return "Its lines end in CR alone, so write \\r for each line end."
     text = data.decode(errors="replace")
     if not old.isascii() and unicodedata.normalize("NFC", old) in unicodedata.normalize("NFC", text):
         return "The file spells its accents with other code points: match the text around them."
