@@ -1,0 +1,54 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def project(tools):
+    names = ["a.py", "src/b.py", "src/deep/é c.ts", ".hidden/d.py", "ignored.py", "build/e.py", ".git/f.py"]
+    for age, name in enumerate(names):
+        os.utime(tools.put(name, b"\xef\xbb\xbffirst\r\n-needle\r\n"), (1000 - age, 1000 - age))
+    tools.put(".gitignore", "ignored.py\nbuild/\n")
+    return tools
+
+
+async def test_glob_lists_newest_first_what_git_does_not_ignore(project):
+    expected = {
+        "*.py": ["a.py", "src/b.py", ".hidden/d.py"],
+        "./*.py": ["a.py"],
+        "src/*": ["src/b.py"],
+        "**/src/**/*.{py,ts}": ["src/b.py", "src/deep/é c.ts"],
+        f"{project.cwd}/src/**": ["src/b.py", "src/deep/é c.ts"],
+        "build/*.py": ["build/e.py"],
+        "*.rs": ["No files match."],
+    }
+    assert {p: (await project("glob", pattern=p)).text.split("\n") for p in expected} == expected
+    assert (await project("glob", pattern="*", path="none")).error.code == "FS_NOT_FOUND"
+
+
+async def test_grep_groups_matches_by_file(project):
+    async def grep(pattern, **arguments):
+        return (await project("grep", pattern=pattern, **arguments)).text
+
+    assert await grep("-needle$", include="*.py") == "\n\n".join(
+        f"{name}\n2: -needle" for name in (".hidden/d.py", "a.py", "src/b.py")
+    )
+    assert await grep("^first", include="src/**/*.ts") == "src/deep/é c.ts\n1: first"
+    assert await grep("first", path="src", include="!*.ts") == "src/b.py\n1: first"
+    assert await grep("first", path="ignored.py") == "ignored.py\n1: first"
+    assert await grep("absent") == "No matches."
+    assert "unclosed group" in await grep("(")
+    project.put("data", b"\0needle")
+    assert "binary file" in await grep("needle", path="data")
+
+
+async def test_a_long_list_is_cut_and_saved_whole(tools):
+    tools.put("many", "hit\n" * 300 + "hit" * 5000)
+    text = (await tools("grep", pattern="hit")).text
+    assert text.count(": hit") == 250
+    saved = Path(re.search(r"250 of 301 matches. All are in (.*)]", text)[1]).read_text().splitlines()
+    assert len(saved) == 301 and len(saved[-1]) < 2100
+    await tools.open(search={"max_search_bytes": 200})
+    assert "stopped before its end" in (await tools("grep", pattern="hit")).text
