@@ -121,6 +121,10 @@ class SessionConfigured(Body, type="session/configured", essential=True):
     options: Options
 
 
+class SessionTitled(Body, type="session/title"):
+    title: str
+
+
 class EndSeed(Body, type="session/end-seed", essential=True):
     inherited: bool | None = None
 

@@ -117,6 +117,8 @@ class SessionState(Folded):
                 self._configure(options)
             case ev.SessionConfigured(options=options):
                 self._configure(options)
+            case ev.SessionTitled(title=title):
+                self.title = title
             case ev.EndSeed(inherited=inherited):
                 self.reopened = True
                 if inherited:
