@@ -1,0 +1,5 @@
+"""The local stack: a Temporal server, a worker and their keeper, in the background of one home."""
+
+from .private import ephemeral
+
+__all__ = ["ephemeral"]

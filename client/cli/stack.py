@@ -1,0 +1,44 @@
+"""`up`, `down` and `setup`."""
+
+import sys
+
+import typer
+
+from .invoke import asynchronous
+from .terminal import note, say
+
+app = typer.Typer()
+
+
+@app.command()
+@asynchronous
+async def up() -> None:
+    """Start the local stack. Other commands do so when they need it."""
+    from ..connection import connect
+
+    connection = await connect()
+    if not connection.local:
+        note("Temporal's client config names a server, so no local stack was started.", color="yellow")
+    say(f"Temporal  {connection.address}")
+    if ui := connection.ui_url():
+        say(f"UI        {ui}")
+
+
+@app.command()
+def down() -> None:
+    """Stop the local stack. Its agents are kept, and go on when it is next started."""
+    from ...core import paths
+    from ..local.stack import Stack
+
+    note("The local stack is stopped." if Stack(paths.home()).stop() else "The local stack is not running.")
+
+
+@app.command()
+@asynchronous
+async def setup() -> None:
+    """Fetch the programs that Perdure runs, so that it needs no download later."""
+    from ...core import programs
+
+    for name in programs.PACKAGES:
+        if name != "bwrap" or sys.platform == "linux":
+            say(f"{name:<10}{await programs.find(name)}")

@@ -1,0 +1,202 @@
+"""The record of a home's stack, and every change to it. Commands and the keeper take turns under one lock."""
+
+import os
+import sys
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from ...core.environment import scrub
+from ...core.errors import SetupError
+from ...core.records import Record
+from .fingerprint import Fingerprint
+from .parts import Part, trim
+from .server import LOOPBACK, free_port, server_command
+
+Name = Literal["server", "worker", "keeper"]
+WORKER_VARIABLE = "PERDURE_STACK_WORKER"
+"""Set for the stack's own worker, which waits for its server and reads no client profile."""
+GRACE_SECONDS: dict[Name, float] = {"keeper": 0, "worker": 10, "server": 3}
+"""In the order of stopping."""
+LOCK_SECONDS = 120
+
+
+class StackDown(SetupError):
+    code = "STACK_DOWN"
+
+    def __init__(self) -> None:
+        super().__init__("the local stack is stopped. Its agents are kept, and go on after `perdure up`.")
+
+
+class State(Record):
+    """On disk from the first command until `perdure down`: while it is, every part is meant to run."""
+
+    program: str
+    port: int
+    ui_port: int
+    fingerprint: Fingerprint | None = None
+    """Of the worker. None while only a server is wanted."""
+    parts: dict[Name, Part] = {}
+
+    @property
+    def address(self) -> str:
+        return f"{LOOPBACK}:{self.port}"
+
+    @property
+    def wanted(self) -> list[Name]:
+        return ["server", "worker", "keeper"] if self.fingerprint else ["server", "keeper"]
+
+    def running(self, name: Name) -> Part | None:
+        return part if (part := self.parts.get(name)) and part.alive else None
+
+    def dead(self) -> list[Name]:
+        return [name for name in self.wanted if not self.running(name)]
+
+    def stop(self, *names: Name) -> None:
+        for name, grace in GRACE_SECONDS.items():
+            if name in self.parts and (name in names or not names):
+                self.parts[name].stop(grace)
+
+    def environment(self) -> dict[str, str]:
+        """That of the worker, keys included. Empty if both it and the keeper are dead."""
+        holders = [self.parts[name] for name in ("keeper", "worker") if name in self.parts]
+        return next(filter(None, map(Part.environment, holders)), {})
+
+
+class Stack:
+    """Its methods block, so call them in a thread. Those that start parts do not wait for them to serve."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.folder = home / "stack"
+        self._record = self.folder / "state.json"
+
+    def log(self, name: Name) -> Path:
+        return self.folder / f"{name}.log"
+
+    def read(self) -> State | None:
+        try:
+            return State.model_validate_json(self._record.read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+        except OSError as error:
+            raise SetupError(f"cannot read {self._record}: {error.strerror}") from None
+
+    def start(self, program: Path, *, worker: bool) -> None:
+        """Start what does not run, and replace a worker that this process's keys, config or code outdate."""
+        with self._turn():
+            state = self.read() or State(
+                program="", port=_port("PERDURE_PORT", 7233), ui_port=_port("PERDURE_UI_PORT", 8233)
+            )
+            state = state.replace(program=str(program))
+            if worker:
+                self._refresh(state)
+            else:
+                self._mend(state)
+
+    def mend(self) -> State:
+        """Start the dead parts of a stack that is meant to run, as they were."""
+        with self._turn():
+            if (state := self.read()) is None:
+                raise StackDown
+            return self._mend(state)
+
+    def mark_ready(self, name: Name, part: Part) -> None:
+        with self._turn():
+            if (state := self.read()) and state.parts.get(name) == part:
+                self._write(state.replace(parts=state.parts | {name: part.replace(ready=True)}))
+
+    def stop(self) -> bool:
+        """Stop every part and keep all data. False if the stack was stopped already."""
+        if not self.folder.exists():
+            return False
+        with self._turn():
+            if (state := self.read()) is None:
+                return False
+            state.stop()
+            self._record.unlink()
+            return True
+
+    def _refresh(self, state: State) -> State:
+        wanted, old = Fingerprint.of(os.environ), state.fingerprint
+        held = state.environment() if old else {}
+        if old and held and (conflicts := old.conflicts(wanted)):
+            raise SetupError(
+                f"{' and '.join(conflicts)} here and in the running local stack differ. "
+                "Set the same, use another PERDURE_HOME, or stop the stack with `perdure down`."
+            )
+        if old and held and old.satisfies(wanted):
+            return self._start_dead(state, held)
+        kept = {name: held[name] for name in (old.keys if old else ()) if name in held}
+        environ = {**os.environ, **{name: key for name, key in kept.items() if not os.environ.get(name)}}
+        state.stop("keeper", "worker")
+        return self._start_dead(state.replace(fingerprint=Fingerprint.of(environ)), environ)
+
+    def _mend(self, state: State) -> State:
+        held = state.environment()
+        if state.fingerprint and not held:
+            return self._refresh(state)
+        return self._start_dead(state, held or os.environ)
+
+    def _start_dead(self, state: State, environ: Mapping[str, str]) -> State:
+        if not state.running("server"):
+            port, ui_port = free_port(state.port), free_port(state.ui_port)
+            if port != state.port:
+                state.stop("worker")
+            state = state.replace(port=port, ui_port=ui_port)
+        for name in state.dead():
+            trim(self.log(name))
+            part = Part.spawn(*self._launch(name, state, environ), self.log(name))
+            state = state.replace(parts=state.parts | {name: part})
+            self._write(state)
+            part.release()
+        return state
+
+    def _launch(
+        self, name: Name, state: State, environ: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        python = [state.fingerprint.python if state.fingerprint else sys.executable, "-P", "-m"]
+        environ = {key: value for key, value in environ.items() if not key.startswith("TEMPORAL_")}
+        environ["PERDURE_HOME"] = str(self.home)
+        if config := environ.get("PERDURE_CONFIG"):
+            environ["PERDURE_CONFIG"] = str(Path(config).expanduser().absolute())
+        match name:
+            case "server":
+                database = self.folder / "temporal.db"
+                command = server_command(
+                    state.program, port=state.port, ui_port=state.ui_port, database=database
+                )
+                return [*command, "--disable-config-file"], scrub(environ)
+            case "worker":
+                own = {"TEMPORAL_ADDRESS": state.address, WORKER_VARIABLE: "1"}
+                return [*python, "perdure", "worker"], environ | own
+            case "keeper":
+                return [*python, f"{__package__}.keeper"], environ
+
+    def _write(self, state: State) -> None:
+        draft = self._record.with_suffix(".new")
+        draft.write_bytes(state.to_json())
+        draft.replace(self._record)
+
+    @contextmanager
+    def _turn(self) -> Generator[None]:
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            with FileLock(self.folder / "lock", timeout=LOCK_SECONDS):
+                yield
+        except Timeout:
+            raise SetupError(f"another command has held {self.folder}/lock for {LOCK_SECONDS} s") from None
+        except OSError as error:
+            raise SetupError(f"cannot run the local stack in {self.folder}: {error}") from None
+
+
+def _port(variable: str, usual: int) -> int:
+    text = os.environ.get(variable, "").strip() or str(usual)
+    if not (text.isdecimal() and len(text) <= 5 and int(text) < 2**16):
+        raise SetupError(f"{variable} must be a port number, or 0 for any free port, not {text!r}")
+    return int(text)
