@@ -42,6 +42,9 @@ async def bash(
     description: Annotated[str | None, Field(description="What it does, in a few words.")] = None,
     timeout_ms: Annotated[int | None, Field(gt=0, description="Default 60000, at most 600000.")] = None,
     workdir: Annotated[str | None, Field(description="Default: the working folder.")] = None,
+    run_in_background: Annotated[
+        bool, Field(description="Run it as a job, with no timeout, and return at once.")
+    ] = False,
 ) -> ToolOutput:
     """Run a bash command and get its output, with the exit code if that is not 0.
 
@@ -49,13 +52,19 @@ async def bash(
     input. Long output is shortened and saved to a file. To read, search or change files, prefer the
     tools made for that.
     """
+    if run_in_background and "jobs" not in ctx.grants:
+        message = "this session has no background jobs. Run the command without run_in_background."
+        raise ToolError(message, code=INVALID_ARGS)
     config = ctx.config(Config)
     timeout_ms = min(timeout_ms or config.timeout_ms, config.max_timeout_ms)
     process = ctx.workspace.process(ctx.key)
     # What an earlier attempt started is attached to unchecked: it may have removed its own folder.
     if not await process.started():
-        script = shell_command(command, await working_folder(ctx, workdir), timeout_ms / 1000)
+        seconds = None if run_in_background else timeout_ms / 1000
+        script = shell_command(command, await working_folder(ctx, workdir), seconds)
         process = await ctx.workspace.start(ctx.key, script)
+    if run_in_background and not ctx.cancelled:
+        return ToolOutput.of("Started.")
     ended = await LiveOutput(ctx, process).until_exit()
     text, saved = await _output(ctx, process, ended.size, config.max_output_bytes)
     output = report(text, ended, timeout_ms)

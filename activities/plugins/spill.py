@@ -16,7 +16,7 @@ from ..workspace.output import head_and_tail, spill
 class Config(Typed):
     max_bytes: int = Field(default=50_000, ge=1000)
     """The longest text result that the model gets whole."""
-    exempt: tuple[str, ...] = ("read", "skill")
+    exempt: tuple[str, ...] = ("read", "skill", "web_fetch")
     """Tools whose results are never shortened."""
 
 

@@ -74,6 +74,13 @@ async def test_what_is_left_in_the_background_runs_on_until_all_is_stopped(tools
     assert living(tools) == []
 
 
+async def test_a_command_runs_in_the_background_only_where_jobs_are_granted(tools):
+    request = tools.request(command="echo $$ > pids; sleep 300", run_in_background=True)
+    assert (await tools("bash", **request.arguments)).error.code == "INVALID_ARGS"
+    assert (await tools.attempt("bash", request.replace(grants={"jobs": True}))).text == "Started."
+    await eventually(lambda: living(tools))
+
+
 async def test_long_output_is_shortened_and_saved_privately_outside_the_home(tools):
     for count in (11_000, 200_000):
         output = await tools("bash", command=f"seq {count}; exit 1")
