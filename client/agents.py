@@ -168,7 +168,7 @@ class AgentClient(SessionReader):
                     on_update(update)
                 if exchange.over:
                     break
-        if exchange.end is None:
+        if exchange.end is None or (exchange.in_later_turn and not exchange.over):
             raise exchange.unanswered(follower.final or await self.status(id))
         answer = (await self.in_full(exchange.reply)).text if exchange.reply else ""
         return Outcome(

@@ -36,6 +36,7 @@ class Exchange:
     reply: Message | None = None
     usage: Usage = field(default_factory=Usage)
     end: ev.TurnEnd | None = None
+    in_later_turn: bool = False
     over: bool = False
     _opening: bool = False
 
@@ -86,7 +87,7 @@ class Exchange:
     def _follow_turns(self, event: ev.Event) -> None:
         match event.body:
             case ev.TurnStart():
-                self._opening = True
+                self._opening = self.in_later_turn = True
             case ev.UserMessage(source=source) if self._opening and source.kind == "user":
                 self.over = event.surface_op == "append"
             case ev.AssistantMessage(message=message, usage=usage):
@@ -96,7 +97,7 @@ class Exchange:
             case ev.AssistantAttempt(usage=Usage() as usage) | ev.UsageAdded(usage=usage):
                 self.usage += usage
             case ev.TurnEnd(reason=reason) as end:
-                self.end, self._opening = end, False
+                self.end, self._opening, self.in_later_turn = end, False, False
                 self.over = not self.until_idle or reason.kind not in ("completed", "max-tokens")
             case _:
                 pass

@@ -147,7 +147,7 @@ class Follower:
                     if self.final:
                         return
         finally:
-            tasks = [task for task in (news, check) if task]
+            tasks: list[asyncio.Task[object]] = [task for task in (news, check) if task]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

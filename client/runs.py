@@ -79,6 +79,8 @@ class Runs:
             await self._revive()
 
     async def latest(self, session: str) -> Run | None:
+        if not session:
+            return None
         try:
             found = await self._call(self._handle(session).describe)
         except _Gone:

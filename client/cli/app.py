@@ -56,6 +56,9 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if any("\udc80" <= character <= "\udcff" for argument in sys.argv[1:] for character in argument):
+        note("perdure: an argument is not UTF-8 text", color="red")
+        sys.exit(ExitCode.USAGE)
     try:
         app(prog_name="perdure")
     except Exception as error:

@@ -60,6 +60,16 @@ async def test_a_failed_turn_is_an_outcome_and_what_waited_behind_it_is_parked(w
     assert raised.value.code == "PARKED"
 
 
+async def test_waiting_until_idle_stops_at_the_turn_of_someone_else(world, agents, begin):
+    world.model.add(say("Mine.").after(gate := Gate()), hold(Gate(), "Theirs"))
+    id = await begin()
+    asking = asyncio.create_task(agents.ask(id, "Mine?", until_idle=True))
+    await gate.wait()
+    await agents.followup(id, "Theirs?")
+    gate.release()
+    assert (await asking).answer == "Mine."
+
+
 async def test_ask_raises_as_soon_as_its_message_is_removed(world, agents, begin):
     id, _, asking = await behind_a_held_turn(world, begin)
     await agents.remove(id, "mine")

@@ -154,7 +154,7 @@ async def test_run_asks_at_a_terminal_and_gives_up_a_prompt_that_was_answered_el
     assert await answers_of(session) == expected
 
 
-async def test_run_follows_the_turns_that_its_task_causes_and_prints_the_last_answer(world):
+async def test_run_goes_on_with_a_raised_budget_through_the_turns_that_follow_to_the_last_answer(world):
     class Rounds(Plugin):
         @tool
         def again(self) -> str:
@@ -165,8 +165,11 @@ async def test_run_follows_the_turns_that_its_task_causes_and_prints_the_last_an
     world.model.add(call("again"), "First.", "Last.")
     session = await world.start(using=["local", Rounds])
     await session.rest()
-    done = await world.cli("run", "Go.", "--id", session.id)
+    done = await world.cli("run", "--id", session.id, "--max-steps", 9, "--timeout", "2h")
     assert (done.returncode, done.stdout) == (0, "Last.\n"), done.stderr
+    assert world.model.requests[0].texts("user") == ["continue"]
+    options = (await session.until("session/configured")).body.options
+    assert (options.max_steps, options.timeout) == (9, 7200)
 
 
 async def test_a_closed_pipe_ends_a_command_quietly(world):
