@@ -17,6 +17,7 @@ def test_make_run_without_a_key_has_the_real_model_write_the_file_and_stops_the_
     foreign = ("PERDURE_", "TEMPORAL_", "MAKE", *key_variables({}))
     env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     env |= {"PERDURE_HOME": str(tmp_path / "home"), "TEMPORAL_CONFIG_FILE": str(tmp_path / "temporal.toml")}
+    env |= {"PERDURE_PORT": "0", "PERDURE_UI_PORT": "0"}
     (work := tmp_path / "work").mkdir()
     try:
         command = ["make", "run", f"DIR={work}"]
