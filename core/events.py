@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue
 
 from .composition import Composition
 from .errors import Failure, PerdureError
-from .messages import Blob, Message, Usage
+from .messages import Blob, Message, Text, Usage
 from .options import Options
 from .records import Record
 from .requests import Header, RequestContext
@@ -249,6 +249,19 @@ class UsageAdded(Body, type="usage/added", essential=True):
     cost: float | None = None
     """None when the price is unknown."""
     steps: int = 0
+
+
+class AnswerSet(Body, type="turn/answer", essential=True):
+    """The turn's answer, in place of the last text that the model wrote. It is not on the surface."""
+
+    content: tuple[Text, ...]
+
+
+class Notice(Body, type="agent/notice"):
+    """Something that a plugin wants the user to know, such as a file that it had to skip."""
+
+    source: str
+    text: str
 
 
 class Question(Record):
