@@ -1,5 +1,6 @@
 """Structured logging that is silent while a workflow replays."""
 
+import traceback
 from typing import Any
 
 import structlog
@@ -7,15 +8,16 @@ from temporalio import workflow
 
 
 def note(message: str, **fields: Any) -> None:
-    if not _replaying():
-        structlog.get_logger("perdure").info(message, **fields)
+    _write("info", message, fields)
 
 
-def warn(message: str, **fields: Any) -> None:
-    """Pass `exc_info=True` to add the exception at hand."""
-    if not _replaying():
-        structlog.get_logger("perdure").warning(message, **fields)
+def warn(message: str, *, exc_info: bool = False, **fields: Any) -> None:
+    """With `exc_info`, add the traceback of the exception at hand."""
+    # As text, since a renderer that draws tracebacks is too slow for a workflow task.
+    _write("warning", message, fields | ({"exception": traceback.format_exc()} if exc_info else {}))
 
 
-def _replaying() -> bool:
-    return workflow.in_workflow() and workflow.unsafe.is_replaying()
+def _write(level: str, message: str, fields: dict[str, Any]) -> None:
+    if not (workflow.in_workflow() and workflow.unsafe.is_replaying()):
+        with workflow.unsafe.sandbox_unrestricted(), workflow.unsafe.imports_passed_through():
+            getattr(structlog.get_logger("perdure"), level)(message, **fields)

@@ -116,7 +116,8 @@ async def test_adapter_defaults_are_worked_out_again_and_an_explicit_effort_outl
         session = await world.run(using=[Thinks], **route)
     with world.provider(max_tokens=200):
         await session.ask()
-        await world.client.close(session.id)
+        await session.signal("close")
+        await session.handle.result()
         await world.run(id=session.id, **route)
     configs = [event.data["header"]["config"] for event in await session.events("request/header")]
     assert [(config["max_tokens"], config["reasoning_effort"]) for config in configs] == [
