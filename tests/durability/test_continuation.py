@@ -1,0 +1,145 @@
+"""Continue-as-new, which no client should notice."""
+
+import asyncio
+from collections import Counter
+
+from perdure.core.events import Question
+from perdure.core.extension import hook, tool
+from perdure.core.messages import Message
+from perdure.testing import call, calls, error
+from perdure.workflows import hooks
+from perdure.workflows.call import Call
+from perdure.workflows.plugin import Plugin
+from support.gates import Gates, codes, note, notes
+from support.invariants import check_log, fates
+from support.waiting import eventually
+
+OFTEN = {"events": 30}
+
+
+class Asks(Plugin):
+    @hook(hooks.CREATED)
+    def created(self, source):
+        note(self, source)
+
+    @tool
+    async def ask(self, call: Call) -> str:
+        """Waits for a person."""
+        question = Question(id=call.key, kind="question", title="Which?")
+        return (await self.agent.people.ask(call, question)).text
+
+
+async def continued(session, runs=2):
+    async def check():
+        return len(await session.histories()) >= runs
+
+    await eventually(check, "the run to continue as new")
+
+
+async def crowd(session):
+    """Send signals until the run continues."""
+    before = (await session.handle.describe()).run_id
+    while (await session.handle.describe()).run_id == before:
+        await session.signal("remove", "nothing")
+        await session.status()
+
+
+async def test_a_turn_continues_in_the_middle_and_its_log_is_that_of_one_run(world, model):
+    script = [*[call("echo")] * 5, *[error(503)] * 6, *[call("echo")] * 3, "done"]
+    logs = []
+    with world.provider(retry={"initial_delay_ms": 1}) as route:
+        for history in (None, OFTEN):
+            model.add(*script)
+            session = await world.start(
+                "go", using=[Gates, Asks, "retry"], history=history, once=True, **route
+            )
+            assert (await session.handle.result())["answer"] == "done"
+            logs.append(await session.types())
+    assert logs[0] == logs[1]
+    assert len(await session.histories()) >= 4
+    assert (await notes(session)).count("startup") == 1
+
+
+async def test_a_run_continues_under_a_steady_stream_of_signals_and_none_is_lost_or_doubled(world):
+    session = await world.start(using=[], history=OFTEN)
+    sent, runs = [], set()
+    while len(runs) < 5:
+        assert len(sent) < 3000, "the run never continued"
+        batch = [f"note {len(sent) + offset}" for offset in range(5)]
+        sent += batch
+        await asyncio.gather(*(session.signal("inject", text) for text in batch), asyncio.sleep(0.1))
+        runs.add((await session.handle.describe()).run_id)
+    await session.rest()
+    assert fates(await session.events())["queued"] == Counter(sent)
+
+
+async def test_a_question_stays_open_across_runs_and_a_doubled_or_unknown_answer_does_no_harm(world, model):
+    model.add(calls(call("ask"), call("echo")), call("ask"))
+    session = await world.start("go", using=[Gates, Asks], history=OFTEN)
+    (question,) = (await session.when(lambda status: status.questions)).questions
+    await crowd(session)
+    for id in ("unknown", question.id, question.id):
+        await session.signal("answer", {"id": id, "text": "this one"})
+    await session.until("person/asked", 2)
+    await crowd(session)
+    await session.signal("cancel")
+    assert (await session.rest()).questions == ()
+    assert (await codes(session), (await session.results())[0].message.text) == (
+        [None, None, "ABORTED"],
+        "this one",
+    )
+    assert len(await session.events("tool/call")) == 3
+    check_log(await session.events())
+
+
+async def test_a_resting_agent_sheds_its_history_once_and_remembers_message_ids(world, model):
+    model.add("one", "two")
+    session = await world.run({"id": "m", "text": "go"}, using=[], history={"idle_seconds": 1})
+    await continued(session)
+    await session.status()
+    assert len((await session.histories())[-1].events) <= 4
+    await session.signal("followup", {"id": "m", "text": "go"})
+    assert (await session.ask()).turn == 2
+
+
+async def test_state_too_large_to_carry_is_folded_from_the_log_and_large_signals_become_blobs(world, model):
+    model.add("read it all")
+    session = await world.start(using=[], history=OFTEN)
+    texts = [f"{number} " + "é" * 100_000 for number in range(10)] + ["x" * 1_900_000]
+    for text in texts[:-1]:
+        await session.signal("inject", text)
+    await session.signal("inject", texts[-1])
+    await crowd(session)
+    await crowd(session)
+    await session.ask()
+    assert "\n".join(texts) in "\n".join(model.requests[0].texts("user"))
+
+
+async def test_a_message_that_arrives_while_the_session_closes_reopens_it(world, model):
+    class Lingers(Plugin):
+        async def stop(self):
+            if self.agent.state.turn == 0:
+                await self.agent.scope.wait(lambda: self.agent.signals.waiting)
+
+        @hook(hooks.CREATED)
+        def created(self, source):
+            note(self, source)
+
+    model.add("still here")
+    session = await world.run(None, using=[Lingers])
+    await session.signal("close")
+    await session.signal("followup", "one more")
+    await session.until("turn/end")
+    assert ((await session.rest()).last_answer, await notes(session)) == ("still here", ["startup", "resume"])
+
+
+async def test_a_once_agent_waits_for_what_its_plugins_queue(world, model):
+    class Rounds(Plugin):
+        @hook(hooks.STATUS)
+        def idle(self, status):
+            if status == "idle" and self.agent.state.turn < 3:
+                self.agent.followup(Message.of("again"))
+
+    model.add("one", "two", "three")
+    session = await world.start("go", using=[Rounds], once=True, history=OFTEN)
+    assert (await session.handle.result())["answer"] == "three"
