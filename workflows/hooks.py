@@ -25,6 +25,8 @@ REQUEST = Hook("agent/request", "waterfall")
 """`(step: Step, next) -> CallConfig`"""
 REQUEST_ERROR = Hook("agent/request-error", "waterfall")
 """`(error: RequestError, next) -> "retry" | None`"""
+TURN_STARTING = Hook("agent/turn-starting", "serial")
+"""`(turn: int)`, before the turn claims input and its first prompt and tools are assembled."""
 TURN_STOPPING = Hook("agent/turn-stopping", "serial")
 """`(turn: int)`. Steer the agent to keep the turn going."""
 STATUS = Hook("agent/status", "emit")

@@ -48,6 +48,9 @@ async def _run_steps(agent: "Agent") -> ev.EndReason:
         else:
             await agent.continuation.checkpoint()
             scope.check()
+            if state.step == 0:
+                await agent.hooks.serial(hooks.TURN_STARTING, state.turn)
+                scope.check()
             claimed = agent.inbox.claim(opens_turn=state.step == 0)
             prompt = await agent.prompt.assemble()
             scope.check()
