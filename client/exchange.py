@@ -13,7 +13,7 @@ class Outcome(Record):
     """How the turn ended that answered a message."""
 
     answer: str
-    """The last text that the model wrote, in full."""
+    """In full: the last text that the model wrote or, with an output schema, the validated JSON."""
     reason: ev.EndReason
     usage: Usage
     """The tokens spent since the message was claimed."""
@@ -94,6 +94,8 @@ class Exchange:
                 self._opening = False
                 self.reply = message if message.text.strip() else self.reply
                 self.usage += usage or Usage()
+            case ev.AnswerSet(content=content):
+                self.reply = Message(role="assistant", content=content)
             case ev.AssistantAttempt(usage=Usage() as usage) | ev.UsageAdded(usage=usage):
                 self.usage += usage
             case ev.TurnEnd(reason=reason) as end:

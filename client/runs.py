@@ -40,6 +40,8 @@ OUTAGE_SECONDS = 30
 """How long a call goes on trying a server that does not answer."""
 
 _TOMBSTONE = "DeletedAgent"
+_SLOW_TASK = "TMPRL1101"
+"""The SDK's code for a workflow task that took too long, which a busy machine is enough to cause."""
 _POLL_LENGTH = timedelta(seconds=90)
 _PASSING = (
     RPCStatusCode.UNAVAILABLE,
@@ -135,6 +137,8 @@ class Runs:
                     "status", result_type=RawValue, reject_condition=QueryRejectCondition.NOT_OPEN
                 )
         except WorkflowQueryFailedError as error:
+            if _SLOW_TASK in error.message:
+                return None
             raise _stuck(run, error.message) from None
         except (TimeoutError, RPCError, WorkflowQueryRejectedError):
             await self._check_replay(run)
@@ -202,11 +206,12 @@ class Runs:
                 return
             failed = event.workflow_task_failed_event_attributes
             if failed.cause in _REPLAY_FAILURES:
-                await self._confirm_stuck(run, failed.failure.message)
+                if _SLOW_TASK not in failed.failure.message or run.task_attempt > 5:
+                    await self._confirm_stuck(run, failed.failure.message)
                 return
 
     async def _confirm_stuck(self, run: Run, message: str) -> None:
-        """One failure may pass, as when a busy machine trips the deadlock detector."""
+        """One failure may pass, as when another worker has the plugin that this one lacks."""
         for _ in range(10):
             now = await self.latest(run.session)
             if now is None or now.id != run.id or not now.open or now.task_attempt <= 1:

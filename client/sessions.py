@@ -1,14 +1,15 @@
 """The half of the client that only reads. Nothing here resumes a session."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Literal
 
-from ..core.events import AssistantMessage, Event, TurnStart
+from ..core.events import AnswerSet, AssistantMessage, Event, TurnStart
 from ..core.messages import Blob, Message
 from ..core.segments import Head
-from ..core.wire import Status
+from ..core.wire import Status, workspace_queue
 from ..store.base import Hit, Store, StoredSession
 from . import content, export
 from .errors import unknown_session
@@ -17,6 +18,7 @@ from .runs import Runs
 from .standing import as_closed, standing
 
 _PAGE = 64
+_SLOW_WORKER_SECONDS = 30
 
 
 class SessionReader:
@@ -82,24 +84,33 @@ class SessionReader:
 
         Raises the reason if it refused its input.
         """
+        deadline = time.monotonic() + _SLOW_WORKER_SECONDS
         while True:
             status, error = await standing(self._runs, self.store, id)
             if error:
                 raise error
             run, stored = await self._runs.latest(id), await self.store.session(id)
-            if status.stalled or not status.busy or (run and stored and stored.writer.run_id == run.id):
+            if run is None or not status.busy or (stored and stored.writer.run_id == run.id):
+                return status
+            queue = workspace_queue(run.task_queue, status.workspace)
+            if status.stalled and (time.monotonic() > deadline or not await self._runs.is_polled(queue)):
                 return status
             await asyncio.sleep(0.1)
 
     async def last_answer(self, id: str) -> str:
-        """The model's last text in the latest turn. `Status` has only the start of a long one."""
+        """The answer of the latest turn, in full. `Status` has only the start of a long one."""
         head = await self.head(id)
         for stop in range(head.seq + 1 if head else 0, 0, -_PAGE):
             for event in reversed(await self.events(id, start=max(0, stop - _PAGE), limit=min(stop, _PAGE))):
-                if isinstance(event.body, TurnStart):
-                    return ""
-                if isinstance(event.body, AssistantMessage) and event.body.message.text.strip():
-                    return (await self.in_full(event.body.message)).text
+                match event.body:
+                    case TurnStart():
+                        return ""
+                    case AnswerSet(content=parts):
+                        return (await self.in_full(Message(content=parts))).text
+                    case AssistantMessage(message=message) if message.text.strip():
+                        return (await self.in_full(message)).text
+                    case _:
+                        pass
         return ""
 
     async def search(self, text: str, *, limit: int = 20) -> list[Hit]:

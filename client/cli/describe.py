@@ -32,6 +32,10 @@ def describe_notice(event: ev.Event) -> str | None:
             return "Compacting the conversation."
         case "compaction/end" if data.get("error"):
             return f"Compaction failed: {one_line(str(data['error']), 200)}"
+        case "agent/notice":
+            return str(data.get("text"))
+        case "output/rejected":
+            return f"The answer does not fit the schema: {one_line('; '.join(data['problems']), 200)}"
         case "agent/signal-rejected":
             return f"The signal {data.get('signal')} was rejected: {data.get('reason')}"
         case _:
@@ -93,8 +97,10 @@ def describe_cache(status: Status) -> str:
     return f"{(status.usage.cache_read_tokens or 0) / max(sent, 1):.0%}"
 
 
-def describe_cost(cost: float | None) -> str:
-    if cost is None:
+def describe_cost(status: Status) -> str:
+    """Steps whose tokens the provider did not report were not free."""
+    cost = status.cost
+    if cost is None or (status.steps and not status.usage.total_tokens):
         return "unknown"
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
@@ -104,7 +110,7 @@ def describe_spending(status: Status) -> str:
     return (
         f"{status.steps:,} {'step' if status.steps == 1 else 'steps'}, "
         f"{sent} tokens in ({describe_cache(status)} cached), "
-        f"{describe_count(status.usage.output_tokens)} out, cost {describe_cost(status.cost)}"
+        f"{describe_count(status.usage.output_tokens)} out, cost {describe_cost(status)}"
     )
 
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from .terminal import note
+
 if TYPE_CHECKING:
     from ...core.options import Options
 
@@ -60,6 +62,22 @@ class SessionFlags:
     @property
     def has_budget(self) -> bool:
         return any((self.max_steps, self.max_tokens, self.max_cost, self.timeout))
+
+    async def settle(self, id: str) -> "Options":
+        """The options for this session. A missing model or folder is an error before any stack starts."""
+        from ...store import open_store
+        from ..connection import is_local
+        from ..starting import on_this_machine
+
+        store = await open_store()
+        try:
+            new = await store.session(id) is None
+        finally:
+            await store.close()
+        if not new and (self.profile or self.patch):
+            note(f"{id} exists, so it keeps the profile and patches that it started with.", color="yellow")
+        options = self.options(new=new)
+        return on_this_machine(options) if new and is_local() else options
 
     def options(self, *, new: bool) -> "Options":
         """Only a `new` session defaults to the current folder."""

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 
@@ -34,15 +34,11 @@ def asynchronous(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P,
 
 
 @asynccontextmanager
-async def connected(*, ephemeral: bool = False) -> AsyncGenerator["AgentClient"]:
+async def connected() -> AsyncGenerator["AgentClient"]:
     from ..agents import AgentClient
 
-    async with AsyncExitStack() as stack:
-        if ephemeral:
-            from ..local import ephemeral as private_stack
-
-            await stack.enter_async_context(private_stack())
-        yield await stack.enter_async_context(await AgentClient.connect())
+    async with await AgentClient.connect() as client:
+        yield client
 
 
 def text_or_stdin(text: str | None) -> str:

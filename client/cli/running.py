@@ -1,6 +1,8 @@
 """`run`, `start` and `wait`."""
 
-from typing import TYPE_CHECKING, Annotated
+import sys
+from contextlib import AsyncExitStack, aclosing
+from typing import Annotated
 
 import typer
 
@@ -8,10 +10,6 @@ from .exits import ExitCode, code_of
 from .flags import SessionFlags, with_session_flags
 from .invoke import AsJson, Images, SessionId, asynchronous, connected, text_or_stdin
 from .terminal import note, say, say_json
-
-if TYPE_CHECKING:
-    from ...core.options import Options
-    from ..agents import AgentClient
 
 app = typer.Typer()
 
@@ -42,6 +40,7 @@ async def run(
 ) -> None:
     """Give an agent a task, show its progress and print its answer."""
     from ...core.errors import SetupError
+    from .. import local
     from ..starting import session_id
     from .attend import Attendant
 
@@ -49,15 +48,16 @@ async def run(
     text = (_piped() if goes_on else text_or_stdin(task)) or ""
     if not (text.strip() or image or goes_on):
         raise SetupError("there is no task: give one as an argument or on standard input")
-    id, options = session_id(id), flags.options(new=False)
-    if not await _is_stored(id, ephemeral):
-        _check_early(flags.options(new=True), ephemeral)
-    async with connected(ephemeral=ephemeral) as client:
+    async with AsyncExitStack() as stack:
+        if ephemeral:
+            await stack.enter_async_context(local.ephemeral())
+        id = session_id(id)
+        options = await flags.settle(id)
+        client = await stack.enter_async_context(connected())
         if not text.strip() and not image:
-            await client.status(id)
+            await client.status(id)  # Only a session that exists can go on.
             text = "continue"
         message = await client.compose(text, images=image or ())
-        options = await _options(client, id, flags, options)
         attendant = Attendant(client, id, json=json, wait_for_approval=wait_for_approval)
         raise typer.Exit(await attendant.run(message, options))
 
@@ -83,12 +83,11 @@ async def start(
     if ephemeral:
         raise typer.BadParameter("the agent would end at once; use `run`", param_hint="--ephemeral")
     text = _piped() if task is None else text_or_stdin(task)
-    id, options = session_id(id), flags.options(new=False)
-    if not await _is_stored(id, ephemeral):
-        _check_early(flags.options(new=True), ephemeral)
+    id = session_id(id)
+    options = await flags.settle(id)
     async with connected() as client:
         message = await client.compose(text, images=image or ()) if task or text.strip() or image else None
-        await client.start(message, id=id, options=await _options(client, id, flags, options))
+        await client.start(message, id=id, options=options)
         if stalled := (await client.wait_until_open(id)).stalled:
             note(f"Waiting: {stalled}", color="yellow")
         if json:
@@ -101,8 +100,6 @@ async def start(
 @asynchronous
 async def wait(id: SessionId, json: AsJson = False) -> None:
     """Wait until an agent is at rest, and print its last answer."""
-    from contextlib import aclosing
-
     from ...core.events import Event, PersonAsked
     from ..export import describe_end
     from ..follow import Stalled
@@ -137,35 +134,4 @@ async def wait(id: SessionId, json: AsJson = False) -> None:
 
 def _piped() -> str:
     """Where the task is optional, a terminal is not asked for one."""
-    import sys
-
     return "" if sys.stdin is None or sys.stdin.isatty() else text_or_stdin(None)
-
-
-async def _is_stored(id: str, ephemeral: bool) -> bool:
-    from ...store import open_store
-
-    if ephemeral:
-        return False
-    store = await open_store()
-    try:
-        return await store.session(id) is not None
-    finally:
-        await store.close()
-
-
-def _check_early(options: "Options", ephemeral: bool) -> None:
-    """Say that there is no model or no such folder before a local stack is started for nothing."""
-    from ..connection import is_local
-    from ..starting import on_this_machine
-
-    if ephemeral or is_local():
-        on_this_machine(options)
-
-
-async def _options(client: "AgentClient", id: str, flags: SessionFlags, options: "Options") -> "Options":
-    if await client.head(id) is None:
-        return flags.options(new=True)
-    if flags.profile or flags.patch:
-        note(f"{id} exists, so it keeps the profile and patches that it started with.", color="yellow")
-    return options

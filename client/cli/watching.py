@@ -148,7 +148,7 @@ def _print_table(sessions: Sequence["StoredSession"]) -> None:
                 describe.describe_age(stored.updated_at),
                 describe.describe_count(found.usage.total_tokens),
                 describe.describe_cache(found),
-                describe.describe_cost(found.cost),
+                describe.describe_cost(found),
                 printable(found.title),
             )
         )

@@ -6,7 +6,11 @@ from PIL import Image
 
 from perdure import Adjustable, NotAnswered, Options, Prompt, SetupError, TooLarge, UnknownSession
 from perdure.core.blobs import MAX_CONTENT_BYTES
+from perdure.core.events import AnswerSet
+from perdure.core.extension import hook
+from perdure.core.messages import Text
 from perdure.testing import Gate, call, error, hold, say
+from perdure.workflows import hooks
 from perdure.workflows.plugin import Plugin, command
 
 
@@ -150,6 +154,17 @@ async def test_starting_an_id_again_configures_it_but_refuses_another_folder(wor
     assert [request["model"] for request in world.model.requests] == ["scripted", "other", "third"]
     with pytest.raises(SetupError, match="cannot change"):
         await agents.start("Four.", id=id, options=Options(cwd=str(tmp_path)))
+
+
+async def test_an_answer_that_a_plugin_sets_takes_the_place_of_the_models_text(world, agents, begin):
+    class Tidy(Plugin):
+        @hook(hooks.TURN_STOPPING)
+        async def tidy(self, turn: int) -> None:
+            self.agent.log.emit(AnswerSet(content=(Text(text="{}"),)))
+
+    world.model.add("Here it is: {}")
+    id = await begin(using=["local", Tidy])
+    assert (await agents.ask(id, "JSON?")).answer == await agents.last_answer(id) == "{}"
 
 
 async def test_a_command_returns_its_result(agents, begin):

@@ -67,8 +67,8 @@ async def test_a_refusal_by_the_provider_is_one_line_and_its_own_exit_code(world
     world.model.add(error(401, "the key is wrong"))
     done = await world.cli("run", "Go.", *model_flags)
     assert (done.returncode, done.stdout) == (4, "")
-    greeting, line = done.stderr.splitlines()
-    assert "the key is wrong" in line
+    greeting, *_, line = done.stderr.splitlines()
+    assert line.startswith("perdure: ") and "the key is wrong" in line
     await world.session(greeting.split()[1]).rest()
 
 
