@@ -57,9 +57,9 @@ def config_folder() -> Path:
 def config_files() -> list[Path]:
     """The files that a worker reads only once, whether or not they exist.
 
-    Presets and bundles are not among them, since they are read whenever a session starts.
+    Presets, bundles and `mcp.json` are not among them, since they are read each time they are needed.
     """
-    return [config_path(), config_folder() / "mcp.json"]
+    return [config_path()]
 
 
 def load_settings() -> Settings:

@@ -1,0 +1,85 @@
+"""Turns what an MCP server says into Perdure's records, without the server's secrets."""
+
+import asyncio
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+from mcp import types
+from pydantic_core import to_json
+
+from ....core import blobs, images
+from ....core.errors import PerdureError
+from ....core.messages import Content, Image, Text
+from ....core.plugins.mcp import Listed, Listing, public_name
+from ....core.records import shorten
+from ....core.tools import ToolFault, ToolOutput
+from ....store.base import Store
+from .servers import Target
+
+MAX_DESCRIPTION = 8000
+
+
+def listing_of(target: Target, tools: Sequence[types.Tool]) -> Listing:
+    wanted = target.server.tools
+    by_name = {tool.name: tool for tool in tools if wanted is None or tool.name in wanted}
+    listed = [
+        Listed(
+            name=public_name(target.name, name),
+            original=name,
+            description=shorten(target.redact(tool.description or tool.title or ""), MAX_DESCRIPTION),
+            parameters={"type": "object", "properties": {}} | _redacted(target, tool.input_schema),
+            read_only=bool(tool.annotations and tool.annotations.read_only_hint),
+        )
+        for name, tool in sorted(by_name.items())
+    ]
+    return Listing(tools=tuple(listed), timeout_ms=target.server.timeout_ms)
+
+
+async def output_of(target: Target, result: types.CallToolResult, store: Store) -> ToolOutput:
+    value = _redacted(target, result.structured_content)
+    content = [await _content_of(target, block, store) for block in result.content]
+    fallback = "The tool returned nothing." if value is None else to_json(value).decode()
+    return ToolOutput(
+        content=tuple(content or [Text(text=fallback)]),
+        value=value,
+        error=ToolFault(name="McpError", code="MCP_ERROR") if result.is_error else None,
+    )
+
+
+async def _content_of(target: Target, block: types.ContentBlock, store: Store) -> Content:
+    match block:
+        case types.TextContent():
+            text = block.text
+        case types.ImageContent():
+            return await _image_of(block, store)
+        case types.ResourceLink():
+            text = f"[Resource {block.name}: {block.uri}]"
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            text = f"[Resource {resource.uri}]\n{resource.text}"
+        case _:
+            text = f"[Binary content of the type {block.type} is left out.]"
+    return Text(text=target.redact(text))
+
+
+async def _image_of(block: types.ImageContent, store: Store) -> Content:
+    try:
+        image = await asyncio.to_thread(images.normalise, base64.b64decode(block.data))
+    except (PerdureError, ValueError) as error:
+        return Text(text=f"[An image is left out: {error}]")
+    kept: blobs.Blobs = {}
+    blob = blobs.keep(image.data, kept)
+    await store.put_blobs(kept)
+    return Image(media_type=image.media_type, blob=blob)
+
+
+def _redacted(target: Target, value: Any) -> Any:
+    match value:
+        case str():
+            return target.redact(value)
+        case list():
+            return [_redacted(target, item) for item in value]
+        case dict():
+            return {target.redact(key): _redacted(target, item) for key, item in value.items()}
+        case _:
+            return value

@@ -1,0 +1,132 @@
+"""The MCP servers that the worker's owner configured. A repository's own files are never read."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import Field, model_validator
+
+from ....core.config import Settings, config_folder, config_path
+from ....core.documents import read_text, validate
+from ....core.environment import scrub
+from ....core.errors import SetupError
+from ....core.records import Typed
+
+ServerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")]
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_OTHER_CLIENTS_KEYS = frozenset({"alwaysAllow", "autoApprove", "description", "timeout"})
+_SHORTEST_SECRET = 8
+
+
+class Server(Typed):
+    type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cwd: str = "~"
+    """Not the session's folder, where `npx` or `python -m` would run a repository's own code."""
+    url: str | None = None
+    headers: dict[str, str] = {}
+    tools: tuple[str, ...] | None = None
+    """Offer only these, by the server's own names."""
+    disabled: bool = False
+    timeout_ms: int = Field(default=60_000, gt=0)
+    start_timeout_ms: int = Field(default=30_000, gt=0)
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either `command` or `url`")
+        if self.type == "sse" and not self.disabled:
+            raise ValueError("the old SSE transport is not supported; use the server's streamable HTTP URL")
+        return self
+
+
+class WorkerConfig(Typed):
+    servers: dict[ServerName, Server] = Field(default={}, max_length=64)
+
+
+class _JsonFile(Typed):
+    mcpServers: dict[ServerName, Server] = Field(max_length=64)
+
+
+def configured(settings: Settings) -> dict[str, Server]:
+    """The servers of `[worker.mcp.servers]` and of `mcp.json`, which is read afresh."""
+    path = config_folder() / "mcp.json"
+    servers, more = settings.section("mcp", WorkerConfig).servers, _read_json(path) if path.exists() else {}
+    for name in sorted(servers.keys() & more.keys()):
+        raise SetupError(f"both {config_path()} and {path} have an MCP server {name!r}")
+    return {name: server for name, server in (servers | more).items() if not server.disabled}
+
+
+def _read_json(path: Path) -> dict[str, Server]:
+    try:
+        data = json.loads(read_text(path).strip() or '{"mcpServers": {}}')
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{path} is not valid JSON: {error}") from None
+    match data:
+        case {"mcpServers": dict(servers)}:
+            data = {"mcpServers": {name: _ours(server) for name, server in servers.items()}}
+    return validate(_JsonFile, data, str(path)).mcpServers
+
+
+def _ours(server: Any) -> Any:
+    if not isinstance(server, dict):
+        return server
+    return {key: value for key, value in server.items() if key not in _OTHER_CLIENTS_KEYS}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A server with its variables filled in."""
+
+    name: str
+    server: Server = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, name: str, written: Server, workspace: Path) -> Self:
+        values = {**os.environ, "workspaceFolder": str(workspace)}
+        used: dict[str, str] = {}
+
+        def value_of(match: re.Match[str]) -> str:
+            value = values.get(match[1]) or match[2]
+            if value is None:
+                raise SetupError(f"its config uses ${{{match[1]}}}, which is not set for the worker")
+            used[match[1]] = value
+            return value
+
+        def fill(text: str) -> str:
+            return _VARIABLE.sub(value_of, text)
+
+        server = written.replace(
+            command=written.command and fill(written.command),
+            args=tuple(map(fill, written.args)),
+            env={key: fill(text) for key, text in written.env.items()},
+            cwd=fill(written.cwd),
+            url=written.url and fill(written.url),
+            headers={key: fill(text) for key, text in written.headers.items()},
+        )
+        return cls(name, server, _secrets(server, used | server.env))
+
+    def redact(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[redacted]")
+        return text
+
+
+def _secrets(server: Server, variables: dict[str, str]) -> tuple[str, ...]:
+    """Longest first. A short value is no credential, and blanking it would only garble text."""
+    url = urlsplit(server.url or "")
+    found = {
+        *(variables[name] for name in variables.keys() - scrub(variables).keys()),
+        *(value.rpartition(" ")[2] for value in server.headers.values()),
+        *(value for _, value in parse_qsl(url.query)),
+        url.password or "",
+    }
+    return tuple(sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len, reverse=True))
