@@ -1,13 +1,25 @@
 """The `perdure` command, which joins the client's commands and the worker."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .client.cli import config
 from .client.cli.app import app, run
 from .client.cli.invoke import asynchronous
 
+if TYPE_CHECKING:
+    from .core.registry import Registry
+
+
+def _installed_plugins() -> "Registry":
+    from .discovery import load_plugins
+
+    return load_plugins()
+
+
+app.add_typer(config.commands(_installed_plugins))
 workers = typer.Typer()
 app.add_typer(workers)
 
