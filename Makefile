@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 LOCAL_MODEL := .venv/local-model
 
-.PHONY: run test test-live lint format
+.PHONY: run test test-live docs lint format
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -15,6 +15,9 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
+
+docs: $(READY)
+	$(BIN)/python scripts/tool_reference.py
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only --quiet .
