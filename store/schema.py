@@ -1,11 +1,15 @@
 """The store's tables, its format version and the migrations between versions."""
 
+import asyncio
+import time
 from collections.abc import Callable
 
 from ..core.encryption import KEY_VARIABLE, Cipher, WrongKey
-from ..core.errors import SetupError
+from ..core.errors import SetupError, StoreUnavailable
 from .database import Backend, Dialect, Sql
 from .seal import Seal
+
+_MIGRATION_WAIT_SECONDS = 10
 
 _TYPES: dict[Dialect, dict[str, str]] = {
     "sqlite": {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB"},
@@ -102,8 +106,14 @@ async def prepare(backend: Backend, cipher: Cipher | None, *, allow_plain: bool)
 
     # A store that is up to date opens without a write, so a full or locked one can still be read.
     version, key_check = await backend.log.read(inspect)
-    if version < len(MIGRATIONS):
-        key_check = await backend.log.write(migrate)
+    deadline = time.monotonic() + _MIGRATION_WAIT_SECONDS
+    while version < len(MIGRATIONS):
+        try:
+            version, key_check = len(MIGRATIONS), await backend.log.write(migrate)
+        except StoreUnavailable:  # Another process may be migrating it.
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.1)
     return _seal(backend.name, key_check, cipher, allow_plain)
 
 

@@ -11,7 +11,7 @@ from ..core.stream import Frame
 from ..core.wire import Status
 from . import blobs as blob_table
 from . import live, pruning, strands
-from .appending import Append
+from .appending import HeadMove, SegmentWrite
 from .base import Hit, StoredSession
 from .database import Backend, Row, Sql, now
 from .live import Listeners, Subscription
@@ -41,9 +41,15 @@ class SqlStore:
         status: Status,
         blobs: Mapping[str, bytes],
     ) -> Head:
-        append = Append(self.seal, header, segment, writer, status, blobs)
-        await self._log.write(append, key=header.id)
-        return append.head
+        place = SegmentWrite(self.seal, header.id, segment)
+        move_head = HeadMove(self.seal, header, place.head, writer, status)
+
+        def write(sql: Sql) -> None:
+            blob_table.put(sql, self.seal, blobs, ahead=False)
+            move_head(sql, place(sql), now())
+
+        await self._log.write(write, key=header.id)
+        return place.head
 
     async def session(self, id: str) -> StoredSession | None:
         found = await self._select(f"{_SESSIONS} WHERE id = ?", id)

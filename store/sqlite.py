@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ..core.errors import PerdureError, SetupError, StoreUnavailable
 from .database import Dialect, Row, Sql, T
 from .live import Listeners
+from .pool import Pool
 from .schema import FRAMES
 
 BUSY_SECONDS = 1.0
@@ -40,6 +41,9 @@ class _Connection:
     def announce(self, session: str) -> None:
         self.announced.add(session)
 
+    def close(self) -> None:
+        self.raw.close()
+
 
 class _Write(NamedTuple):
     work: Callable[[Sql], Any]
@@ -53,29 +57,22 @@ class _File:
         self._path = path
         self._listeners = listeners
         self._setup = setup
-        self._connections: dict[threading.Thread, _Connection] = {}
-        self._readers = ThreadPoolExecutor(_READERS, "store-reader")
-        self._writer = ThreadPoolExecutor(1, "store-writer")
+        self._readers = Pool(_READERS, self._connect)
+        self._writer = Pool(1, self._connect)
         self._waiting: queue.SimpleQueue[_Write] = queue.SimpleQueue()
 
     async def read(self, work: Callable[[Sql], T]) -> T:
-        return await asyncio.wrap_future(self._submit(self._readers, lambda: self.read_here(work)))
+        return await self._readers.run(lambda: self.read_here(work))
 
     def read_here(self, work: Callable[[Sql], T]) -> T:
         with self._explained():
-            return work(self._connection())
+            return work(self._readers.connection())
 
     async def write(self, work: Callable[[Sql], T], *, key: str | None = None) -> T:
         done: Future[T] = Future()
         self._waiting.put(_Write(work, done))
-        self._submit(self._writer, self._write_waiting)
+        self._writer.submit(self._write_waiting)
         return await asyncio.wrap_future(done)
-
-    def _submit(self, threads: ThreadPoolExecutor, task: Callable[[], T]) -> Future[T]:
-        try:
-            return threads.submit(task)
-        except RuntimeError:
-            raise StoreUnavailable(f"the store at {self._path} is closed") from None
 
     def _write_waiting(self) -> None:
         waiting = [self._waiting.get() for _ in range(min(self._waiting.qsize(), _MAX_BATCH))]
@@ -86,7 +83,7 @@ class _File:
         began = False
         try:
             with self._explained():
-                sql = self._connection()
+                sql = self._writer.connection()
                 sql.announced.clear()
                 sql.run("BEGIN IMMEDIATE")
                 began = True
@@ -105,13 +102,7 @@ class _File:
         for session in sql.announced:
             self._listeners.wake(session)
 
-    def _connection(self) -> _Connection:
-        thread = threading.current_thread()
-        if thread not in self._connections:
-            self._connections[thread] = _Connection(self._connect())
-        return self._connections[thread]
-
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> _Connection:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
@@ -123,7 +114,7 @@ class _File:
         except BaseException:
             connection.close()
             raise
-        return connection
+        return _Connection(connection)
 
     @contextmanager
     def _explained(self) -> Generator[None]:
@@ -136,16 +127,11 @@ class _File:
 
     async def empty_journal(self) -> None:
         """Old versions of pages stay in the write-ahead log until it is cut. A reader can put that off."""
-        checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
-        await asyncio.wrap_future(
-            self._submit(self._writer, lambda: self.read_here(lambda sql: sql.rows(checkpoint)))
-        )
+        await self.read(lambda sql: sql.rows("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def close(self) -> None:
-        self._writer.shutdown()
-        self._readers.shutdown()
-        while self._connections:
-            self._connections.popitem()[1].raw.close()
+        self._writer.close()
+        self._readers.close()
 
 
 def _run_when_free(connection: sqlite3.Connection, statement: str) -> None:
@@ -169,7 +155,8 @@ class Sqlite:
             raise SetupError(
                 f"the store needs SQLite 3.35 or later; this Python has {sqlite3.sqlite_version}"
             )
-        path = path.absolute()
+        if (path := path.absolute()).is_dir():
+            raise SetupError(f"{path} is a folder: a SQLite store is a file, such as {path / 'store.db'}")
         self.name = str(path)
         limit = "PRAGMA journal_size_limit = 16777216"
         self.log = _File(path, listeners, ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", limit))
@@ -197,7 +184,7 @@ class Sqlite:
 
     def watch(self) -> None:
         self._subscribed.set()
-        if self._polling is None:
+        if self._polling is None and not self._closed:
             self._polling = threading.Thread(target=self._poll, name="store-poller", daemon=True)
             self._polling.start()
 

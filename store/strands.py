@@ -61,8 +61,8 @@ def spans(sql: Sql, head: Head, start: int, stop: int) -> list[Span]:
     return [span for span in found if span.start < span.stop]
 
 
-def page(sql: Sql, seal: Seal, span: Span) -> list[Segment]:
-    """The first segments of a span, at least one, with the events outside it left out."""
+def page(sql: Sql, seal: Seal, span: Span) -> dict[str, Segment]:
+    """The first segments that a span touches, at least one, by digest."""
     rows = sql.rows(
         """SELECT s.digest, s.data FROM (
             SELECT digest, last_seq, SUM(size) OVER (ORDER BY last_seq) - size AS before FROM (
@@ -76,26 +76,20 @@ def page(sql: Sql, seal: Seal, span: Span) -> list[Segment]:
         span.stop,
         PAGE_BYTES,
     )
-    segments = [_within(span, decode(seal, digest, data)) for digest, data in rows]
-    if not segments or not segments[0].events or segments[0].events[0].seq != span.start:
+    segments = {digest: decode(seal, digest, data) for digest, data in rows}
+    if not rows or segments[rows[0][0]].events[0].seq > span.start:
         raise UnknownHead(f"event {span.start} of this log")
     return segments
 
 
 def events(sql: Sql, seal: Seal, span: Span) -> list[Event]:
     """The first events of a span, at least one."""
-    return [event for segment in page(sql, seal, span) for event in segment.events]
+    segments = page(sql, seal, span).values()
+    return [event for segment in segments for event in segment.events if span.start <= event.seq < span.stop]
 
 
 def decode(seal: Seal, digest: str, data: bytes) -> Segment:
     return Segment.model_validate_json(seal.open(data, "segment", digest))
-
-
-def _within(span: Span, segment: Segment) -> Segment:
-    first = segment.events[0].seq
-    if span.start <= first and segment.events[-1].seq < span.stop:
-        return segment
-    return segment.replace(events=segment.events[max(span.start - first, 0) : span.stop - first])
 
 
 def seek(sql: Sql, head: Head, seq: int) -> Head:
