@@ -136,6 +136,8 @@ class SessionState(Folded):
                 self.in_step = False
             case ev.AssistantMessage() as reply:
                 self._reply(reply)
+            case ev.AnswerSet(content=content):
+                self.answer = content
             case ev.AssistantAttempt(usage=Usage() as usage):
                 self._spend(usage, self.price_of(usage))
             case ev.UsageAdded(usage=usage, cost=cost, steps=steps):
