@@ -1,0 +1,115 @@
+"""Runs the survey, and reads the text files that people keep for their agents."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from ..core.errors import PerdureError
+from ..core.extension import Hook
+from ..core.records import one_line
+from ..core.survey import Changes, Finding, Found, Surveyed
+from .plugins.local import LocalWorkspace
+from .workspace.base import Workspace
+from .workspace.context import ToolContext
+
+LOOK = Hook("survey/look", "serial", "activity")
+"""`async def listener(ctx: ToolContext) -> Finding`, for a plugin whose state is `Surveyed`."""
+
+MAX_PROBLEMS = 20
+
+
+async def look_around(ctx: ToolContext) -> Changes:
+    """The findings that differ from those in the log."""
+    found: list[Found] = []
+    for entry, look in ctx.listeners(LOOK):
+        finding: Finding = await look(replace(ctx, entry=entry))
+        known: Surveyed[Any] | object = ctx.fold.plugins.get(entry.id)
+        if isinstance(known, Surveyed) and finding != known.finding:
+            found.append(Found(plugin=entry.plugin, finding=finding.to_data()))
+    return Changes(found=tuple(found))
+
+
+async def repository_root(workspace: Workspace) -> Path | None:
+    for folder in (workspace.root, *workspace.root.parents):
+        try:
+            if await workspace.stat(folder / ".git"):
+                return folder
+        except (OSError, PerdureError):
+            break
+    return None
+
+
+def shown(path: Path) -> str:
+    """A name on disk need not be valid Unicode, but the log must be."""
+    return str(path).encode(errors="replace").decode()
+
+
+@dataclass
+class Reader:
+    """Reads what it can, and notes why it skipped the rest."""
+
+    workspace: Workspace
+    within: Path | None = None
+    """A link that leads out of this folder is not followed."""
+    problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    async def of_project(cls, ctx: ToolContext) -> Self:
+        workspace = ctx.workspace
+        return cls(workspace, await workspace.resolve(await repository_root(workspace) or workspace.root))
+
+    def of_user(self, ctx: ToolContext) -> Self:
+        """The user's own files, which may link anywhere, and which a sandbox may hide from tools."""
+        return replace(self, workspace=LocalWorkspace(ctx), within=None)
+
+    @property
+    def root(self) -> Path:
+        return self.within or self.workspace.root
+
+    def skip(self, path: Path, why: str) -> None:
+        problem = f"Skipped {shown(path)}: {one_line(why, 300).rstrip('.')}."
+        if problem not in self.problems and len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(problem)
+
+    async def names(self, folder: Path) -> Sequence[str]:
+        """What a folder holds. Nothing, if it is not a folder."""
+        try:
+            found = await self.workspace.stat(await self.workspace.resolve(folder))
+            return (
+                await self.workspace.list(await self._follow(folder))
+                if found and found.kind == "folder"
+                else ()
+            )
+        except (OSError, PerdureError) as error:
+            self.skip(folder, _cause(error))
+            return ()
+
+    async def find(self, folder: Path, *wanted: str) -> list[Path]:
+        """The entries with these names in any letter case, in the order asked for."""
+        names = await self.names(folder)
+        return [folder / name for one in wanted for name in names if name.lower() == one.lower()]
+
+    async def text(self, path: Path, max_bytes: int) -> str | None:
+        try:
+            data = await self.workspace.read(await self._follow(path), 0, max_bytes + 1)
+            if len(data) > max_bytes:
+                raise PerdureError(f"it is larger than the limit of {max_bytes // 1024:,} KiB")
+            if b"\0" not in data:
+                return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read().strip()
+        except (OSError, PerdureError) as error:
+            return self.skip(path, _cause(error))
+        except UnicodeDecodeError:
+            pass
+        return self.skip(path, "it is not UTF-8 text. Save it as UTF-8")
+
+    async def _follow(self, path: Path) -> Path:
+        target = await self.workspace.resolve(path)
+        if self.within and not target.is_relative_to(self.within):
+            raise PerdureError("it is a link that leads out of the project")
+        return target
+
+
+def _cause(error: Exception) -> str:
+    return (isinstance(error, OSError) and error.strerror) or str(error)

@@ -1,0 +1,53 @@
+"""The survey: one activity at the start of a turn, which reads what plugins need from the disk."""
+
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import JsonValue
+
+from .calls import Effect, Nothing
+from .events import Body, Event
+from .records import Record, digest_of
+from .state import Folded, SessionState
+
+MIN_BUDGET_BYTES = 1000
+
+
+class Finding(Record):
+    """What one plugin found."""
+
+    problems: tuple[str, ...] = ()
+    """What was skipped, and why. The user is told of each once."""
+
+
+F = TypeVar("F", bound=Finding)
+
+
+class Found(Body, type="survey/found"):
+    plugin: str
+    finding: dict[str, JsonValue]
+
+
+class Surveyed(Folded, Generic[F]):
+    """A plugin's latest finding. Give `finding` an empty one as its default."""
+
+    plugin: ClassVar[str]
+    finding: F
+    version: str = ""
+
+    def apply(self, event: Event) -> None:
+        if isinstance(found := event.body, Found) and found.plugin == self.plugin:
+            self.finding = self.finding.model_validate(found.finding)
+            self.version = digest_of(self.finding.replace(problems=()).to_json())[:16]
+
+
+class Changes(Record):
+    found: tuple[Found, ...]
+
+
+SURVEY = Effect("survey", Nothing, Changes)
+
+
+def budget(state: SessionState, most: int, share: float) -> int:
+    """The bytes that a piece of standing context may take: `most`, or less of a small window."""
+    window = state.options.context_window or (state.context.context_window if state.context else None)
+    return min(most, max(int(window * share) * 4, MIN_BUDGET_BYTES)) if window else most
