@@ -2,7 +2,7 @@
 
 from .activities.context import Context
 from .activities.model.hooks import ASSISTANT_STREAM, LLM_STREAM, NextStream
-from .activities.model.request import ModelRequest
+from .activities.model.request import Item, ModelRequest
 from .activities.plugins.local import LocalWorkspace
 from .activities.workspace.base import Command, Exit, FileInfo, Process, Workspace, WrappedWorkspace
 from .activities.workspace.context import (
@@ -16,12 +16,21 @@ from .activities.workspace.context import (
 from .core.calls import Effect, Nothing
 from .core.drafts import Draft, on_compose
 from .core.errors import Failure, ModelError, SetupError, ToolError
-from .core.events import Body, Event
+from .core.events import Body, Event, Notice
 from .core.extension import adapter, hook, implements, tool
-from .core.messages import Image, Message, Text, Usage
+from .core.messages import Image, Message, ReplayState, Text, Usage
 from .core.records import Record, Typed
 from .core.state import Folded
-from .core.stream import Chunk, Finish, ReasoningDelta, TextDelta, ToolCallDelta, UsageReport
+from .core.stream import (
+    BlockEnd,
+    BlockStart,
+    Chunk,
+    Finish,
+    ReasoningDelta,
+    TextDelta,
+    ToolCallDelta,
+    UsageReport,
+)
 from .core.tools import ToolOutput, ToolSpec
 from .workflows import hooks
 from .workflows.call import Call
@@ -33,11 +42,12 @@ from .workflows.toolbox import Offered
 
 __all__ = [
     "ASSISTANT_STREAM", "LLM_STREAM", "TOOL_BODY", "WORKSPACE", "Accept", "Agent", "Allow", "Ask", "Block",
-    "Body", "Call", "Chunk", "Command", "Context", "Deny", "Draft", "Effect", "Enter", "Event", "Exit",
-    "Failure", "FileInfo", "Finish", "Folded", "Image", "LocalWorkspace", "Message", "ModelError",
-    "ModelRequest", "Next", "NextStream", "Nothing", "Offered", "Plugin", "PreStep", "Process",
-    "ReasoningDelta", "Record", "Reject", "SetupError", "Text", "TextDelta", "ToolCallDelta", "ToolContext",
-    "ToolError", "ToolOutput", "ToolSpec", "Typed", "Usage", "UsageReport", "Verbatim", "Workspace",
-    "WrappedWorkspace", "adapter", "command", "dynamic_tools", "fact", "hook", "hooks", "implements",
-    "on_compose", "provides_workspace", "resumable", "section", "signal", "tool",
+    "BlockEnd", "BlockStart", "Body", "Call", "Chunk", "Command", "Context", "Deny", "Draft", "Effect",
+    "Enter", "Event", "Exit", "Failure", "FileInfo", "Finish", "Folded", "Image", "Item", "LocalWorkspace",
+    "Message", "ModelError", "ModelRequest", "Next", "NextStream", "Nothing", "Notice", "Offered", "Plugin",
+    "PreStep", "Process", "ReasoningDelta", "Record", "Reject", "ReplayState", "SetupError", "Text",
+    "TextDelta", "ToolCallDelta", "ToolContext", "ToolError", "ToolOutput", "ToolSpec", "Typed", "Usage",
+    "UsageReport", "Verbatim", "Workspace", "WrappedWorkspace", "adapter", "command", "dynamic_tools", "fact",
+    "hook", "hooks", "implements", "on_compose", "provides_workspace", "resumable", "section", "signal",
+    "tool",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from temporalio.worker import Replayer
 
-from perdure.activities.plugins.mcp.servers import configured
+from perdure.activities.plugins.mcp.servers import Server, Target, configured
 from perdure.client.local.server import free_port
 from perdure.core.config import load_settings
 from perdure.core.errors import SetupError
@@ -133,7 +133,7 @@ async def check_ordinary_calls(session, model, folder):
 async def check_a_changed_list(session, model):
     await outcomes(session, model, call("mcp__pipe__grow"))
     assert await outcomes(session, model, call("mcp__pipe__grown")) == ["new"]
-    assert "mcp__pipe__refuse" not in model.requests[-1].tools
+    assert {"mcp__pipe__refuse", "mcp__pipe__grown"} & set(model.requests[-2].tools) == {"mcp__pipe__grown"}
     assert [event.body.server for event in await session.events("mcp/tools")] == ["pipe", "web", "pipe"]
 
 
@@ -215,6 +215,18 @@ def test_servers_come_from_both_files_as_people_save_them(configure, tmp_path):
         configure(**servers)
         with pytest.raises(SetupError, match=message):
             configured(load_settings())
+
+
+def test_credentials_are_blanked_and_other_settings_are_not(tmp_path):
+    server = Server(
+        url="https://me:in-the-url@mcp.invalid/?api_key=in-the-query&project=the-project",
+        headers={"Authorization": "Bearer in-a-header\n", "Accept": "application/json"},
+        env={"GITHUB_PAT": "in-a-variable", "GIT_AUTHOR_NAME": "Ada Lovelace", "ROOT": "${workspaceFolder}"},
+    )
+    target = Target.of("x", server, tmp_path)
+    assert target.server.env["ROOT"] == str(tmp_path)
+    assert target.redact("in-the-url in-the-query in-a-header in-a-variable").split() == ["[redacted]"] * 4
+    assert target.redact(plain := f"the-project application/json Ada Lovelace {tmp_path}") == plain
 
 
 def test_altered_tool_names_fit_and_stay_distinct():

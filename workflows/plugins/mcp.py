@@ -5,7 +5,7 @@ from pydantic import JsonValue
 from ...core.extension import hook
 from ...core.plugins.mcp import LIST_TOOLS, Catalog, Config, Refresh, ToolsListed
 from ...core.tools import ToolSpec
-from ..hooks import CREATED, PRE_STEP, Enter, Next, PreStep, Reject, Undo
+from ..hooks import TURN_STARTING, Undo
 from ..plugin import Plugin, fact
 from ..toolbox import Offered
 
@@ -16,23 +16,10 @@ class Mcp(Plugin):
 
     def start(self) -> None:
         self._offered: list[Undo] = []
-        self._just_listed = False
         self._offer()
 
-    @hook(CREATED)
-    async def list_at_first(self, source: str) -> None:
-        await self._refresh()
-        self._just_listed = True
-
-    @hook(PRE_STEP)
-    async def list_again(self, step: PreStep, next: Next[Enter | Reject]) -> Enter | Reject:
-        """This step's tools are already chosen, so a change shows from the next request on."""
-        if step.step == 1 and not self._just_listed:
-            await self._refresh()
-        self._just_listed = False
-        return await next()
-
-    async def _refresh(self) -> None:
+    @hook(TURN_STARTING)
+    async def refresh(self, turn: int) -> None:
         changes = await self.run(LIST_TOOLS, Refresh(), scope=self.agent.scope)
         for server, listing in changes.servers.items():
             self.agent.log.emit(ToolsListed(server=server, listing=listing))

@@ -12,7 +12,6 @@ from pydantic import Field, model_validator
 
 from ....core.config import Settings, config_folder, config_path
 from ....core.documents import read_text, validate
-from ....core.environment import scrub
 from ....core.errors import SetupError
 from ....core.records import Typed
 
@@ -20,6 +19,7 @@ ServerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")]
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _OTHER_CLIENTS_KEYS = frozenset({"alwaysAllow", "autoApprove", "description", "timeout"})
+_SECRET_NAME = re.compile(r"auth(?!ors?(_|$))|cookie|credential|key|pass|secret|token|_pat$", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
 
@@ -112,7 +112,7 @@ class Target:
             url=written.url and fill(written.url),
             headers={key: fill(text) for key, text in written.headers.items()},
         )
-        return cls(name, server, _secrets(server, used | server.env))
+        return cls(name, server, _secrets(server, [*used.items(), *server.env.items()]))
 
     def redact(self, text: str) -> str:
         for secret in self.secrets:
@@ -120,13 +120,10 @@ class Target:
         return text
 
 
-def _secrets(server: Server, variables: dict[str, str]) -> tuple[str, ...]:
+def _secrets(server: Server, variables: list[tuple[str, str]]) -> tuple[str, ...]:
     """Longest first. A short value is no credential, and blanking it would only garble text."""
     url = urlsplit(server.url or "")
-    found = {
-        *(variables[name] for name in variables.keys() - scrub(variables).keys()),
-        *(value.rpartition(" ")[2] for value in server.headers.values()),
-        *(value for _, value in parse_qsl(url.query)),
-        url.password or "",
-    }
+    headers = [(name, value.strip().rpartition(" ")[2]) for name, value in server.headers.items()]
+    named = [*variables, *headers, *parse_qsl(url.query), ("password", url.password or "")]
+    found = {value.strip() for name, value in named if _SECRET_NAME.search(name)}
     return tuple(sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len, reverse=True))
