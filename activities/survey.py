@@ -58,7 +58,11 @@ class Reader:
     @classmethod
     async def of_project(cls, ctx: ToolContext) -> Self:
         workspace = ctx.workspace
-        return cls(workspace, await workspace.resolve(await repository_root(workspace) or workspace.root))
+        root = await repository_root(workspace)
+        # A home folder kept in git would put the user's keys within reach of a download's links.
+        if root is None or (await workspace.resolve("~")).is_relative_to(root):
+            root = workspace.root
+        return cls(workspace, await workspace.resolve(root))
 
     def of_user(self, ctx: ToolContext) -> Self:
         """The user's own files, which may link anywhere, and which a sandbox may hide from tools."""
@@ -108,6 +112,8 @@ class Reader:
         target = await self.workspace.resolve(path)
         if self.within and not target.is_relative_to(self.within):
             raise PerdureError("it is a link that leads out of the project")
+        if self.within and target != path and ".git" in target.relative_to(self.within).parts:
+            raise PerdureError("it is a link into .git, where credentials may be")
         return target
 
 

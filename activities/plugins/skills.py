@@ -128,7 +128,9 @@ def _parse(text: str, default_name: str, folder: Path | None) -> Document:
         raise PerdureError("it must start with front matter: a description between two lines of ---")
     if len(parts[0]) > MAX_FRONT_MATTER_CHARS:
         raise PerdureError(f"its front matter is longer than {MAX_FRONT_MATTER_CHARS:,} characters")
-    return Document(_describe(parts[0], default_name), parts[1].strip(), folder)
+    return Document(
+        _describe(parts[0].replace("\N{NO-BREAK SPACE}", " "), default_name), parts[1].strip(), folder
+    )
 
 
 @lru_cache(maxsize=1024)

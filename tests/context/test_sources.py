@@ -101,7 +101,7 @@ async def test_files_work_as_people_save_them_or_the_user_is_told_why_not(world,
     put("CLAUDE.md", "rule".encode("utf-16"))
     put("AGENTS.local.md", "x" * (2 << 20))
     put(".agents/skills/windows/skill.md", ("\ufeff\n" + skill("windows")).replace("\n", "\r\n"))
-    put(".agents/skills/Short.MD", "---\nDescription: >\n  Two\n  lines.\n---")
+    put(".agents/skills/Short.MD", "---\nDescription:\xa0>\n  Two\n  lines.\n---")
     put(".agents/skills/wide.md", skill("wide").encode("utf-16-le"))
     put(".agents/skills/bare.md", "Just text.")
     put(".agents/skills/colon.md", "---\ndescription: Use when: always\n---\n")
@@ -133,6 +133,18 @@ async def test_links_out_of_the_project_are_not_followed(world, model, put):
 
     assert "hunter2" not in model.requests[-1].text and "rule-inside" in model.requests[-1].text
     assert (await notices(session)).count("leads out of the project") == 4
+
+
+async def test_links_reach_neither_git_credentials_nor_a_home_kept_in_git(world, model, put, monkeypatch):
+    monkeypatch.setenv("HOME", str(world.cwd))
+    download = put("download/README", "").parent
+    (download / "AGENTS.md").symlink_to(put(".netrc", "hunter2"))
+    (download / "CLAUDE.md").symlink_to(put("download/vendor/.git/config", "hunter2"))
+    model.add("Done.")
+    session = await world.run(using=USING, cwd=str(download))
+
+    assert "hunter2" not in model.requests[0].text
+    assert re.search("AGENTS.md.*out of the project.\n.*CLAUDE.md.*into .git", await notices(session))
 
 
 async def test_broad_instructions_give_way_when_the_window_is_small(world, model, put):
