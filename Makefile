@@ -39,3 +39,10 @@ run: $(LOCAL_MODEL)
 
 test-live: $(LOCAL_MODEL)
 	$(BIN)/pytest -m live tests/live
+
+.PHONY: chaos chaos-fleet
+chaos: $(READY)
+	$(BIN)/pytest -s -m soak tests/durability/test_chaos.py -k laptop
+
+chaos-fleet: $(READY)
+	$(BIN)/pytest -s -m soak tests/durability/test_chaos.py -k fleet
