@@ -150,7 +150,9 @@ class Subagents(Plugin):
         if agent_id not in self.state.children:
             below = await self.run(SURVEY, Survey(descendants=True), scope=call.scope)
             if all(agent.id != agent_id for agent in below.agents):
-                raise ToolError(f"{agent_id!r} is not a subagent of yours. See list_agents.", code=INVALID_ARGS)
+                raise ToolError(
+                    f"{agent_id!r} is not a subagent of yours. See list_agents.", code=INVALID_ARGS
+                )
         await self._children.launched(agent_id)
         if await tell(agent_id, "cancel", Cancel(cause="parent", keep_inbox=True)):
             return f"Interrupted {agent_id}."

@@ -143,7 +143,9 @@ class Children:
 
     def _require_room(self) -> None:
         if len(self._family.working) >= (limit := self._plugin.config.max_working):
-            raise ToolError(f"{limit} subagents are working, which is the limit. Wait until one has finished.")
+            raise ToolError(
+                f"{limit} subagents are working, which is the limit. Wait until one has finished."
+            )
 
     def _signal(self, id: str, name: str, argument: Record | None = None) -> None:
         async def send() -> None:

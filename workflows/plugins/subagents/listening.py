@@ -62,7 +62,9 @@ class Listener:
         heard = Heard(id=child.id, number=letter.number, read_from=letter.seq + 1, working=True)
         if letter.reason is None:
             if letter.kind == "report":
-                self._pass_on(child, self._plugin.text("report", id=child.id, label=child.label), letter.content)
+                self._pass_on(
+                    child, self._plugin.text("report", id=child.id, label=child.label), letter.content
+                )
             self._agent.log.emit(heard)
             return
         ending = Ending(reason=letter.reason, content=letter.content)
@@ -94,7 +96,9 @@ class Listener:
         # Steering would overtake what the same child has in the other list.
         behind = any(message.source == source for message in self._agent.inbox.next_turn)
         message = Message(content=(Text(text=f"{lead}\n\n" if content else lead), *content), source=source)
-        self._agent.send(message, "next-turn" if own_turn or behind else "next-step", wakeup=not child.stopped)
+        self._agent.send(
+            message, "next-turn" if own_turn or behind else "next-step", wakeup=not child.stopped
+        )
 
     async def _watch(self) -> NoReturn:
         """A terminated child says nothing, so one activity looks for such while any child works."""
