@@ -177,8 +177,7 @@ class Children:
         try:
             handle = await workflow.start_child_workflow(
                 WORKFLOW_TYPE,
-                # A fork would keep the parent's value of any option that is not named.
-                dict.fromkeys(Adjustable.model_fields) | input.to_data(),
+                pack(input),
                 id=child.id,
                 id_reuse_policy=reuse,
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
@@ -202,6 +201,7 @@ class Children:
         state = self._agent.state
         options = inherited(self._agent.log.fold).replace(
             cwd=state.session.cwd,
+            add_dirs=state.options.add_dirs or (),
             worktree=None,
             output_schema=None,
             preset=child.preset or state.composition.preset,

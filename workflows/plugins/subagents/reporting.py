@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ...runtime import Agent
 
 _GROWTH = 1.1
-"""Spending is passed on when it has grown by this factor, so a long task adds little to the parent's history."""
+"""Spending is passed on when it has grown by this factor, so a long task sends few signals."""
 
 
 class Reporter:
@@ -24,7 +24,7 @@ class Reporter:
         self._agent, self._role = agent, role
         self._in_order = asyncio.Lock()
         self._passed_on = Spent()
-        agent.hooks.on(hooks.INSERTED, self._take_title)
+        agent.hooks.on(hooks.INSERTED, self._take_first_task)
         agent.hooks.on(hooks.TURN_STARTING, self._announce_turn)
         agent.spawn(self._follow())
 
@@ -41,10 +41,14 @@ class Reporter:
         if self._role.told:
             self._send()
 
-    def _take_title(self, message: Message) -> None:
-        ticket = Ticket.read(message.id)
-        if ticket and not (self._role.told or self._agent.state.steps or self._agent.phase != "idle"):
-            self._agent.log.emit(ev.SessionTitled(title=ticket.label))
+    def _take_first_task(self, message: Message) -> None:
+        agent, ticket = self._agent, Ticket.read(message.id)
+        if ticket is None or self._role.told or agent.state.steps or agent.phase != "idle":
+            return
+        agent.log.emit(ev.SessionTitled(title=ticket.label))
+        if agent.state.session.seed_length and agent.state.options.output_schema:
+            # A fork has its parent's options, but that schema is for the parent's answer.
+            agent.log.emit(ev.SessionConfigured(options=agent.state.options.replace(output_schema=None)))
 
     def _announce_turn(self, _: int) -> None:
         if not self._role.expected:
