@@ -63,6 +63,8 @@ class Send(Typed):
 class Cancel(Typed):
     cause: Cause = "user"
     reason: str | None = Field(default=None, max_length=2000)
+    code: str | None = Field(default=None, max_length=100)
+    """A stable name for the reason, such as `BUDGET`."""
     keep_inbox: bool = False
 
 
