@@ -6,14 +6,15 @@ import time
 from ...core import paths
 from ...core.errors import PerdureError
 from .parts import trim
-from .stack import Stack
+from .stack import Stack, State
 
 TICK_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 30
 
 
-def keep(stack: Stack) -> None:
-    known, pause, not_before = stack.read(), 0.0, 0.0
+def keep(stack: Stack, known: State) -> None:
+    """`known` is the stack as it was at the launch, since its record may be gone before it is first read."""
+    pause = not_before = 0.0
     while state := stack.read():
         known = state
         try:
@@ -31,9 +32,8 @@ def keep(stack: Stack) -> None:
             print(error, file=sys.stderr)
         time.sleep(TICK_SECONDS)
     # `perdure down` stops the keeper first, so the home was deleted: nothing else can find the parts now.
-    if known:
-        known.stop("worker", "server")
+    known.stop("worker", "server")
 
 
 if __name__ == "__main__":
-    keep(Stack(paths.home()))
+    keep(Stack(paths.home()), State.model_validate_json(sys.argv[1]))

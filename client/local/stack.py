@@ -175,7 +175,8 @@ class Stack:
                 own = {"TEMPORAL_ADDRESS": state.address, WORKER_VARIABLE: "1"}
                 return [*python, "perdure", "worker"], environ | own
             case "keeper":
-                return [*python, f"{__package__}.keeper"], environ
+                known = state.replace(fingerprint=None).model_dump_json()
+                return [*python, f"{__package__}.keeper", known], environ
 
     def _write(self, state: State) -> None:
         draft = self._record.with_suffix(".new")
