@@ -1,0 +1,1 @@
+"""Reaching the web from the worker: fetching pages and searching."""
