@@ -18,11 +18,13 @@ class PlanState(Folded):
     active: bool = False
     wanted: bool = False
     """What `active` will be at the next step."""
+    used: bool = False
 
     def apply(self, event: Event) -> None:
         match event.body:
             case PlanMode(active=active):
                 self.active = self.wanted = active
+                self.used = True
             case PlanSwitch(active=active):
                 self.wanted = active
             case _:
