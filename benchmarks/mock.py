@@ -1,0 +1,99 @@
+"""A model with no latency, on loopback. Usage: python mock.py PORT
+
+A prompt with "steps=N" gets N replies that each call a tool, and then "done". Progress travels in the
+call's id, so the script survives compaction and the server parses no JSON. The model's name picks
+the tool. GET /log returns the arrival time of each request since the last GET.
+"""
+
+import json
+import re
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+SUMMARY_WANTED = b"about to be replaced with a summary"
+arrivals: list[float] = []
+
+
+def next_step(raw: bytes) -> tuple[int, int]:
+    at = raw.rfind(b'"call_')
+    if seen := re.match(rb'"call_(\d+)_of_(\d+)', raw[at : at + 40]) if at >= 0 else None:
+        return int(seen[1]) + 1, int(seen[2])
+    asked = re.search(rb"steps=(\d+)", raw)
+    return 1, int(asked[1]) if asked else 0
+
+
+def calls_for(model: bytes, step: int) -> list[tuple[str, dict[str, Any]]]:
+    match model.decode():
+        case "read":
+            return [("read", {"file_path": "page.txt"})]
+        case "nap":
+            return [("nap", {})] * 10
+        case "change":
+            return [("change", {"step": step})]
+        case _:
+            return [("fetch", {"step": step})]
+
+
+def reply_to(raw: bytes) -> tuple[dict[str, Any], str]:
+    if SUMMARY_WANTED in raw[-3000:]:
+        return {"role": "assistant", "content": "Pages were fetched, and more remain."}, "stop"
+    arrivals.append(time.time())
+    step, total = next_step(raw)
+    if step > total:
+        return {"role": "assistant", "content": "done"}, "stop"
+    model = re.search(rb'"model":\s*"(\w+)"', raw)
+    calls = [
+        {
+            "index": index,
+            "id": f"call_{step}_of_{total}" + (f"_{index}" if index else ""),
+            "type": "function",
+            "function": {"name": name, "arguments": json.dumps(arguments)},
+        }
+        for index, (name, arguments) in enumerate(calls_for(model[1] if model else b"", step))
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls"
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        raw = self.rfile.read(int(self.headers["Content-Length"]))
+        message, finish = reply_to(raw)
+        tokens = len(raw) // 4
+        usage = {"prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5}
+        head = {"id": f"cmpl-{len(arrivals)}", "created": 1, "model": "mock", "usage": usage}
+        if re.search(rb'"stream":\s*true', raw):
+            choice = {"index": 0, "delta": message, "finish_reason": finish}
+            chunk = json.dumps(head | {"object": "chat.completion.chunk", "choices": [choice]})
+            self.reply("text/event-stream", f"data: {chunk}\n\ndata: [DONE]\n\n")
+        else:
+            choice = {"index": 0, "message": message, "finish_reason": finish}
+            self.reply("application/json", json.dumps(head | {"object": "chat.completion", "choices": [choice]}))
+
+    def do_GET(self) -> None:
+        body = json.dumps(arrivals)
+        arrivals.clear()
+        self.reply("application/json", body)
+
+    def reply(self, kind: str, text: str) -> None:
+        body = text.encode()
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
+if __name__ == "__main__":
+    Server(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
