@@ -23,6 +23,7 @@ def session_id() -> str:
 async def append_log(services: Services, request: Append) -> Appended:
     blobs = {digest: text.encode() for digest, text in request.blobs.items()}
     head = await services.store.append(request.header, request.segment, request.writer, request.status, blobs)
+    services.views.extend(request.header.id, request.segment, head)
     for event in request.segment.events:
         if event.type in _ENDS_A_STREAM:
             await end_stream(services, request.header.id, head, event)

@@ -13,7 +13,7 @@ from ..core.fold import Fold
 from ..core.messages import Message
 from ..core.registry import Registry
 from ..core.requests import Header
-from ..core.segments import Head
+from ..core.segments import Head, Segment
 from ..store.base import Store
 
 MAX_SESSIONS = 256
@@ -88,6 +88,17 @@ class Views:
                 slot.view = view
                 self._evict()
             yield view
+
+    def extend(self, session: str, segment: Segment, head: Head) -> None:
+        """Apply a segment that this worker has just stored, which spares the next activity reading it."""
+        slot = self._slots.get(session)
+        if slot is None or slot.lock.locked() or (view := slot.view) is None or view.head is None:
+            return
+        if (view.head.digest, view.head.seq + 1) == (segment.parent, segment.events[0].seq):
+            for event in segment.events:
+                view.apply(event)
+            view.head = head
+            self._evict()
 
     async def _serves(self, view: View, cached: Head, head: Head, exact: bool) -> bool:
         if exact and view.request_seq > head.seq:

@@ -2,13 +2,13 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-
-import structlog
+from itertools import product
 
 from ...core.events import AssistantAttempt, AssistantMessage, Event
 from ...core.extension import Listens
+from ...core.logs import warn
 from ...core.segments import Head
 from ...core.stream import Chunk, Frame
 from ...store.base import Store
@@ -18,6 +18,9 @@ from .packing import Packed
 
 BATCH_SECONDS = 0.02
 """The least time between two frames of chunks. A chunk that comes after a pause goes out at once."""
+
+_endings: set[asyncio.Task[None]] = set()
+"""End frames on their way. The log already has the reply, so a step need not wait for them."""
 
 
 @asynccontextmanager
@@ -34,13 +37,19 @@ async def broadcast(
 
     async def send() -> None:
         nonlocal pending
-        await _publish(store, session, start, listeners)
-        while pending or not ending.is_set():
-            await wake.wait()
+        # A quick model's first chunks share one write with the start.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(BATCH_SECONDS):
+                await wake.wait()
+        frames = [start]
+        while frames or pending or not ending.is_set():
+            if not frames:
+                await wake.wait()
             wake.clear()
             batch, pending = pending, Packed()
-            if batch:
-                await _publish(store, session, start.replace(kind="chunks", chunks=batch.chunks()), listeners)
+            frames += [start.replace(kind="chunks", chunks=batch.chunks())] if batch else []
+            await _publish(store, session, frames, listeners)
+            frames = []
             with suppress(TimeoutError):
                 async with asyncio.timeout(BATCH_SECONDS):
                     await ending.wait()
@@ -69,14 +78,18 @@ async def end_stream(services: Services, session: str, head: Head, event: Event)
         async with services.views.at(session, head) as view:
             listeners = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
     frame = Frame(kind="end", stream=stream, turn=body.turn, step=body.step)
-    await _publish(services.store, session, frame, listeners)
+    ending = asyncio.create_task(_publish(services.store, session, [frame], listeners))
+    _endings.add(ending)
+    ending.add_done_callback(_endings.discard)
+    if listeners:
+        await ending
 
 
-async def _publish(store: Store, session: str, frame: Frame, listeners: Listeners) -> None:
-    await store.publish(session, [frame])
-    for context, listener in listeners:
+async def _publish(store: Store, session: str, frames: Sequence[Frame], listeners: Listeners) -> None:
+    await store.publish(session, frames)
+    for frame, (context, listener) in product(frames, listeners):
         try:
             if inspect.isawaitable(result := listener(context, frame)):
                 await result
         except Exception:
-            structlog.get_logger().exception("a stream listener failed", plugin=context.entry.id)
+            warn("a stream listener failed", plugin=context.entry.id, exc_info=True)
