@@ -46,3 +46,13 @@ chaos: $(READY)
 
 chaos-fleet: $(READY)
 	$(BIN)/pytest -s -m soak tests/durability/test_chaos.py -k fleet
+
+.PHONY: bench bench-endurance record-histories
+bench: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
+
+bench-endurance: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/endurance.py $(ONLY)
+
+record-histories: $(READY)
+	PYTHONPATH=tests $(BIN)/python scripts/record_histories.py

@@ -72,7 +72,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply("text/event-stream", f"data: {chunk}\n\ndata: [DONE]\n\n")
         else:
             choice = {"index": 0, "message": message, "finish_reason": finish}
-            self.reply("application/json", json.dumps(head | {"object": "chat.completion", "choices": [choice]}))
+            self.reply(
+                "application/json", json.dumps(head | {"object": "chat.completion", "choices": [choice]})
+            )
 
     def do_GET(self) -> None:
         body = json.dumps(arrivals)

@@ -128,13 +128,17 @@ class Tool(Mark):
     def arguments(self) -> type[BaseModel]:
         return create_model(self.name, __config__=ConfigDict(protected_namespaces=()), **self._parameters[1])
 
-    def spec(self, plugin: str, *, in_workflow: bool) -> ToolSpec:
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
         schema = self.arguments.model_json_schema(schema_generator=_PlainSchema)
         del schema["title"]
+        return schema
+
+    def spec(self, plugin: str, *, in_workflow: bool) -> ToolSpec:
         return ToolSpec(
             name=self.name,
             description=inspect.getdoc(self.function) or "",
-            parameters=schema,
+            parameters=self._schema,
             plugin=plugin,
             place="workflow" if in_workflow else self.place,
             mode="classified" if callable(self.parallel) else "parallel" if self.parallel else "exclusive",

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
@@ -74,14 +75,21 @@ class PluginDefinition:
 
     def marked(self, kind: type[M]) -> Iterator[tuple[M, Callable[..., Any]]]:
         """The module-level functions that carry a mark of this kind."""
-        for function in self.functions:
-            yield from ((mark, function) for mark in marks_of(function) if isinstance(mark, kind))
+        return ((mark, function) for mark, function in self._function_marks if isinstance(mark, kind))
 
     def marked_methods(self, kind: type[M]) -> Iterator[tuple[M, str]]:
         """The same for the deterministic half's methods, by name and in the order of definition."""
+        return ((mark, name) for mark, name in self._method_marks if isinstance(mark, kind))
+
+    @cached_property
+    def _function_marks(self) -> list[tuple[Mark, Callable[..., Any]]]:
+        return [(mark, function) for function in self.functions for mark in marks_of(function)]
+
+    @cached_property
+    def _method_marks(self) -> list[tuple[Mark, str]]:
         bases = reversed(self.half.__mro__) if self.half else ()
-        for name, member in {key: value for base in bases for key, value in vars(base).items()}.items():
-            yield from ((mark, name) for mark in marks_of(member) if isinstance(mark, kind))
+        members = {name: member for base in bases for name, member in vars(base).items()}
+        return [(mark, name) for name, member in members.items() for mark in marks_of(member)]
 
     def tool_specs(self, entry_id: str) -> list[ToolSpec]:
         return [

@@ -8,6 +8,7 @@ import sys
 import uuid
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
 
 import tomli_w
 from temporalio.service import RPCError
@@ -17,6 +18,7 @@ from perdure.core.config import config_folder
 from perdure.core.providers import ProviderConfig
 from perdure.core.registry import PluginDefinition
 from perdure.core.wire import Status
+from support.histories import capture
 from support.waiting import eventually
 
 
@@ -42,6 +44,8 @@ class World:
     async def __aexit__(self, *_):
         for id in self._ids:
             with suppress(RPCError):
+                if folder := os.environ.get("CAPTURE_HISTORIES"):
+                    capture(await Session(self, id).histories(), Path(folder))
                 await self.temporal.get_workflow_handle(id).terminate()
 
     @property
@@ -95,7 +99,8 @@ class World:
     def _entry(self, part):
         if isinstance(part, str | dict):
             return part
-        name = unique(part.__name__.lower())
+        # Recorded histories may use the gates, so those have a name that does not change.
+        name = "gates" if part.__module__ == "support.gates" else unique(part.__name__.lower())
         if inspect.isclass(part):
             config = {"config": part.Config} if part.Config else {}
             self.services.registry.add(PluginDefinition(name, half=part, **config))
