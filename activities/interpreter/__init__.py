@@ -1,0 +1,1 @@
+"""Runs the programs that models write, in pydantic-monty, from one wait to the next."""
