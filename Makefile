@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 LOCAL_MODEL := .venv/local-model
+# The tests start hundreds of processes, which would each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-live docs lint format
 
