@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 
 from ...core.errors import ToolError
 from ...core.extension import tool
+from ...core.plugins.sandbox import Escalation, Justification
 from ...core.records import Typed
 from ...core.tools import INVALID_ARGS, ToolOutput
 from ..workspace.changes import Revise, change_file
@@ -65,6 +66,8 @@ async def write(
     ctx: ToolContext,
     file_path: FilePath,
     content: Annotated[str, Field(description="The whole text of the file.")],
+    sandbox_permissions: Escalation = None,
+    justification: Justification = None,
 ) -> ToolOutput:
     """Create a file, with any missing folders, or replace one that you have read.
 
@@ -91,6 +94,8 @@ async def edit(
     old_string: Annotated[str, Field(description="The exact text to replace, without line numbers.")],
     new_string: Annotated[str, Field(description="What to put in its place.")],
     replace_all: Annotated[bool, Field(description="Replace every occurrence.")] = False,
+    sandbox_permissions: Escalation = None,
+    justification: Justification = None,
 ) -> ToolOutput:
     """Replace literal text in a file that you have read.
 

@@ -35,6 +35,10 @@ class LocalWorkspace:
     def root(self) -> Path:
         return Path(self._ctx.session.session.cwd or Path.cwd())
 
+    @property
+    def confinement(self) -> str:
+        return ""
+
     async def scratch(self) -> Path:
         return self._ctx.folder.make_scratch()
 
@@ -109,7 +113,9 @@ def _create(path: Path, data: bytes, like: Path | None, private: bool) -> None:
             if like:
                 with suppress(PermissionError):
                     os.fchown(file.fileno(), like.stat().st_uid, like.stat().st_gid)
-                shutil.copystat(like, path)
+                # By descriptor where possible, since a command could have put a link at `path` by now.
+                opened = Path(f"/proc/self/fd/{file.fileno()}")
+                shutil.copystat(like, opened if opened.exists() else path)
                 os.utime(file.fileno())
             os.fsync(file.fileno())
         except OSError:

@@ -70,8 +70,7 @@ def _new_shell(ctx: ToolContext) -> str:
 
 
 async def _choose_shell(ctx: ToolContext) -> bytes:
-    options, kept = ctx.session.options, ctx.folder.recall("shell")
-    confinement = repr((options.permission, options.add_dirs, options.allow_hosts))
+    confinement, kept = ctx.workspace.confinement, ctx.folder.recall("shell")
     if kept:
         place = Place.model_validate_json(kept)
         shell = ctx.workspace.process(place.shell)

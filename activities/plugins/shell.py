@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 
 from ...core.errors import ToolError
 from ...core.extension import tool
+from ...core.plugins.sandbox import Escalation, Justification
 from ...core.records import Typed
 from ...core.tools import INVALID_ARGS, TOOL_TIMEOUT, ToolOutput, aborted, outcome_unknown
 from ..workspace.base import Command, Exit, Process
@@ -45,6 +46,8 @@ async def bash(
     run_in_background: Annotated[
         bool, Field(description="Run it as a job, with no timeout, and return at once.")
     ] = False,
+    sandbox_permissions: Escalation = None,
+    justification: Justification = None,
 ) -> ToolOutput:
     """Run a bash command and get its output, with the exit code if that is not 0.
 

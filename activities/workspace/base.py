@@ -80,6 +80,11 @@ class Workspace(Protocol):
         """The session's working folder."""
         ...
 
+    @property
+    def confinement(self) -> str:
+        """Differs whenever a command started now would be bound otherwise than an earlier one."""
+        ...
+
     async def scratch(self) -> Path:
         """A private folder of the session outside Perdure's home, for saved output."""
         ...
@@ -128,6 +133,10 @@ class WrappedWorkspace:
     @property
     def root(self) -> Path:
         return self.inner.root
+
+    @property
+    def confinement(self) -> str:
+        return self.inner.confinement
 
     async def scratch(self) -> Path:
         return await self.inner.scratch()

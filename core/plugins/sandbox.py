@@ -12,7 +12,8 @@ from ..ceilings import Ceiling
 from ..errors import Failure, SetupError
 from ..fold import Fold
 from ..options import Options, Permission
-from ..records import Record
+from ..records import Record, Typed
+from ..tools import ToolSpec
 from .approvals import Standing
 from .plan import PlanState
 
@@ -45,6 +46,18 @@ def host_pattern(text: str) -> str:
 def split_host(pattern: str) -> tuple[str, int | None]:
     name, _, port = pattern.rpartition(":")
     return (name.strip("[]"), int(port)) if port.isdigit() else (pattern.strip("[]"), None)
+
+
+def can_escalate(spec: ToolSpec) -> bool:
+    properties = spec.parameters.get("properties")
+    return isinstance(properties, dict) and "sandbox_permissions" in properties
+
+
+class Config(Typed):
+    tell_model: bool = True
+    """State the limits in the runtime context."""
+    confined_plugins: tuple[str, ...] = ("shell", "persistent_shell", "files", "editor", "jobs")
+    """Plugins whose tools act only through the workspace. In a read-only session, the others ask first."""
 
 
 class WorkerConfig(Ceiling):

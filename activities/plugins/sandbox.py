@@ -1,0 +1,145 @@
+"""Confines the workspace. The worker's ceiling is applied here, on every call."""
+
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from ...core.calls import Nothing
+from ...core.environment import load_environment
+from ...core.errors import Failure, SetupError
+from ...core.extension import hook, implements
+from ...core.messages import Text
+from ...core.plugins.approvals import may_ask
+from ...core.plugins.sandbox import (
+    PROBE,
+    SANDBOX_DENIED,
+    Access,
+    Grant,
+    Readiness,
+    WorkerConfig,
+    can_escalate,
+    is_planning,
+    session_access,
+)
+from ...core.tools import ToolOutput
+from ..sandbox import backends
+from ..sandbox.confined import ConfinedWorkspace
+from ..sandbox.rules import Places, layout_for
+from ..sandbox.tripwire import Watch
+from ..workspace.base import Workspace, WrappedWorkspace
+from ..workspace.context import TOOL_BODY, WORKSPACE, ToolContext
+
+_NO_NETWORK = re.compile(
+    r"could(?: not|n't) resolve|name resolution|name or service not known|nodename nor servname|"
+    r"network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH|dns error|no such host|dial (?:tcp|udp)|"
+    r"UnknownHostException|failed to establish a new connection|failed to connect to (?!localhost|127)|"
+    r"not among the hosts that this command|tunnel failed, response 403|\(from versions: none\)",
+    re.IGNORECASE,
+)
+_NO_WRITE = re.compile(
+    r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES",
+    re.IGNORECASE,
+)
+_SEARCHED_CHARS = 8000
+
+
+@hook(WORKSPACE)
+async def confine(ctx: ToolContext, next: Callable[[], Awaitable[Workspace]]) -> Workspace:
+    workspace = await next()
+    # The probe must be able to report what would be raised here.
+    return workspace if ctx.name == PROBE.name else await _confined(ctx, workspace)
+
+
+@implements(PROBE)
+async def probe(ctx: ToolContext, request: Nothing) -> Readiness:
+    ceiling = _ceiling(ctx)
+    readiness = Readiness(highest=ceiling.highest, hosts=ceiling.allow_hosts)
+    try:
+        workspace = await _confined(ctx, ctx.workspace)
+    except SetupError as error:
+        return readiness.replace(failure=Failure(message=str(error), code=error.code))
+    return readiness.replace(
+        backend=workspace.backend.name if isinstance(workspace, ConfinedWorkspace) else None
+    )
+
+
+@hook(TOOL_BODY)
+async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> ToolOutput:
+    """Undo changes to guarded paths, and tell the model when the sandbox was in its way."""
+    workspace = ctx.opened
+    while isinstance(workspace, WrappedWorkspace) and not isinstance(workspace, ConfinedWorkspace):
+        workspace = workspace.inner
+    if not isinstance(workspace, ConfinedWorkspace):
+        return await next()
+    spec = {spec.name: spec for spec in ctx.session.composition.tools}.get(ctx.name)
+    tripwire = None if spec and spec.read_only else _set_tripwire(ctx, workspace)
+    output = await next()
+    notes = [_undone(changed)] if tripwire and (changed := tripwire.restore()) else []
+    if blocked := _what_blocked(output, workspace.access):
+        notes.append(_advice(ctx, *blocked, can_ask=spec is not None and can_escalate(spec)))
+    if not notes or not all(isinstance(block, Text) and block.blob is None for block in output.content):
+        return output
+    return output.replace(content=(Text(text="\n".join([output.text, *notes])),))
+
+
+def _ceiling(ctx: ToolContext) -> WorkerConfig:
+    return ctx.services.settings.section(ctx.entry.plugin, WorkerConfig)
+
+
+def _access(ctx: ToolContext, *more: str) -> Access:
+    ceiling, once = _ceiling(ctx), str(ctx.grants.get(ctx.entry.id))
+    return session_access(ctx.fold, once, *more).under(ceiling.highest, ceiling.allow_hosts)
+
+
+async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
+    access, ceiling, options = _access(ctx), _ceiling(ctx), ctx.session.options
+    if not access.confined:
+        return inner
+    backend = await backends.probe(ceiling.backend)
+    places = Places(
+        inner.root, options.add_dirs or (), await inner.scratch(), ctx.services.settings.workspace_roots
+    )
+    writable = access.permission == "workspace-write"
+    layout = layout_for(places, ceiling, writable=writable, mounts=backend.mounts, nests=backend.nests)
+    backend.check(layout)
+    return ConfinedWorkspace(inner, backend, layout, access, load_environment(options.environment))
+
+
+def _set_tripwire(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | None:
+    """It is kept on disk, so that a worker which takes over compares with the state before the call."""
+    layout, nests = workspace.layout, workspace.backend.nests
+    if not (exposed := [path for path in layout.guarded if not (nests and path in layout.rules)]):
+        return None
+    key, _, kept = (ctx.folder.recall("tripwire") or "").partition("\n")
+    if key == ctx.key:
+        return Watch.model_validate_json(kept)
+    watch = Watch.of(exposed)
+    ctx.folder.remember("tripwire", f"{ctx.key}\n{watch.to_json().decode()}")
+    return watch
+
+
+def _undone(paths: list[Path]) -> str:
+    names = ", ".join(map(str, paths[:10])).encode(errors="replace").decode()
+    return f"[Sandbox: these are read-only, so the changes to them were taken back: {names}]"
+
+
+def _what_blocked(output: ToolOutput, access: Access) -> tuple[str, Grant] | None:
+    wider: Grant = "workspace-write" if access.permission == "read-only" else "danger-full-access"
+    if output.error and output.error.code == SANDBOX_DENIED:
+        return "", wider
+    # A pipeline such as `pip install x | tail` fails with the exit code 0.
+    if (code := (output.meta or {}).get("exit_code")) is None and not output.error:
+        return None
+    tail = output.text[-_SEARCHED_CHARS:]
+    if not access.includes("network") and _NO_NETWORK.search(tail):
+        return "It may have failed because the network is closed to it.", "network"
+    if code and _NO_WRITE.search(tail):
+        return f"It may have failed because the permission is {access.permission}.", wider
+    return None
+
+
+def _advice(ctx: ToolContext, cause: str, grant: Grant, *, can_ask: bool) -> str:
+    helps = not is_planning(ctx.fold) and _access(ctx, grant) != _access(ctx)
+    prompt = "ask-again" if can_ask and helps and may_ask(ctx.session.options) else "cannot-ask"
+    advice = ctx.entry.prompts.get(prompt, "").replace("{{grant}}", grant)
+    return f"[Sandbox: {f'{cause} {advice}'.strip()}]"

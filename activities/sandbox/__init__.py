@@ -1,0 +1,1 @@
+"""The operating system's sandboxes, the rules that they enforce, and the network proxy."""

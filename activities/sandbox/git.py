@@ -1,0 +1,85 @@
+"""The parts of a repository that a commit writes, and those through which git runs programs.
+
+A command can write a `.git` file, so a pointer counts only if the repository points back.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+RUNS_CODE = ("config", "config.worktree", "hooks", "commondir")
+MAX_MODULE_DEPTH = 12
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+    own: Path
+    """The git folder of this working tree."""
+    common: Path
+    """The git folder that all of the repository's working trees share."""
+
+    @property
+    def commit_folders(self) -> list[Path]:
+        """The least that a commit needs."""
+        return [self.own, *(self.common / name for name in ("objects", "refs", "logs", "reftable"))]
+
+    def guarded(self) -> Iterator[Path]:
+        if self.own != self.top / ".git":
+            yield self.top / ".git"
+        if self.own != self.common:
+            yield from (self.own / name for name in ("config.worktree", "commondir", "gitdir"))
+        for folder in {self.common, *_modules(self.common / "modules"), *_modules(self.own / "modules")}:
+            yield from (folder / name for name in RUNS_CODE)
+
+    def of_others(self) -> list[Path]:
+        """What belongs to the repository's other working trees."""
+        main = ("HEAD", "index") if self.own != self.common else ()
+        return [self.common / name for name in ("worktrees", *main)]
+
+
+def repository_of(folder: Path) -> Repository | None:
+    """A repository at the user's home counts only there: it holds dotfiles, and not this project."""
+    for top in (folder, *folder.parents):
+        if os.path.lexists(entry := top / ".git"):
+            if entry.is_symlink() or (top != folder and top == Path.home()):
+                return None
+            return Repository(top, entry, entry) if entry.is_dir() else _pointed_to(top)
+    return None
+
+
+def _pointed_to(top: Path) -> Repository | None:
+    own = _path_in(top / ".git", r"gitdir: (.+)")
+    if own is None:
+        return None
+    if own.parent.name == "worktrees" and _path_in(own / "gitdir", r"(.+)") == top / ".git":
+        common = own.parent.parent
+    elif _path_in(own / "config", r"\s*worktree = (.+)") == top:
+        common = own
+    else:
+        return None
+    return Repository(top, own, common) if _is_git_folder(common) else None
+
+
+def _path_in(file: Path, line: str) -> Path | None:
+    if not file.is_file():
+        return None
+    with file.open("rb") as opened:
+        found = re.search(f"(?m)^{line}$", os.fsdecode(opened.read(65536)))
+    return Path(os.path.realpath(file.parent / found[1].strip())) if found and "\0" not in found[1] else None
+
+
+def _is_git_folder(folder: Path) -> bool:
+    return (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+
+
+def _modules(folder: Path, depth: int = 0) -> Iterator[Path]:
+    if depth < MAX_MODULE_DEPTH and folder.is_dir() and not folder.is_symlink():
+        if _is_git_folder(folder):
+            yield folder
+            yield from _modules(folder / "modules", depth + 1)
+        else:
+            for child in folder.iterdir():
+                yield from _modules(child, depth + 1)

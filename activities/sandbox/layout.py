@@ -1,0 +1,83 @@
+"""The file system as a confined session sees it. Commands and file tools obey the same layout."""
+
+import errno
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Mode = Literal["write", "read", "hide"]
+ROOT, TMP = Path("/"), Path("/tmp").resolve()
+MAX_LINKS = 40
+
+
+@dataclass
+class Layout:
+    """The rule for the nearest enclosing path holds. Rules name real paths, with no links in them."""
+
+    scratch: Path
+    rules: dict[Path, Mode] = field(default_factory=lambda: {ROOT: "read"})
+    private_tmp: bool = False
+    """`/tmp` shows the session's own temporary folder, except where another rule holds."""
+    guarded: list[Path] = field(default_factory=list)
+    """What could make a program outside the sandbox run code, whether or not it exists yet."""
+
+    @property
+    def tmp(self) -> Path:
+        return self.scratch / "tmp"
+
+    @property
+    def cache(self) -> Path:
+        return self.scratch / "cache"
+
+    def paths(self, mode: Mode) -> list[Path]:
+        return [path for path, other in self.rules.items() if other == mode]
+
+    def ruling(self, path: Path) -> Path:
+        return path if path in self.rules else next(above for above in path.parents if above in self.rules)
+
+    def mode(self, path: Path) -> Mode:
+        return self.rules[self.ruling(path)]
+
+    def on_host(self, path: Path) -> Path:
+        return self.tmp / path.relative_to(TMP) if self.is_private(path) else path
+
+    def is_private(self, path: Path) -> bool:
+        return self.private_tmp and self.ruling(path) == TMP
+
+    def resolve(self, path: Path) -> Path:
+        """Like `realpath`, but as a command sees links. Nothing is looked up in a hidden folder."""
+        *_, (real, _) = self.walk(path)
+        return real
+
+    def walk(self, path: Path) -> Iterator[tuple[Path, bool]]:
+        """Each link on the way to a path, and last where it leads, with whether that is a link."""
+        at, todo, links = ROOT, list(reversed(path.parts[1:])), 0
+        while todo:
+            name = todo.pop()
+            at = at.parent if name == ".." else at / name
+            if (target := None if self.mode(at) == "hide" else _link(self.on_host(at))) is not None:
+                if (links := links + 1) > MAX_LINKS:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+                yield at, True
+                at = ROOT if target.is_absolute() else at.parent
+                todo += reversed(target.parts[target.is_absolute() :])
+        yield at, False
+
+    def mounts(self) -> list[tuple[Path, Mode]]:
+        """The rules from the outside in, with each writable folder that leads to a rule as one of its own.
+
+        A mount point cannot be renamed, so those keep a command from moving a rule's path away.
+        """
+        pins: dict[Path, Mode] = {
+            above: "write" for path in self.rules for above in path.parents if self.mode(above) == "write"
+        }
+        return sorted((pins | self.rules).items(), key=lambda rule: (len(rule[0].parts), rule[0]))
+
+
+def _link(path: Path) -> Path | None:
+    try:
+        return path.readlink()
+    except OSError:
+        return None

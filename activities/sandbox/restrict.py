@@ -1,0 +1,151 @@
+"""Gives up rights for good, and then becomes a command.
+
+A script: `python -I -S restrict.py PROXY_PORT=N RULES COMMAND...`, where port 0 means no network. It
+starts once for every command, so it imports nothing of Perdure. Landlock binds files and TCP ports.
+Seccomp closes the ways around it: other kinds of socket, io_uring, and the kernel's keyring.
+"""
+
+import ctypes
+import errno
+import json
+import os
+import stat
+import struct
+import sys
+
+import _signal  # isort: skip  # pyright: ignore[reportMissingImports]
+
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
+OLDEST_ABI, SCOPES_ABI, UNIX_PATHS_ABI = 4, 6, 9
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIR = 1, 2, 4, 8
+MAKE_DEVICES, TRUNCATE, RESOLVE_UNIX = (1 << 6) | (1 << 11), 1 << 14, 1 << 16
+BIND_TCP, CONNECT_TCP = 1, 2
+OWN_ABSTRACT_SOCKETS_AND_SIGNALS = 3
+
+AF_UNIX, AF_INET, SOCK_STREAM, SOCK_SEQPACKET, IPPROTO_TCP, MSG_FASTOPEN = 1, 2, 1, 5, 6, 0x20000000
+IO_URING_SETUP = 425
+# The audit architecture, then socket, socketpair, sendto, sendmsg, sendmmsg, add_key, request_key, keyctl.
+SYSCALLS = {
+    "x86_64": (0xC000003E, 41, 53, 44, 46, 307, 248, 249, 250),
+    "aarch64": (0xC00000B7, 198, 199, 206, 211, 269, 217, 218, 219),
+}
+LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+ALLOW, REFUSE, NO_SUCH_CALL = 0x7FFF0000, 0x50000 | errno.EACCES, 0x50000 | errno.ENOSYS
+NUMBER, ARCHITECTURE, ALL = 0, 4, 0xFFFFFFFF
+Test = tuple[int, int, int]
+"""An offset in seccomp's data, a mask, and the value that must be there."""
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: int | bytes | None) -> int:
+    result = getattr(libc, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def landlock_abi() -> int:
+    try:
+        abi = call("syscall", CREATE_RULESET, None, 0, 1)
+    except OSError:
+        sys.exit("this kernel has no Landlock")
+    if abi < OLDEST_ABI:
+        sys.exit("this kernel's Landlock cannot restrict the network, which needs Linux 6.7")
+    return abi
+
+
+def landlock(rules: dict[str, list[str]], port: int, abi: int) -> None:
+    handled = (TRUNCATE << 1) - 1 | (RESOLVE_UNIX if abi >= UNIX_PATHS_ABI else 0)
+    scopes = OWN_ABSTRACT_SOCKETS_AND_SIGNALS if abi >= SCOPES_ABI else 0
+    ruleset = call(
+        "syscall", CREATE_RULESET, struct.pack("QQQ", handled, BIND_TCP | CONNECT_TCP, scopes), 24, 0
+    )
+    allow(ruleset, "/", READ_DIR)
+    for path in rules["read"]:
+        allow(ruleset, path, EXECUTE | READ_FILE)
+    for path in rules["write"]:
+        allow(ruleset, path, handled & ~MAKE_DEVICES)
+    if port:
+        call("syscall", ADD_RULE, ruleset, 2, struct.pack("QQ", CONNECT_TCP, port), 0)
+    call("syscall", RESTRICT_SELF, ruleset, 0)
+
+
+def allow(ruleset: int, path: str, rights: int) -> None:
+    try:
+        descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except OSError:
+        return
+    if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+        rights &= EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
+    try:
+        call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
+    except OSError as error:
+        # Some of the kernel's own file systems take no rules, and stay closed.
+        if error.errno != errno.EBADFD:
+            raise
+    os.close(descriptor)
+
+
+def argument(index: int, value: int, mask: int = ALL) -> Test:
+    return 16 + 8 * index, mask, value
+
+
+def rule(verdict: int, number: int, *tests: Test) -> list[tuple[int, int, int, int]]:
+    """Instructions that give the verdict if the call and all tests match, and otherwise go on."""
+    program = [(RETURN, 0, 0, verdict)]
+    for offset, mask, value in reversed([(NUMBER, ALL, number), *tests]):
+        program[:0] = [(LOAD, 0, 0, offset), (AND, 0, 0, mask), (IF_EQUAL, 0, len(program), value)]
+    return program
+
+
+def seccomp(*, tcp: bool, unix: bool) -> None:
+    if (machine := os.uname().machine) not in SYSCALLS:
+        sys.exit(f"there is no seccomp filter for {machine}")
+    architecture, socket, socketpair, sendto, sendmsg, sendmmsg, *keyring = SYSCALLS[machine]
+    program = [(LOAD, 0, 0, ARCHITECTURE), (IF_EQUAL, 1, 0, architecture), (RETURN, 0, 0, NO_SUCH_CALL)]
+    program += [(LOAD, 0, 0, NUMBER), (IF_AT_LEAST, 0, 1, 0x40000000), (RETURN, 0, 0, NO_SUCH_CALL)]
+    for number in (socket, socketpair) if unix else ():
+        program += rule(ALLOW, number, argument(0, AF_UNIX))
+    for protocol in (0, IPPROTO_TCP) if tcp else ():
+        program += rule(
+            ALLOW, socket, argument(0, AF_INET), argument(1, SOCK_STREAM, 15), argument(2, protocol)
+        )
+    # One of a pair of datagram sockets could still send to any other.
+    for kind in (SOCK_STREAM, SOCK_SEQPACKET):
+        program += rule(ALLOW, socketpair, argument(0, AF_UNIX), argument(1, kind, 15))
+    program += rule(REFUSE, socket) + rule(REFUSE, socketpair)
+    # Fast Open connects without the check that Landlock makes.
+    for number, flags in ((sendto, 3), (sendmsg, 2), (sendmmsg, 3)):
+        program += rule(REFUSE, number, argument(flags, MSG_FASTOPEN, MSG_FASTOPEN))
+    for number in (IO_URING_SETUP, *keyring):
+        program += rule(NO_SUCH_CALL, number)
+    program.append((RETURN, 0, 0, ALLOW))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
+    call("prctl", 22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+
+
+def give_up_privileges() -> None:
+    """No new privileges, and no capabilities, even for root."""
+    call("prctl", 38, 1, 0, 0, 0)
+    call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
+
+
+def main() -> None:
+    _, proxy, rules, *command = sys.argv
+    port, abi = int(proxy.partition("=")[2]), landlock_abi()
+    give_up_privileges()
+    landlock(json.loads(rules), port, abi)
+    seccomp(tcp=port != 0, unix=abi >= UNIX_PATHS_ABI)
+    # Python ignores these, and a command would inherit that.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        print(f"could not run {command[0]}: {error}", file=sys.stderr)
+        sys.exit(127)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""macOS's sandbox. In a profile the last rule that matches holds, so rules go from the outside in."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .layout import Layout
+from .network import PORT_ARGUMENT, Proxy
+
+PROFILE = Path(__file__).with_name("seatbelt.sb")
+_RULES = {
+    "write": "(allow file-read* file-write* {0}) (allow network-bind network-outbound {0})",
+    "read": "(allow file-read* {0}) (deny file-write* {0})",
+    "hide": "(deny file-read* file-write* {0}) (allow file-read-metadata {0})",
+}
+_PROXY = '(allow network-outbound (remote tcp (string-append "localhost:" (param "PROXY_PORT"))))'
+
+
+@dataclass
+class Seatbelt:
+    name: str = "seatbelt"
+    mounts: bool = False
+    nests: bool = True
+
+    def check(self, layout: Layout) -> None:
+        pass
+
+    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]:
+        # Paths travel as parameters, so that none needs quoting.
+        rules = list(_rules(layout))
+        lines = [rule.replace("PATH", f'(param "P{index}")') for index, (rule, _) in enumerate(rules)]
+        values = [word for index, (_, path) in enumerate(rules) for word in ("-D", f"P{index}={path}")]
+        base, _, devices = PROFILE.read_text().partition("; The layout's rules go here.\n")
+        profile = "\n".join([base, *lines, devices, *([_PROXY] if proxy else [])])
+        command = ["/usr/bin/sandbox-exec", "-D", PORT_ARGUMENT, *values, "-p", profile, "--", *argv]
+        return proxy.around(command) if proxy else command
+
+
+def _rules(layout: Layout) -> Iterator[tuple[str, Path]]:
+    mounts = layout.mounts()
+    yield from ((_RULES[mode].format("(subpath PATH)"), path) for path, mode in mounts)
+    yield from (("(deny file-write* (subpath PATH))", path) for path in layout.guarded)
+    yield from (("(deny file-write-unlink (literal PATH))", path) for path, mode in mounts if mode == "write")
