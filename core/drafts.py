@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from .ceilings import require_ceilings
 from .composition import Composition, Entry
 from .config import Settings, config_path
 from .documents import unknown, validate
@@ -93,6 +94,7 @@ def resolve(
         tools=_distinct_tools(kept),
         max_parallel_tool_calls=settings.max_parallel_tool_calls,
     )
+    require_ceilings(settings, registry, composition)
     return Resolution(composition, slots, left_out)
 
 

@@ -128,6 +128,9 @@ def _protect_perdure(layout: Layout, folders: Sequence[Path]) -> None:
     elif config not in layout.rules:
         _keep_read_only(layout, [config])
     _keep_read_only(layout, [paths.cache()])
+    # A skill's files are meant for the model.
+    if _is_real_folder(skills := config / "skills") and layout.mode(skills) == "hide":
+        layout.rules[skills] = "read"
 
 
 def _guard(layout: Layout, wanted: Iterable[Path]) -> None:

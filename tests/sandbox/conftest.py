@@ -1,3 +1,4 @@
+import json
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -71,7 +72,7 @@ async def box(backend, services, tmp_path, monkeypatch):
 class Site(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Page)
-        self.requests, self.connections = [], 0
+        self.requests, self.posts, self.connections = [], [], 0
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}/page"
 
@@ -86,6 +87,10 @@ class Page(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         self.wfile.write(b"hello from the site")
+
+    def do_POST(self):
+        self.server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.do_GET()
 
     def log_message(self, *_):
         pass
