@@ -58,3 +58,7 @@ bench-endurance: $(READY)
 
 record-histories: $(READY)
 	PYTHONPATH=tests $(BIN)/python scripts/record_histories.py
+
+.PHONY: bench-checkpoints
+bench-checkpoints: $(READY)
+	$(BIN)/python benchmarks/checkpoints.py

@@ -24,14 +24,14 @@ from .content import ImageSource
 from .errors import NotAnswered, unknown_session
 from .exchange import Exchange, Outcome
 from .follow import CaughtUp, Follower, Update
+from .review import Reviewer
 from .runs import Run, Runs
-from .sessions import SessionReader
 
 CLOSE_SECONDS = 10
 """How long deleting a session waits for its commands to stop, before it terminates the run."""
 
 
-class AgentClient(SessionReader):
+class AgentClient(Reviewer):
     """Agents on one Temporal namespace, and their logs in one store.
 
         async with await AgentClient.connect() as agents:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from . import answers, running, sessions, stack, verbs, watching
+from . import answers, review, running, sessions, stack, verbs, watching
 from .exits import ExitCode, explain_error
 from .terminal import note, say
 
@@ -21,6 +21,7 @@ GROUPS = (
     answers,
     watching,
     sessions,
+    review,
     stack,
 )
 

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from typing import TextIO
+from typing import NoReturn, TextIO
 
 import typer
 
@@ -43,6 +43,15 @@ def say_json(encoded: bytes) -> None:
     say(line, end="")
 
 
+def say_exactly(data: bytes) -> None:
+    """Bytes that a program must get unchanged, such as a patch. Never for a terminal."""
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        _give_up(sys.stdout)
+
+
 def is_interactive() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
@@ -55,6 +64,10 @@ def _write(stream: TextIO, text: str, end: str, color: str | None) -> None:
         stream.write(text + end)
         stream.flush()
     except BrokenPipeError:
-        # Python flushes the stream once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        raise typer.Exit(ExitCode.CLOSED_PIPE) from None
+        _give_up(stream)
+
+
+def _give_up(stream: TextIO) -> NoReturn:
+    # Python flushes the stream once more as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    raise typer.Exit(ExitCode.CLOSED_PIPE) from None

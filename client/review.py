@@ -1,0 +1,46 @@
+"""The part of the client that reviews an agent's changes to files, and takes them back."""
+
+import shlex
+from collections.abc import Sequence
+
+from ..core.errors import PerdureError
+from ..core.events import CommandDone
+from ..core.plugins.checkpoints import Changes, Undone
+from .sessions import SessionReader
+
+
+class Reviewer(SessionReader):
+    """The files may be on another machine, so these ask the agent, and resume a closed session to do so.
+
+    `to` keeps to the changes of calls after that seq. `paths` are files or folders, absolute or
+    relative to the session's folder.
+    """
+
+    async def command(self, id: str, name: str, args: str = "") -> CommandDone:
+        raise NotImplementedError
+
+    async def changes(self, id: str, *, to: int | None = None, paths: Sequence[str] = ()) -> Changes:
+        """The files that the agent and its subagents changed, and the calls that did it."""
+        return Changes.model_validate_json(await self._report(id, "diff", to, paths))
+
+    async def diff(self, id: str, *, to: int | None = None, paths: Sequence[str] = ()) -> bytes:
+        """The same changes as a git patch, without the user's own edits."""
+        changes = await self.changes(id, to=to, paths=paths)
+        if changes.patch is None and changes.problem:
+            raise PerdureError(changes.problem)
+        return await self.blob(changes.patch) if changes.patch else b""
+
+    async def undo(self, id: str, *, to: int | None = None, paths: Sequence[str] = ()) -> Undone:
+        """Take the changes back, keep the user's edits, and tell the agent. Raises while it is at work."""
+        return Undone.model_validate_json(await self._report(id, "undo", to, paths))
+
+    async def redo(self, id: str) -> Undone:
+        """Take back the last undo."""
+        return Undone.model_validate_json(await self._report(id, "redo", None, ()))
+
+    async def _report(self, id: str, name: str, to: int | None, paths: Sequence[str]) -> bytes:
+        words = ["--blob", *(() if to is None else ("--to", str(to))), "--", *paths]
+        done = await self.command(id, name, shlex.join(words))
+        if done.kind == "error" or done.text is None:
+            raise PerdureError(done.text or f"{name} failed")
+        return await self.blob(done.text)
