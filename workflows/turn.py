@@ -24,8 +24,8 @@ async def run_turn(agent: "Agent") -> bool:
             agent.log.emit(ev.TurnStart(turn=state.turn + 1))
         reason = await _run_steps(agent)
     except Exception as error:
-        if scope.request:
-            reason = ev.EndReason(kind="aborted", cause=scope.request.cause, reason=scope.request.reason)
+        if cancel := scope.request:
+            reason = ev.EndReason(kind="aborted", cause=cancel.cause, reason=cancel.reason, code=cancel.code)
         else:
             reason = ev.EndReason(kind="error", failure=_report(agent, error))
     if not state.in_turn:

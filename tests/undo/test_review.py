@@ -54,7 +54,7 @@ async def test_undoing_to_a_random_step_gives_back_its_bytes_and_modes(world, mo
 async def test_the_command_line_shows_the_diff_and_undoes_a_path_and_the_agent_is_told(world, model):
     sh(world.cwd, "printf 'old\\r\\n' > kept; cp -r . ../copy")
     model.add(bash("printf 'new\\r\\n' > kept; mkdir d; echo 1 > 'd/it is'"), "Done.", "I see.")
-    session = await world.run(using=PLUGINS)
+    session = await world.run()
     await world.client.close(session.id)
     await session.handle.result()
     patch = await world.client.diff(session.id)
@@ -68,7 +68,7 @@ async def test_the_command_line_shows_the_diff_and_undoes_a_path_and_the_agent_i
     assert [path.name for path in world.cwd.iterdir()] == ["kept"]
     assert (await world.client.command(session.id, "diff")).text == "modified  kept  (+1 -1)"
     await session.ask()
-    assert "d/it is" in model.requests[2].texts("user")[1]
+    assert any("took back" in text and "d/it is" in text for text in model.requests[2].texts("user"))
     assert (await world.client.redo(session.id)).restored == ("d/it is",)
     for wrong, cause in [({"paths": ["../copy"]}, "outside"), ({"to": 10**6}, "no event")]:
         with pytest.raises(PerdureError, match=cause):

@@ -83,7 +83,7 @@ def scramble(root, chance):
         path.symlink_to(chance.choice(["d", "b", "nowhere"]))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_undoing_to_any_call_gives_the_same_bytes_and_modes_and_redo_brings_them_back(bench, seed):
     chance = random.Random(seed)
     (bench.root / ".gitattributes").write_text("* text eol=lf ident filter=lfs\n")

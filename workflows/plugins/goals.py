@@ -9,13 +9,16 @@ from ...core.drafts import Draft, on_compose
 from ...core.errors import PerdureError, ToolError
 from ...core.events import EndReason
 from ...core.extension import hook, tool
+from ...core.plugins.budget import BUDGET
 from ...core.plugins.goals import Goal, GoalChanged, GoalPhase, GoalState
 from ...core.records import Typed, explain, one_line
+from ...core.requests import CallConfig
 from ...core.tools import INVALID_ARGS
 from .. import hooks
 from ..plugin import Plugin, command
 
 MAX_OBJECTIVE_CHARS = 20_000
+OVER_BUDGET = "a budget stopped the agent"
 Rounds = Annotated[int | None, Field(gt=0, le=100_000, description="Only if the user set a limit.")]
 
 
@@ -109,6 +112,14 @@ class Goals(Plugin):
         ending = self.agent.state.last_reason
         if status == "idle" and self._active and ending and ending.kind != "completed":
             self._halt("paused", _why(ending))
+
+    @hook(hooks.REQUEST)
+    async def resume_within_budget(self, step: hooks.Step, next: hooks.Next[CallConfig]) -> CallConfig:
+        """A step has begun, so the budget was raised."""
+        goal = self.state.goal
+        if self.agent.state.in_step and goal and (goal.phase, goal.reason) == ("paused", OVER_BUDGET):
+            self._set(goal.revised(phase="active", reason=None))
+        return await next()
 
     def start(self) -> None:
         self.agent.spawn(self._run_rounds())
@@ -208,6 +219,8 @@ def _checked(objective: str) -> str:
 
 
 def _why(ending: EndReason) -> str:
+    if ending.code == BUDGET:
+        return OVER_BUDGET
     match ending.kind:
         case "aborted":
             return "the session was closed" if ending.cause == "disposed" else "the turn was cancelled"
