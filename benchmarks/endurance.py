@@ -58,7 +58,8 @@ async def stack() -> AsyncGenerator[Stack]:
 
 def spread(seconds: list[float]) -> str:
     p95 = statistics.quantiles(seconds, n=20, method="inclusive")[-1]
-    return f"median {statistics.median(seconds):.3f} s, p95 {p95:.3f} s, max {max(seconds):.3f} s of {len(seconds)}"
+    median = statistics.median(seconds)
+    return f"median {median:.3f} s, p95 {p95:.3f} s, max {max(seconds):.3f} s of {len(seconds)}"
 
 
 async def long_turn() -> None:
@@ -75,9 +76,8 @@ async def long_turn() -> None:
     beyond = row["history_bytes"] / STEPS - RESULT_BYTES - 2 * ARGUMENT_BYTES
     print(f"{row}\nHistory beyond the new content: {beyond:.0f} bytes a step")
     print(f"Second hundred {second:.2f} s, last hundred {last:.2f} s: {last / second:.2f} times as long")
-    print(
-        f"Worker memory by tenths, MB: {memory[len(memory) // 10 :: max(len(memory) // 10, 1)]}, peak {max(memory)}"
-    )
+    tenth = max(len(memory) // 10, 1)
+    print(f"Worker memory by tenths, MB: {memory[tenth::tenth]}, peak {max(memory)}")
 
 
 async def cancel() -> None:

@@ -48,16 +48,18 @@ async def side_by_side(bench: Rig, *, long: bool) -> Rows:
 
 
 def show(rows: Rows) -> None:
-    print(
-        "| | Steps | ms a step | Times the floor | Worker CPU, ms a step | History |\n|---|---|---|---|---|---|"
-    )
+    table = [
+        ["", "Steps", "ms a step", "Times the floor", "Worker CPU, ms a step", "History, MB"],
+        ["---"] * 6,
+    ]
     for name, results in rows.items():
         for row, floor in zip(results, rows[FLOOR], strict=False):
             steps = row["steps"] if row["outcome"] == "done" else f"{row['done']} ({row['outcome']})"
             ratio, size = row["ms_a_step"] / floor["ms_a_step"], row["history_bytes"] / 1e6
-            print(
-                f"| {name} | {steps} | {row['ms_a_step']} | {ratio:.2f} | {row['worker_cpu_ms_a_step']} | {size:.2f} MB |"
+            table.append(
+                [name, steps, row["ms_a_step"], f"{ratio:.2f}", row["worker_cpu_ms_a_step"], f"{size:.2f}"]
             )
+    print("\n".join(f"| {' | '.join(map(str, cells))} |" for cells in table), flush=True)
 
 
 async def in_parallel(bench: Rig) -> None:

@@ -1,5 +1,7 @@
 """The whole folded state of a session: the loop's, and each plugin's."""
 
+import base64
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +22,15 @@ class Snapshot(Record):
     session: dict[str, Any]
     plugins: dict[str, dict[str, Any]]
 
+    def pack(self, limit: int) -> str | None:
+        """As compressed text, or None if its JSON has more than `limit` bytes."""
+        data = self.to_json()
+        return base64.b64encode(zlib.compress(data)).decode() if len(data) <= limit else None
+
+    @classmethod
+    def unpack(cls, text: str) -> "Snapshot":
+        return cls.model_validate_json(zlib.decompress(base64.b64decode(text)))
+
 
 @dataclass
 class Fold:
@@ -30,6 +41,8 @@ class Fold:
     @classmethod
     def restore(cls, registry: Registry, snapshot: Snapshot) -> "Fold":
         """Raises `ValueError` if the snapshot no longer fits the code."""
+        if snapshot.version != STATE_VERSION:
+            raise ValueError(f"the snapshot has version {snapshot.version}, not {STATE_VERSION}")
         session = SessionState.model_validate(snapshot.session)
         states = registry.states(session.composition)
         return cls(

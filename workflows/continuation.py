@@ -7,7 +7,6 @@ from temporalio import workflow
 
 from ..core.calls import HAND_OVER, Nothing, Signal
 from ..core.events import Answer
-from ..core.fold import Snapshot
 from ..core.options import HistoryLimits
 from ..core.records import Record
 from ..core.segments import Head
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 _MAX_CARRY_BYTES = 1_800_000
 """Under Temporal's limit of 2 MB for a payload."""
+_MAX_SNAPSHOT_BYTES = 4_000_000
+"""Compressing more would take too long for a workflow task."""
 
 
 class Progress(BaseModel):
@@ -35,7 +36,8 @@ class Progress(BaseModel):
 
 class Carry(Record):
     head: Head
-    snapshot: Snapshot | None = None
+    snapshot: str | None = None
+    """Packed, since both the run that ends and the one that starts record it."""
     progress: Progress | None = None
     """None at rest."""
     signals: tuple[Signal, ...] = ()
@@ -112,7 +114,7 @@ class Continuation:
         agent = self._agent
         carry = Carry(
             head=head,
-            snapshot=agent.log.fold.snapshot(),
+            snapshot=agent.log.fold.snapshot().pack(_MAX_SNAPSHOT_BYTES),
             progress=agent.driver.progress if agent.driver.phase == "running" else None,
             signals=agent.signals.waiting,
             once=agent.once,

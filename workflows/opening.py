@@ -10,7 +10,7 @@ from ..core import calls
 from ..core import events as ev
 from ..core.calls import Opened, Signal
 from ..core.errors import PerdureError
-from ..core.fold import STATE_VERSION, Fold, Snapshot
+from ..core.fold import Fold, Snapshot
 from ..core.messages import Blob
 from ..core.records import explain
 from ..core.registry import INSTALLED
@@ -38,9 +38,12 @@ async def take_over(carry: Carry, signals: Signals) -> Agent:
     """Go on where the last run stopped. Nothing is logged or repaired."""
     activities = Activities()
     fold = None
-    if carry.snapshot and carry.snapshot.version == STATE_VERSION:
+    if carry.snapshot:
         with suppress(ValueError):
-            fold = Fold.restore(INSTALLED, carry.snapshot)
+            fold = Fold.restore(INSTALLED, Snapshot.unpack(carry.snapshot))
+        # A run that restored it under older code did nothing then, so its replay must do nothing either.
+        if fold is None and not workflow.patched("stale-snapshot"):
+            await workflow.wait_condition(lambda: bool(signals.waiting))
     fold = fold or await _load(activities, carry.head)
     agent = Agent(fold, carry.head, activities, signals, once=carry.once, first_turn=carry.first_turn)
     plugin.install(agent, INSTALLED)

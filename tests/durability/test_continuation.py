@@ -1,8 +1,11 @@
 """Continue-as-new, which no client should notice."""
 
 import asyncio
+import random
 from collections import Counter
 
+from perdure import worker
+from perdure.core import fold
 from perdure.core.events import Question
 from perdure.core.extension import hook, tool
 from perdure.core.messages import Message
@@ -13,6 +16,7 @@ from perdure.workflows.plugin import Plugin
 from support.gates import Gates, codes, note, notes
 from support.invariants import check_log, fates
 from support.waiting import eventually
+from support.world import World, unique
 
 OFTEN = {"events": 30}
 
@@ -34,6 +38,11 @@ async def continued(session, runs=2):
         return len(await session.histories()) >= runs
 
     await eventually(check, "the run to continue as new")
+
+
+async def activity_types(session):
+    events = [event for history in await session.histories() for event in history.events]
+    return {event.activity_task_scheduled_event_attributes.activity_type.name for event in events}
 
 
 async def crowd(session):
@@ -105,7 +114,9 @@ async def test_a_resting_agent_sheds_its_history_once_and_remembers_message_ids(
 async def test_state_too_large_to_carry_is_folded_from_the_log_and_large_signals_become_blobs(world, model):
     model.add("read it all")
     session = await world.start(using=[], history=OFTEN)
-    texts = [f"{number} " + "é" * 100_000 for number in range(10)] + ["x" * 1_900_000]
+    texts = ["é" * 9999 + random.Random(number).randbytes(110_000).hex() for number in range(18)] + [
+        "x" * 1_900_000
+    ]
     for text in texts[:-1]:
         await session.signal("inject", text)
     await session.signal("inject", texts[-1])
@@ -113,6 +124,25 @@ async def test_state_too_large_to_carry_is_folded_from_the_log_and_large_signals
     await crowd(session)
     await session.ask()
     assert "\n".join(texts) in "\n".join(model.requests[0].texts("user"))
+    assert "load_state" in await activity_types(session)
+
+
+async def test_a_resting_agent_outlives_an_upgrade_that_changes_the_shape_of_its_state(
+    world, model, monkeypatch
+):
+    model.add("one", "two")
+    upgraded = World(world.temporal, world.services, unique("queue"), model, world.cwd)
+    async with worker.running(world.temporal, world.services, task_queue=upgraded.queue):
+        session = await upgraded.run(using=[], history={"idle_seconds": 1})
+        await continued(session)
+        await session.status()
+    monkeypatch.setattr(fold, "STATE_VERSION", 2)
+    monkeypatch.setattr(
+        fold.Fold, "snapshot", lambda self, old=fold.Fold.snapshot: old(self).replace(version=2)
+    )
+    async with upgraded, worker.running(world.temporal, world.services, task_queue=upgraded.queue):
+        assert (await session.ask()).last_answer == "two"
+        assert "load_state" in await activity_types(session)
 
 
 async def test_a_message_that_arrives_while_the_session_closes_reopens_it(world, model):
