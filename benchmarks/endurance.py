@@ -84,10 +84,12 @@ async def cancel() -> None:
     """From sending the signal until the command's pipe, or the provider's connection, is closed."""
     opened: asyncio.Queue[asyncio.StreamReader] = asyncio.Queue()
 
-    async def stream(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    writers: list[asyncio.StreamWriter] = []
+
+    def stream(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
         opened.put_nowait(reader)
-        await writer.wait_closed()
+        writers.append(writer)  # A writer that is collected closes its connection.
 
     async def timed(running: Stack, id: str, closed: asyncio.Future[bytes]) -> float:
         await asyncio.sleep(0.2 + random.random() / 2)
@@ -113,6 +115,8 @@ async def cancel() -> None:
         for _ in range(CANCELS):
             await running.client.followup(id, "go")
             streams.append(await timed(running, id, asyncio.ensure_future((await opened.get()).read())))
+        for writer in writers:
+            writer.close()
     print(f"Cancel of a command: {spread(commands)}\nCancel of a stream: {spread(streams)}")
 
 

@@ -32,31 +32,31 @@ def keep(data: bytes, blobs: Blobs) -> Blob:
     return blob
 
 
-def offload_blocks(blocks: Sequence[B], blobs: Blobs) -> tuple[B, ...]:
+def offload_blocks(blocks: Sequence[B], blobs: Blobs, limit: int = INLINE_BYTES) -> tuple[B, ...]:
     """Replace the largest blocks with previews until the rest fits inline."""
     if len(blocks) > MAX_BLOCKS:
         raise TooLarge(f"a message has {len(blocks):,} blocks; the limit is {MAX_BLOCKS:,}")
     sizes = [len(block.to_json()) for block in blocks]
     total = sum(sizes)
-    if total <= INLINE_BYTES:
+    if total <= limit:
         return tuple(blocks)
     if (size := sum(len(text.encode()) for text in _texts(blocks))) > MAX_CONTENT_BYTES:
         raise TooLarge(f"the content is {size:,} bytes; the limit is {MAX_CONTENT_BYTES:,}")
     result = list(blocks)
-    preview = min(PREVIEW_CHARS, INLINE_BYTES // 8 // len(blocks))
+    preview = min(PREVIEW_CHARS, limit // 8 // len(blocks))
     for index in sorted(range(len(blocks)), key=lambda index: -sizes[index]):
-        if total <= INLINE_BYTES:
+        if total <= limit:
             break
         result[index] = cast(B, _offload(blocks[index], preview, blobs))
         total += len(result[index].to_json()) - sizes[index]
     return tuple(result)
 
 
-def offload(message: Message, blobs: Blobs) -> Message:
+def offload(message: Message, blobs: Blobs, limit: int = INLINE_BYTES) -> Message:
     state = message.replay_state
     if state and len(encoded := state.to_json()) > INLINE_BYTES:
         state = ReplayState(adapter=state.adapter, blob=keep(encoded, blobs))
-    return message.replace(content=offload_blocks(message.content, blobs), replay_state=state)
+    return message.replace(content=offload_blocks(message.content, blobs, limit), replay_state=state)
 
 
 def cited_by(message: Message) -> list[str]:

@@ -37,7 +37,7 @@ class Adjustable(Typed):
 class HistoryLimits(Typed):
     """When a run continues as new. Clients never see it happen."""
 
-    events: int = Field(default=2000, ge=20, le=20_000)
+    events: int = Field(default=2000, ge=20, le=8000)
     bytes: int = Field(default=8_000_000, ge=10_000, le=30_000_000)
     idle_seconds: float = Field(default=3600, ge=1, le=1e8)
 

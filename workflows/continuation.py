@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _MAX_CARRY_BYTES = 1_800_000
 """Under Temporal's limit of 2 MB for a payload."""
+_MAX_EVENTS = 9000
+"""For signals that log nothing, and so never lead to an append. The server allows a run 10,000 signals."""
 _MAX_SNAPSHOT_BYTES = 4_000_000
 """Compressing more would take too long for a workflow task."""
 
@@ -67,7 +69,7 @@ class Continuation:
         due = (
             agent.log.crowded
             or self._idle_at == agent.state.next_seq
-            or workflow.info().is_continue_as_new_suggested()
+            or workflow.info().get_current_history_length() > _MAX_EVENTS
         )
         return due and not self._handing_over and self._unhindered()
 

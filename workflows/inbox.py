@@ -1,11 +1,16 @@
 """The inbox: two lists of messages, changed only through the log."""
 
+from ..core.blobs import INLINE_BYTES
 from ..core.errors import PerdureError
 from ..core.events import InboxSpliced, Target
 from ..core.messages import Message
 from ..core.wire import MAX_PENDING_MESSAGES
 from . import hooks
 from .log import Log
+
+# The inbox is part of the state that a run must load, so a long queue keeps its text in blobs.
+_BACKLOG = 16
+_BACKLOG_BYTES = 2000
 
 
 class DuplicateMessage(PerdureError):
@@ -34,7 +39,7 @@ class Inbox:
             raise PerdureError(f"the inbox is full at {MAX_PENDING_MESSAGES:,} messages", code="INBOX_FULL")
         if message.id:
             self._require_new(message.id)
-        message = self._log.fit(message)
+        message = self._log.fit(message, _BACKLOG_BYTES if len(self) >= _BACKLOG else INLINE_BYTES)
         self._splice(target, len(self._state.inbox[target]), 0, message)
         return message
 

@@ -39,6 +39,8 @@ class Log:
         self._activities = activities
         self._pending: list[Event] = []
         self._blobs: blobs.Blobs = {}
+        self._opening_events = workflow.info().get_current_history_length()
+        self._opening_bytes = workflow.info().get_current_history_size()
 
     @property
     def durable(self) -> bool:
@@ -64,9 +66,9 @@ class Log:
         self._hooks.emit(hooks.EVENT, event)
         return event
 
-    def fit(self, message: Message) -> Message:
+    def fit(self, message: Message, limit: int = blobs.INLINE_BYTES) -> Message:
         """Give a message an id, and move its large content to blobs that are stored with the next events."""
-        return blobs.offload(message.replace(id=message.id or new_id()), self._blobs)
+        return blobs.offload(message.replace(id=message.id or new_id()), self._blobs, limit)
 
     async def flush(self, scope: Scope | None = None) -> Head:
         """Wait until everything emitted so far is durable, or raise `Cancelled`."""
@@ -98,19 +100,26 @@ class Log:
 
     def _take(self, status: Status, signals_applied: int) -> Append:
         info, state = workflow.info(), self.fold.session
-        limits, length = state.options.history or HistoryLimits(), info.get_current_history_length()
+        length = info.get_current_history_length()
         request = Append(
             header=state.session,
             segment=Segment(parent=self.head.digest if self.head else None, events=tuple(self._pending)),
             writer=Writer(run_id=info.run_id, history_length=length, signals_applied=signals_applied),
             status=status,
             blobs={digest: data.decode() for digest, data in self._blobs.items()},
-            crowded=length >= limits.events
-            or info.get_current_history_size() >= limits.bytes
-            or info.is_target_worker_deployment_version_changed(),
+            crowded=self._outgrown(),
         )
         self._pending, self._blobs = [], {}
         return request
+
+    def _outgrown(self) -> bool:
+        """What it took to load the session does not count, since the next run would need it too."""
+        info, limits = workflow.info(), self.fold.session.options.history or HistoryLimits()
+        events = info.get_current_history_length() - self._opening_events
+        size = info.get_current_history_size() - self._opening_bytes
+        suggested = info.is_continue_as_new_suggested() and size > self._opening_bytes // 2
+        outdated = info.is_target_worker_deployment_version_changed()
+        return events >= limits.events or size >= limits.bytes or suggested or outdated
 
     async def _append(self, request: Append) -> Appended:
         waited = 0.0
