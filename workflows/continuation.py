@@ -105,7 +105,7 @@ class Continuation:
             while seen != state.next_seq:
                 seen = state.next_seq
                 remaining_ms = max(state.last_time + limit_ms - now_ms(), 1000)
-                await workflow.sleep(remaining_ms / 1000, summary="idle time before continuing as new")
+                await workflow.sleep(remaining_ms / 1000, summary="idle check")
             self._idle_at = seen
 
     def _unhindered(self) -> bool:

@@ -1,5 +1,6 @@
 """What an agent says about itself: to `status`, and in the Temporal UI."""
 
+import textwrap
 from collections.abc import Callable
 from itertools import islice
 from typing import TypeVar
@@ -86,8 +87,14 @@ def details_of(agent: Agent, status: Status) -> str:
     parts = [f"**{status.phase.capitalize()}**{where}{ending} · {status.usage.total_tokens:,} tokens"]
     for title, text in sections.items():
         if text:
-            parts += [f"**{title}**", "\n".join(f"    {line}" for line in shorten(text, 2000).splitlines())]
+            parts += [f"**{title}**", _code_block(text)]
     return "\n\n".join([*parts, "Signals: `followup`, `steer`, `inject`, `answer`, `cancel`, `close`"])
+
+
+def _code_block(text: str) -> str:
+    """The UI does not wrap the lines of one."""
+    lines = shorten(text, 2000).splitlines()
+    return "\n".join(f"    {part}" for line in lines for part in textwrap.wrap(line, 70) or [""])
 
 
 def _running_calls(agent: Agent) -> tuple[RunningCall, ...]:
