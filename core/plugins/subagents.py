@@ -187,6 +187,9 @@ class Role(BaseModel):
     owes_ending: bool = False
     expected: bool = False
     """The parent knows that it is working."""
+    in_turn: bool = False
+    gave_up: bool = False
+    """Since its last turn, it has stopped the children that it was waiting for."""
 
     def apply(self, event: ev.Event) -> None:
         match event.body:
@@ -196,7 +199,11 @@ class Role(BaseModel):
                         self.asked, self.continuable = max(self.asked, ticket.number), ticket.continuable
                         self.owes_ending = self.expected = True
             case ev.TurnStart():
-                self.owes_ending = True
+                self.owes_ending, self.in_turn, self.gave_up = True, True, False
+            case ev.TurnEnd():
+                self.in_turn = False
+            case Stopped():
+                self.gave_up = not self.in_turn
             case ev.EndSeed():
                 self.expected = False
             case Letter(number=number, kind=kind):

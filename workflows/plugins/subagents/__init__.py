@@ -194,8 +194,6 @@ class Subagents(Plugin):
     async def catch_up(self, source: str) -> None:
         if source == "resume":
             await self._listener.catch_up()
-            if self._reporter:
-                self._reporter.remind()
 
     @hook(hooks.EVENT)
     def pass_on_restrictions(self, event: ev.Event) -> None:

@@ -27,6 +27,8 @@ class Reporter:
         agent.hooks.on(hooks.INSERTED, self._take_first_task)
         agent.hooks.on(hooks.TURN_STARTING, self._announce_turn)
         agent.spawn(self._follow())
+        if role.told:
+            self._send()  # The last run may have ended between logging a letter and sending it.
 
     def report(self, text: str) -> None:
         self._write("report", (Text(text=text),))
@@ -34,12 +36,8 @@ class Reporter:
     def settle(self) -> None:
         state = self._agent.state
         if self._role.owes_ending:
-            self._write("ending", state.answer, state.last_reason or ev.EndReason(kind="aborted"))
-
-    def remind(self) -> None:
-        """The last run may have been terminated between logging a letter and sending it."""
-        if self._role.told:
-            self._send()
+            reason = None if self._role.gave_up else state.last_reason
+            self._write("ending", state.answer, reason or ev.EndReason(kind="aborted"))
 
     def _take_first_task(self, message: Message) -> None:
         agent, ticket = self._agent, Ticket.read(message.id)
@@ -98,4 +96,5 @@ class Reporter:
                 await self._agent.log.flush()
                 await tell(self._role.parent, NEWS_SIGNAL, news)
 
-        self._agent.spawn(deliver(), hold=True)
+        # A run that continues sends a reminder, but one that ends has to deliver first.
+        self._agent.spawn(deliver(), hold=not self._role.owes_ending)
