@@ -34,7 +34,9 @@ async def open_session(services: Services, request: Open) -> Opened:
         first_input, signals = await runs.never_opened(input.previous_run)
         input = AgentInput(**first_input.to_data() | input.to_data()) if first_input else input
         head = await _cut(services, input.fork) if input.fork else None
-        inherited = (await _options_at(services, head)).replace(worktree=None) if head else Options()
+        # A subagent's input has all of its options, so one that is absent there is not the parent's.
+        seed = None if input.parent else head
+        inherited = (await _options_at(services, seed)).replace(worktree=None) if seed else Options()
         header = _new_header(id, request.now, input, head)
         options = with_defaults(services.settings, _override(inherited, input))
     composition = compose(services.settings, services.registry, options, depth=header.delegation_depth or 0)

@@ -52,7 +52,7 @@ class AgentWorkflow:
             await _close(agent)
             raise
         await _close(agent)
-        if any(signal.name not in ("close", "cancel") for signal in self._signals.waiting):
+        if any(signal.name not in self._signals.passive for signal in self._signals.waiting):
             # Temporal accepted more input while the session was closing, so it is resumed for that.
             _continue(AgentInput(once=agent.once, previous_run=workflow.info().run_id))
         return pack(result_of(agent))

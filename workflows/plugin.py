@@ -133,11 +133,15 @@ def command(name: str) -> Callable[[F], F]:
 class _Signal(Mark):
     name: str
     kind: Any
+    reopens: bool
 
 
-def signal(name: str, kind: Any) -> Callable[[F], F]:
-    """The method handles a signal whose argument is a `kind`. It is synchronous, and raises to refuse."""
-    return marking(_Signal(name, kind))
+def signal(name: str, kind: Any, *, reopens: bool = True) -> Callable[[F], F]:
+    """The method handles a signal whose argument is a `kind`. It is synchronous, and raises to refuse.
+
+    One that arrives while the session closes resumes it. Without `reopens` it waits for the next resume.
+    """
+    return marking(_Signal(name, kind, reopens))
 
 
 def install(agent: Agent, registry: Registry) -> None:
@@ -176,6 +180,8 @@ def _instantiate(agent: Agent, entry: Entry, definition: PluginDefinition) -> No
                 agent.commands.add(CommandInfo(name=mark.name, help=inspect.getdoc(method) or ""), method)
             case _Signal():
                 agent.signals.on(mark.name, mark.kind, method)
+                if not mark.reopens:
+                    agent.signals.passive.add(mark.name)
             case _:
                 pass
 

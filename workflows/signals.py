@@ -33,6 +33,8 @@ class Signals:
     def __init__(self) -> None:
         self.applied = 0
         """How many signals of this run's own history have been applied."""
+        self.passive = {"close", "cancel"}
+        """The signals that are no reason to resume a session that is closing."""
         self._waiting: deque[Signal] = deque()
         self._handlers: list[tuple[str, Any, Callable[[Any], object]]] = []
         self._agent: Agent | None = None
