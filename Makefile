@@ -62,3 +62,7 @@ record-histories: $(READY)
 .PHONY: bench-checkpoints
 bench-checkpoints: $(READY)
 	$(BIN)/python benchmarks/checkpoints.py
+
+.PHONY: soak-fanout
+soak-fanout: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/fanout.py

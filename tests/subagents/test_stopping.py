@@ -67,7 +67,9 @@ async def test_a_parent_sees_restricts_and_interrupts_its_grandchild(world, cast
 
 async def test_a_childs_spending_uses_up_its_parents_budget_while_it_works(world, cast):
     gate = Gate()
-    cast["boss"] = [calls(call("subagent", prompt="@held"), call("subagent", prompt="@greedy"), usage=(100, 0))]
+    cast["boss"] = [
+        calls(call("subagent", prompt="@held"), call("subagent", prompt="@greedy"), usage=(100, 0))
+    ]
     cast["held"] = [calls(call("list_agents"), usage=(600, 0)), hold(gate)]
     cast["greedy"] = [calls(call("list_agents"), usage=(600, 0)), hold(gate)]
     parent = await world.run("@boss", using=["budget", *PLUGINS], max_tokens=1000)

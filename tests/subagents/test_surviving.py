@@ -45,7 +45,10 @@ async def test_both_sides_continue_as_new_and_a_terminated_child_is_found_and_re
 
 async def test_a_terminated_parent_gets_what_it_missed_when_it_resumes(world, cast):
     gates = Gate(), Gate()
-    cast["boss"] = [call("subagent", prompt="@back"), call("subagent", prompt="@fore", run_in_background=False)]
+    cast["boss"] = [
+        call("subagent", prompt="@back"),
+        call("subagent", prompt="@fore", run_in_background=False),
+    ]
     cast["back"] = [call("report", output="Early."), call("report", output="Late.").after(gates[0]), "Back."]
     cast["fore"] = [say("Fore.", usage=(40, 2)).after(gates[1])]
     parent = await world.start("@boss", using=PLUGINS)

@@ -180,7 +180,7 @@ class Subagents(Plugin):
     def role(self) -> str | None:
         return self.entry.prompts["child"] if self.state.role else None
 
-    @signal(NEWS_SIGNAL, News)
+    @signal(NEWS_SIGNAL, News, reopens=False)
     def hear(self, news: News) -> None:
         self._listener.hear(news)
 

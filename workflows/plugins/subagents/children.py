@@ -18,6 +18,7 @@ from ....core.events import EndReason
 from ....core.messages import Source
 from ....core.options import Adjustable, Options
 from ....core.plugins import subagents as shared
+from ....core.plugins.budget import remaining
 from ....core.plugins.sandbox import inherited, lower
 from ....core.plugins.subagents import Child, Ending, Mode, Ticket
 from ....core.records import Record, digest_of, explain, one_line
@@ -42,10 +43,11 @@ class Task:
     fork: bool = False
 
 
-async def tell(id: str, signal: str, argument: Record | None = None) -> bool:
+async def tell(id: str, signal: str, argument: Record | dict[str, Any] | None = None) -> bool:
     """Signal another agent. False if it has no open run."""
+    data = pack(argument) if isinstance(argument, Record) else argument
     try:
-        await workflow.get_external_workflow_handle(id).signal(signal, pack(argument) if argument else None)
+        await workflow.get_external_workflow_handle(id).signal(signal, data)
     except FailureError:
         return False
     return True
@@ -72,6 +74,7 @@ class Children:
         if self._depth >= config.max_depth:
             raise ToolError(f"subagents can be nested only {config.max_depth} deep. Do the work yourself.")
         self._require_room()
+        budget = remaining(self._agent.log.fold)
         started = shared.Started(
             id=id,
             label=one_line(task.label.strip() or task.prompt.strip(), 60),
@@ -82,7 +85,7 @@ class Children:
         )
         self._agent.log.emit(started)
         self.launching.add(id)
-        self._agent.spawn(self._launch(self._family.children[id], task), hold=True)
+        self._agent.spawn(self._launch(self._family.children[id], task, budget), hold=True)
         return id
 
     async def ask(self, child: Child, text: str, key: str) -> None:
@@ -91,10 +94,14 @@ class Children:
             self._require_room()
         await self.launched(child.id)
         ticket = Ticket(number=self._agent.state.next_seq, continuable=True, label=key[-100:])
-        options, prompt = self._options(child), self._prompt(ticket, text)
-        while not await self._run(child, self._input(options, prompt), first=False):
-            await tell(child.id, "configure", _limits(options))
-            if await tell(child.id, "followup", prompt):
+        budget, prompt = self._renewed_budget(child), self._prompt(ticket, text)
+        options = self._options(child).adjusted(budget)
+        # A budget that was lifted is null here, which start input cannot say.
+        limits = _access(options).to_data() | budget.model_dump(mode="json", exclude_unset=True)
+        while True:
+            resumed = await self._run(child, self._input(options, prompt), first=False)
+            await tell(child.id, "configure", limits)
+            if resumed or await tell(child.id, "followup", prompt):
                 break
         permission = options.permission or "read-only"
         self._agent.log.emit(shared.Asked(id=child.id, number=ticket.number, permission=permission))
@@ -103,7 +110,7 @@ class Children:
 
     def stop(self, *ids: str) -> None:
         for id in ids:
-            if id in self._family.working and not self._family.children[id].stopped:
+            if id in self._family.working:
                 self._agent.log.emit(shared.Stopped(id=id))
                 self._signal(id, "cancel", Cancel(cause="parent"))
 
@@ -141,6 +148,23 @@ class Children:
                     timeout_summary="waiting for subagents to stop",
                 )
 
+    def over_budget(self) -> bool:
+        try:
+            remaining(self._agent.log.fold)
+        except ToolError:
+            return True
+        return False
+
+    def _renewed_budget(self, child: Child) -> Adjustable:
+        """A child's budget counts what it has spent already. Only it knows its time, so that gets all."""
+        left, spent = remaining(self._agent.log.fold), child.spent
+        return Adjustable(
+            max_steps=left.max_steps and left.max_steps + spent.steps,
+            max_tokens=left.max_tokens and left.max_tokens + spent.usage.total_tokens,
+            max_cost=left.max_cost and left.max_cost + (spent.cost or 0),
+            timeout=self._agent.state.options.timeout,
+        )
+
     def _require_room(self) -> None:
         if len(self._family.working) >= (limit := self._plugin.config.max_working):
             raise ToolError(
@@ -154,11 +178,11 @@ class Children:
 
         self._agent.spawn(send(), hold=True)
 
-    async def _launch(self, child: Child, task: Task) -> None:
+    async def _launch(self, child: Child, task: Task, budget: Adjustable) -> None:
         agent, at = self._agent, self._family.last_turn_end if task.fork else None
         try:
             head = await agent.log.flush()
-            options = self._options(child).replace(output_schema=task.output_schema)
+            options = self._options(child).adjusted(budget).replace(output_schema=task.output_schema)
             if child.preset:
                 await self._plugin.run(shared.VET_PRESET, options)
             ticket = Ticket(number=child.asked, continuable=child.mode == "continuable", label=child.label)
@@ -225,8 +249,3 @@ def _access(options: Options) -> Adjustable:
     return Adjustable(
         permission=options.permission, add_dirs=options.add_dirs or (), allow_hosts=options.allow_hosts or ()
     )
-
-
-def _limits(options: Options) -> Adjustable:
-    budgets = ("max_steps", "max_tokens", "max_cost", "timeout")
-    return _access(options).replace(**{name: getattr(options, name) for name in budgets})

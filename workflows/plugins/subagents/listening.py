@@ -41,6 +41,8 @@ class Listener:
                 self._read(child, letter)
         if news.told > child.heard:
             self._suspect(child.id)
+        if added and self._children.over_budget():
+            self._children.stop(*(id for id in self._family.working if not self._family.children[id].stopped))
 
     async def catch_up(self) -> None:
         """A resumed session has lost the calls that waited for children, and maybe their signals."""
@@ -96,9 +98,9 @@ class Listener:
         # Steering would overtake what the same child has in the other list.
         behind = any(message.source == source for message in self._agent.inbox.next_turn)
         message = Message(content=(Text(text=f"{lead}\n\n" if content else lead), *content), source=source)
-        self._agent.send(
-            message, "next-turn" if own_turn or behind else "next-step", wakeup=not child.stopped
-        )
+        # An agent whose children used up its budget wakes, so that it ends for that reason.
+        wakeup = not child.stopped or self._children.over_budget()
+        self._agent.send(message, "next-turn" if own_turn or behind else "next-step", wakeup=wakeup)
 
     async def _watch(self) -> NoReturn:
         """A terminated child says nothing, so one activity looks for such while any child works."""

@@ -24,7 +24,7 @@ class Reporter:
         self._agent, self._role = agent, role
         self._in_order = asyncio.Lock()
         self._passed_on = Spent()
-        agent.hooks.on(hooks.INSERTED, self._take_first_task)
+        agent.hooks.on(hooks.INSERTED, self._take_title)
         agent.hooks.on(hooks.TURN_STARTING, self._announce_turn)
         agent.spawn(self._follow())
         if role.told:
@@ -39,14 +39,11 @@ class Reporter:
             reason = None if self._role.gave_up else state.last_reason
             self._write("ending", state.answer, reason or ev.EndReason(kind="aborted"))
 
-    def _take_first_task(self, message: Message) -> None:
+    def _take_title(self, message: Message) -> None:
         agent, ticket = self._agent, Ticket.read(message.id)
         if ticket is None or self._role.told or agent.state.steps or agent.phase != "idle":
             return
         agent.log.emit(ev.SessionTitled(title=ticket.label))
-        if agent.state.session.seed_length and agent.state.options.output_schema:
-            # A fork has its parent's options, but that schema is for the parent's answer.
-            agent.log.emit(ev.SessionConfigured(options=agent.state.options.replace(output_schema=None)))
 
     def _announce_turn(self, _: int) -> None:
         if not self._role.expected:
