@@ -17,6 +17,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ..core.calls import Locate, Located, RunEffect, RunTool, Settle
+from ..core.ceilings import require_ceilings
 from ..core.errors import PerdureError, SetupError, StoreUnavailable, ToolError
 from ..core.extension import Implements, Listens, Mark, Tool, marks_of, output_of, output_of_error
 from ..core.records import Record, explain
@@ -207,6 +208,8 @@ class _Body:
         return self.tool is None or self.tool.place == "workspace"
 
     async def _through_hooks(self) -> ToolOutput:
+        services = self.ctx.services
+        require_ceilings(services.settings, services.registry, self.ctx.session.composition)
         ctx = await self.ctx.with_workspace() if self._needs_workspace else self.ctx
 
         async def call() -> ToolOutput:

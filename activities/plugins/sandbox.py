@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 from ...core.calls import Nothing
 from ...core.environment import load_environment
@@ -23,11 +24,14 @@ from ...core.plugins.sandbox import (
 )
 from ...core.tools import ToolOutput
 from ..sandbox import backends
+from ..sandbox.closed import ClosedWorkspace
 from ..sandbox.confined import ConfinedWorkspace
 from ..sandbox.rules import Places, layout_for
 from ..sandbox.tripwire import Watch
 from ..workspace.base import Workspace, WrappedWorkspace
 from ..workspace.context import TOOL_BODY, WORKSPACE, ToolContext
+
+W = TypeVar("W", bound=WrappedWorkspace)
 
 _NO_NETWORK = re.compile(
     r"could(?: not|n't) resolve|name resolution|name or service not known|nodename nor servname|"
@@ -46,30 +50,27 @@ _SEARCHED_CHARS = 8000
 @hook(WORKSPACE)
 async def confine(ctx: ToolContext, next: Callable[[], Awaitable[Workspace]]) -> Workspace:
     workspace = await next()
-    # The probe must be able to report what would be raised here.
-    return workspace if ctx.name == PROBE.name else await _confined(ctx, workspace)
+    try:
+        return await _confined(ctx, workspace)
+    except SetupError as error:
+        return ClosedWorkspace(workspace, error)
 
 
 @implements(PROBE)
 async def probe(ctx: ToolContext, request: Nothing) -> Readiness:
-    ceiling = _ceiling(ctx)
-    readiness = Readiness(highest=ceiling.highest, hosts=ceiling.allow_hosts)
-    try:
-        workspace = await _confined(ctx, ctx.workspace)
-    except SetupError as error:
-        return readiness.replace(failure=Failure(message=str(error), code=error.code))
-    return readiness.replace(
-        backend=workspace.backend.name if isinstance(workspace, ConfinedWorkspace) else None
+    ceiling, confined, closed = _ceiling(ctx), _layer(ctx, ConfinedWorkspace), _layer(ctx, ClosedWorkspace)
+    return Readiness(
+        highest=ceiling.highest,
+        hosts=ceiling.allow_hosts,
+        backend=confined and confined.backend.name,
+        failure=closed and Failure(message=str(closed.error), code=closed.error.code),
     )
 
 
 @hook(TOOL_BODY)
 async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> ToolOutput:
     """Undo changes to guarded paths, and tell the model when the sandbox was in its way."""
-    workspace = ctx.opened
-    while isinstance(workspace, WrappedWorkspace) and not isinstance(workspace, ConfinedWorkspace):
-        workspace = workspace.inner
-    if not isinstance(workspace, ConfinedWorkspace):
+    if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
         return await next()
     spec = {spec.name: spec for spec in ctx.session.composition.tools}.get(ctx.name)
     tripwire = None if spec and spec.read_only else _set_tripwire(ctx, workspace)
@@ -80,6 +81,15 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     if not notes or not all(isinstance(block, Text) and block.blob is None for block in output.content):
         return output
     return output.replace(content=(Text(text="\n".join([output.text, *notes])),))
+
+
+def _layer(ctx: ToolContext, kind: type[W]) -> W | None:
+    workspace = ctx.opened
+    while isinstance(workspace, WrappedWorkspace):
+        if isinstance(workspace, kind):
+            return workspace
+        workspace = workspace.inner
+    return None
 
 
 def _ceiling(ctx: ToolContext) -> WorkerConfig:

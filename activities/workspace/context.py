@@ -8,7 +8,6 @@ from typing import Any, Self, TypeVar
 from pydantic import JsonValue
 
 from ...core.calls import RunTool
-from ...core.ceilings import require_ceilings
 from ...core.errors import SetupError
 from ...core.extension import Hook, Mark, marking
 from ...core.stream import Frame
@@ -147,7 +146,6 @@ class ToolContext(Context):
         return await run(0)
 
     async def with_workspace(self) -> Self:
-        require_ceilings(self.services.settings, self.services.registry, self.session.composition)
         if not (providers := list(self._providers())):
             raise SetupError("this session has no workspace provider: add the plugin `local` to its preset")
         context, provide = providers[-1]

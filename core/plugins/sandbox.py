@@ -56,7 +56,7 @@ def can_escalate(spec: ToolSpec) -> bool:
 class Config(Typed):
     tell_model: bool = True
     """State the limits in the runtime context."""
-    confined_plugins: tuple[str, ...] = ("shell", "persistent_shell", "files", "editor", "jobs")
+    confined_plugins: tuple[str, ...] = ("shell", "persistent_shell", "files", "editor")
     """Plugins whose tools act only through the workspace. In a read-only session, the others ask first."""
 
 

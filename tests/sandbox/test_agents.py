@@ -10,10 +10,9 @@ from perdure.activities.sandbox import backends
 from perdure.core.errors import SetupError
 from perdure.core.extension import tool
 from perdure.core.fold import Fold
-from perdure.core.plugins.plan import PlanMode, PlanState
+from perdure.core.plugins.plan import PlanMode
 from perdure.core.plugins.sandbox import inherited
 from perdure.testing import call, error
-from perdure.workflows.plugin import Plugin, command
 from support.processes import Server, WorkerProcess
 from support.waiting import eventually
 from support.world import World, unique
@@ -37,14 +36,6 @@ async def texts(session):
 
 async def outcomes(session):
     return [event.body.outcome for event in await session.events("approval/decided")]
-
-
-class Planning(Plugin):
-    state: PlanState
-
-    @command("plan")
-    def plan(self, args):
-        self.agent.log.emit(PlanMode(active=args != "off"))
 
 
 @tool
@@ -103,7 +94,7 @@ async def test_the_network_is_asked_for_once_and_a_subagent_gets_no_more(world, 
         bash(proxied),
         "Done.",
     )
-    session = await world.start("Go.", using=[*PLUGINS, Planning])
+    session = await world.start("Go.", using=[*PLUGINS, "plan"])
     await question(session)
     await session.signal("answer", "session")
     await session.rest()
@@ -125,7 +116,7 @@ async def test_the_network_is_asked_for_once_and_a_subagent_gets_no_more(world, 
 
 async def test_plan_mode_is_read_only_and_tools_outside_the_sandbox_ask(world, model):
     model.add(bash("echo >a"), bash("echo >a", OUTSIDE), call("deploy"), "Done.", bash("echo >b"), "Done.")
-    session = await world.start(using=[*PLUGINS, Planning, deploy], permission=OUTSIDE, approvals="ask")
+    session = await world.start(using=[*PLUGINS, "plan", deploy], permission=OUTSIDE, approvals="ask")
     await session.signal("command", {"name": "plan"})
     await session.signal("followup", "Plan it.")
     assert "deploy runs outside the sandbox" in (await question(session)).title
@@ -159,6 +150,14 @@ async def test_nobody_is_asked_under_never_or_above_the_ceiling(world, model, mo
     with pytest.raises(Exception) as refusal:
         await bare.handle.result()
     assert "needs the plugin 'sandbox'" in str(refusal.value.__cause__)
+
+
+async def test_a_background_job_is_confined_too(world, model):
+    model.add(call("bash", command="echo >inside; echo >../outside", run_in_background=True), *["Done."] * 2)
+    session = await world.run()
+    await session.when(lambda status: status.plugins["jobs"]["jobs"][0].get("exit_code") == 1)
+    assert (world.cwd / "inside").exists()
+    assert not (world.cwd.parent / "outside").exists()
 
 
 async def test_a_cancel_withdraws_the_request(world, model):

@@ -1,6 +1,5 @@
 """What commands and file tools can and cannot do, with each Linux backend."""
 
-import asyncio
 import os
 import shlex
 import socket
@@ -207,23 +206,28 @@ def test_a_checked_path_keeps_its_meaning_when_a_link_takes_its_place(tmp_path):
         pass
 
 
-async def test_background_work_lives_on_and_a_timeout_ends_the_tree(box):
+async def test_background_work_lives_on_and_a_cancel_ends_the_tree(box):
     await box.succeeds("(until [ -e go ]; do sleep 0.02; done; echo >done) >/dev/null 2>&1 &")
     box.put("go", "")
-
-    async def finished():
-        return box.text("done")
-
-    await eventually(finished, "the background command")
+    await eventually(lambda: box.text("done"), "the background command")
     os.mkfifo(box.cwd / "held")
     reader = os.open(box.cwd / "held", os.O_RDONLY | os.O_NONBLOCK)
     request = box.request(command="exec 3>held; setsid sleep 600 & echo >done2; wait")
     attempt = box.attempt("bash", request)
-    while not box.text("done2"):
-        await asyncio.sleep(0.01)
+    await eventually(lambda: box.text("done2"), "the second command")
     await attempt.cancel()
     assert os.read(reader, 1) == b""
     os.close(reader)
+
+
+async def test_a_command_can_be_stopped_when_its_session_can_no_longer_be_confined(box, tmp_path):
+    (tmp_path / "extra").mkdir()
+    await box.under(add_dirs=("../extra",))
+    attempt = box.attempt("bash", box.request(command="echo >begun; sleep 600"))
+    await eventually(lambda: box.text("begun"), "the command")
+    (tmp_path / "extra").rmdir()
+    assert (await attempt.cancel()).error.code == "ABORTED"
+    assert "is not a folder" in (await box("read", file_path="begun")).text
 
 
 async def test_a_persistent_shell_is_replaced_when_the_limits_change(box):

@@ -44,19 +44,29 @@ async def test_only_named_hosts_are_reached_and_never_perdures_own(box, sites, m
     assert (named.connections, other.connections, temporal.connections, store.connections) == (2, 0, 0, 0)
 
 
+@pytest.mark.parametrize("backend", ["bubblewrap"])
+async def test_pip_is_told_to_ask_and_then_reaches_its_index(box, sites):
+    site = sites()
+    pip = (
+        f"{sys.executable} -m pip --isolated --disable-pip-version-check download --retries 1 -i {site.url} x"
+    )
+    pip = f"PIP_CONFIG_FILE=/dev/null {pip}"
+    assert "network is closed" in await box.fails(pip)
+    await box.under(allow_hosts=(site.host,))
+    await box.sh(pip)
+    assert site.requests == ["/page/x/"]
+
+
 async def test_the_proxy_outlives_the_worker_and_ends_with_its_command(box, sites):
     site = sites()
     await box.under(allow_hosts=(site.host,))
     request = box.request(command=f"echo >begun; until [ -e go ]; do sleep 0.02; done; {fetch(site.url)}")
     first = box.attempt("bash", request)
 
-    async def begun():
-        return box.text("begun")
-
     async def gone():
         return not [process for process in mine if process.is_running() and process.status() != "zombie"]
 
-    await eventually(begun, "the command")
+    await eventually(lambda: box.text("begun"), "the command")
     await first.give_up()
     lines = {process: " ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])}
     mine = [process for process, line in lines.items() if "proxy.py" in line and site.url in line]
