@@ -74,6 +74,11 @@ async def test_the_home_the_config_and_keys_cannot_be_read(box, tmp_path, monkey
     assert found == f"{tmp_path}/elsewhere/open\n1: s3cret too"
     assert not (await box("read", file_path="~/.gitconfig")).error
 
+    monkeypatch.delenv("PERDURE_CONFIG")
+    script = box.put("../home/skills/tidy/run.sh", "echo tidied")
+    assert await box.succeeds(f"sh {script}") == "tidied\n"
+    await box.fails(f"echo >{script} || cat {secrets[0]}")
+
     box.ceiling["reveal"] = ["~/.netrc"]
     assert await box.succeeds("cat ~/.netrc") == "s3cret"
 
