@@ -105,12 +105,19 @@ async def test_what_a_command_changes_while_the_worker_is_dead_is_the_agents(mor
     assert [file.path for file in (await mortal.client.changes(session.id)).files] == ["early", "late"]
 
 
-async def test_a_subagents_changes_are_its_parents_too(world, model):
-    model.add(bash("touch parent"), "Done.", bash("touch child"), "Done.")
-    parent = await world.run(using=PLUGINS)
-    child = await world.run(using=PLUGINS, parent={"session": parent.id, "depth": 1})
-    assert [file.path for file in (await world.client.changes(child.id)).files] == ["child"]
-    assert (await world.client.undo(parent.id)).restored == ("child", "parent")
+async def test_in_a_sandboxed_worktree_a_subagents_changes_are_its_parents_too(world, model):
+    sh(world.cwd, "git init -q; git commit -q --allow-empty -m first")
+    commit = "touch parent; git add .; git -c user.name=a -c user.email=a commit -qm second"
+    delegate = call("subagent", prompt="Touch it.", run_in_background=False)
+    model.add(bash(commit), delegate, bash("touch child"), "Touched.", "Done.")
+    parent = await world.run(worktree=True)
+    assert sh(world.cwd, f"git log --format=%s perdure/{parent.id}; ls") == "second\nfirst\n"
+    sessions = await world.store.sessions()
+    (child,) = (stored.header.id for stored in sessions if stored.header.parent_session == parent.id)
+    assert [file.path for file in (await world.client.changes(child)).files] == ["child"]
+    points = (await world.client.changes(parent.id)).checkpoints
+    assert [(point.step, point.tool) for point in points] == [(1, "bash"), (2, "bash")]
+    assert (await world.client.undo(parent.id, to=points[1].seq - 1)).restored == ("child",)
 
 
 async def test_reading_takes_no_checkpoint_and_a_missing_git_is_one_notice(world, model, monkeypatch):

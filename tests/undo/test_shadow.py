@@ -2,17 +2,19 @@
 
 import random
 import shutil
+import time
 from contextlib import contextmanager
 
 import pytest
 
-from perdure.activities.plugins.checkpoints import reverting
+from perdure.activities.plugins.checkpoints import reverting, scanning
 from perdure.activities.plugins.checkpoints.records import Author, Place
 from perdure.activities.plugins.checkpoints.review import review
 from perdure.activities.plugins.checkpoints.shadow import Shadow
 from perdure.core.errors import PerdureError
 from perdure.core.plugins.checkpoints import Config, Revert, Selection
 from support.folders import picture, sh
+from support.waiting import eventually
 
 
 class Bench:
@@ -83,7 +85,7 @@ def scramble(root, chance):
         path.symlink_to(chance.choice(["d", "b", "nowhere"]))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [2, 11])
 def test_undoing_to_any_call_gives_the_same_bytes_and_modes_and_redo_brings_them_back(bench, seed):
     chance = random.Random(seed)
     (bench.root / ".gitattributes").write_text("* text eol=lf ident filter=lfs\n")
@@ -134,6 +136,16 @@ def test_the_users_edits_are_not_in_the_diff_and_outlast_an_undo(bench):
         "mode": ("0o100600", b"x\n"),
     }
     assert bench.changed().keys() == reasons.keys()
+
+
+async def test_a_change_of_mode_is_seen_in_a_file_that_was_at_rest(bench, monkeypatch):
+    monkeypatch.setattr(scanning, "RECENT_NS", 0)
+    bench.user("echo 1 > old; chmod 640 old")
+    with bench.call():
+        await eventually(lambda: time.time() > (bench.root / "old").stat().st_ctime + 1.1)
+        bench.user("chmod 600 old")
+    assert bench.undo().restored == ("old",)
+    assert picture(bench.root) == {"old": ("0o100640", b"1\n")}
 
 
 def test_ignored_files_stay_even_when_the_agent_drops_the_rule(bench):

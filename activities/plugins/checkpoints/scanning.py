@@ -1,5 +1,6 @@
 """Looking at the folder. Git finds what may have changed, so Python touches only those files."""
 
+import errno
 import os
 import stat
 import subprocess
@@ -91,10 +92,9 @@ class _Scan:
     def _examine(self, path: bytes, *, tracked: bool, suspect: bool) -> None:
         try:
             found = os.lstat(self.root + path)
-        except (FileNotFoundError, NotADirectoryError):
-            self.gone.add(path)
-            return
-        except PermissionError:
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                self.gone.add(path)
             return
         link, regular = stat.S_ISLNK(found.st_mode), stat.S_ISREG(found.st_mode)
         if link or (
