@@ -66,3 +66,7 @@ bench-checkpoints: $(READY)
 .PHONY: soak-fanout
 soak-fanout: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/fanout.py
+
+.PHONY: bench-code
+bench-code: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/code_mode.py

@@ -1,4 +1,4 @@
-"""Finds the built-in plugins and those that other distributions installed."""
+"""Finds the built-in plugins and those that other distributions installed or agents wrote."""
 
 import importlib
 import inspect
@@ -7,7 +7,9 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from .activities import plugins as effectful
+from .activities.plugins.authoring.versions import load_versions
 from .core import plugins as shared
+from .core.config import Settings
 from .core.errors import SetupError
 from .core.records import explain
 from .core.registry import INSTALLED, PluginDefinition, Registry
@@ -17,7 +19,7 @@ ENTRY_POINT = "perdure.plugins"
 PROMPTS = Path(__file__).parent / "core" / "prompts"
 
 
-def load_plugins(registry: Registry = INSTALLED) -> Registry:
+def load_plugins(registry: Registry = INSTALLED, settings: Settings | None = None) -> Registry:
     """Fill the registry. Another distribution's plugin that fails to load is noted in `broken`."""
     built_in = _built_in()
     for definition in built_in.values():
@@ -36,6 +38,7 @@ def load_plugins(registry: Registry = INSTALLED) -> Registry:
                 registry.add(_installed(claims[0]))
             except (Exception, SystemExit) as error:
                 registry.broken[name] = f"{origins}: {type(error).__name__}: {explain(error)}"
+    load_versions(registry, settings)
     return registry
 
 

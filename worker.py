@@ -47,7 +47,7 @@ TUNING: dict[str, Any] = {
 
 
 def services_for(store: Store, settings: Settings | None = None) -> Services:
-    registry = load_plugins()
+    registry = load_plugins(settings=settings)
     settings = settings or load_settings()
     check_sections(settings, registry)
     build_validators(registry)

@@ -11,7 +11,6 @@ from temporalio.exceptions import ApplicationError
 from ..core import calls
 from ..core.calls import Activity, pack, unpack
 from ..core.errors import PerdureError, StoreUnavailable
-from ..core.extension import Implements
 from ..core.logs import warn
 from ..core.records import Record, explain
 from . import log, opening, tools
@@ -62,16 +61,11 @@ def _named(services: Services, named: Activity[Any, Any], body: Body) -> Callabl
 
 def _by_type(services: Services) -> Callable[..., Any]:
     """A tool's activity type is its name, and some names are not known before a session runs."""
-    effects = {
-        mark.effect.name
-        for plugin in services.registry.plugins.values()
-        for mark, _ in plugin.marked(Implements)
-    }
 
     @activity.defn(dynamic=True)
     async def run(arguments: Sequence[RawValue]) -> RawValue:
         name = activity.info().activity_type
-        if name in effects:
+        if services.registry.implements(name):
             return await _serve(partial(tools.run_effect, services, name), calls.RunEffect, arguments[0])
         return await _serve(partial(tools.run_tool, services, name), calls.RunTool, arguments[0])
 

@@ -37,6 +37,11 @@ class Body(Record):
             _BODIES[type] = cls
 
 
+def event_bodies() -> dict[str, type[Body]]:
+    """Every type of event that this process knows."""
+    return dict(_BODIES)
+
+
 class Replace(Record):
     """The seqs of the first and the last surface node that an event takes the place of."""
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from .composition import Composition, Entry
 from .errors import SetupError
-from .extension import Listens, Mark, Tool, marks_of
+from .extension import Implements, Listens, Mark, Tool, marks_of
 from .records import Typed
 from .state import Folded
 from .tools import ToolSpec
@@ -73,6 +73,10 @@ class PluginDefinition:
         definition._check_sides()
         return definition
 
+    @cached_property
+    def effects(self) -> frozenset[str]:
+        return frozenset(mark.effect.name for mark, _ in self.marked(Implements))
+
     def marked(self, kind: type[M]) -> Iterator[tuple[M, Callable[..., Any]]]:
         """The module-level functions that carry a mark of this kind."""
         return ((mark, function) for mark, function in self._function_marks if isinstance(mark, kind))
@@ -124,6 +128,7 @@ class Registry:
 
     def add(self, definition: PluginDefinition) -> None:
         self.plugins[definition.name] = definition
+        self.broken.pop(definition.name, None)
 
     def require(self, entry: Entry, session: str) -> PluginDefinition:
         if definition := self.plugins.get(entry.plugin):
@@ -134,6 +139,9 @@ class Registry:
             f"session {session} uses the plugin {entry.plugin!r}, which this worker {trouble}. "
             f"Install it again, or go on without it: perdure recover {session}"
         )
+
+    def implements(self, effect: str) -> bool:
+        return any(effect in plugin.effects for plugin in list(self.plugins.values()))
 
     def states(self, composition: Composition) -> dict[str, Folded]:
         """Empty folded state for each entry that has any."""

@@ -61,8 +61,6 @@ class Note(Record):
 
 class Advanced(Record):
     paused: Blob | None = None
-    through: int
-    """The last event that the program has heard of."""
     calls: tuple[ToolCall, ...] = ()
     """The oldest calls that are not dispatched yet. Each id is also the call's key."""
     more: bool = False
@@ -77,8 +75,8 @@ class InProgram(Body):
 
 
 class ProgramPaused(InProgram, type="program/paused"):
+    tool: str
     state: Blob
-    through: int
 
 
 class Dispatched(InProgram, type="tool/code-dispatch-start"):
@@ -101,9 +99,9 @@ class DispatchEnded(InProgram, type="tool/code-dispatch"):
 
 
 class Position(BaseModel):
+    tool: str = ""
+    """The tool that runs the program."""
     state: Blob | None = None
-    through: int = -1
-    last_result: int = -1
     open: dict[str, ToolCall] = {}
     """The calls that were dispatched and have no result."""
     ended: int = 0
@@ -116,17 +114,18 @@ class Programs(Folded):
 
     positions: dict[str, Position] = {}
 
+    def run_by(self, tool: str) -> list[Position]:
+        return [position for position in self.positions.values() if position.tool == tool]
+
     def apply(self, event: Event) -> None:
         match event.body:
-            case ProgramPaused(parent=parent, state=state, through=through):
-                position = self.positions.setdefault(parent, Position())
-                position.state, position.through = state, through
+            case ProgramPaused(parent=parent, tool=tool, state=state):
+                self.positions.setdefault(parent, Position(tool=tool)).state = state
             case Dispatched(parent=parent, call_id=id, name=name, arguments=arguments, blob=blob):
                 self.positions[parent].open[id] = ToolCall(id=id, name=name, arguments=arguments, blob=blob)
             case DispatchEnded() as result:
                 position = self.positions[result.parent]
                 del position.open[result.call_id]
-                position.last_result = event.seq
                 position.ended += 1
                 position.failed += result.error is not None
                 position.concludes_turn |= bool(result.concludes_turn)

@@ -46,7 +46,7 @@ class Program:
         request = Advance(parent=call.key, start=start, room=room, keep_value=call.parent is not None)
         step = await self._plugin.run(self._effect, request, scope=call.scope, summary=call.summary)
         if step.paused:
-            self._log.emit(ProgramPaused(parent=call.key, state=step.paused, through=step.through))
+            self._log.emit(ProgramPaused(parent=call.key, tool=call.name, state=step.paused))
         return step
 
     def log_start(self, block: ToolCall) -> None:

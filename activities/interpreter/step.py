@@ -40,7 +40,7 @@ async def advance(ctx: Context, request: Advance, limits: Limits) -> Advanced:
     except (monty.MontyError, Halted) as error:
         output = endings.failed(progress, error, limits)
     output = await fit_for_history(output, ctx.store, keep_value=request.keep_value)
-    return Advanced(through=progress.through, notes=tuple(machine.notes), output=output)
+    return Advanced(notes=tuple(machine.notes), output=output)
 
 
 async def _load(ctx: Context, start: Source | Blob, limits: Limits) -> tuple[Progress, Source | Paused]:
@@ -104,7 +104,7 @@ async def _pause(store: Store, progress: Progress, snapshot: bytes, room: int) -
     page = _page(due[:room], large)
     paused = blobs.keep(state, large)
     await store.put_blobs(large)
-    return Advanced(paused=paused, through=progress.through, calls=page, more=len(due) > len(page))
+    return Advanced(paused=paused, calls=page, more=len(due) > len(page))
 
 
 def _page(due: list[ToolCall], large: blobs.Blobs) -> tuple[ToolCall, ...]:

@@ -36,7 +36,7 @@ async def test_a_program_uses_the_tools_and_the_model_sees_only_its_output(world
             "paths = sorted(await glob('*.txt'))\n"
             "files = await asyncio.gather(*[read(path) for path in paths])\n"
             "hits = [path for path, file in zip(paths, files) if 'old' in file['text']]\n"
-            "await asyncio.gather(*[edit(path, 'old', new_string='new', replace_all=None) for path in hits])\n"
+            "await asyncio.gather(*[edit(p, 'old', new_string='new', replace_all=None) for p in hits])\n"
             "try:\n"
             "    await read('missing.txt')\n"
             "except ToolError as error:\n"

@@ -63,7 +63,7 @@ class Code(Plugin):
             await self._dispatch(program, step.calls)
 
     def report(self) -> JsonValue:
-        calls = [position.ended for position in self.state.positions.values()]
+        calls = [position.ended for position in self.state.run_by(RUN_CODE)]
         return {"calls": sum(calls)} if calls else None
 
     def _signatures(self) -> list[Signature]:
