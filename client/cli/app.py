@@ -11,11 +11,12 @@ from typing import Annotated
 
 import typer
 
-from . import answers, review, running, sessions, stack, verbs, watching
+from . import answers, chat, review, running, sessions, stack, verbs, watching
 from .exits import ExitCode, explain_error
 from .terminal import note, say
 
 GROUPS = (
+    chat,
     running,
     verbs,
     answers,
@@ -61,7 +62,7 @@ def run() -> None:
         note("perdure: an argument is not UTF-8 text", color="red")
         sys.exit(ExitCode.USAGE)
     try:
-        app(prog_name="perdure")
+        app(chat.by_default(sys.argv[1:]), prog_name="perdure")
     except Exception as error:
         if (known := explain_error(error)) is None or os.environ.get("PERDURE_DEBUG"):
             raise

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ...core import events as ev
 from ...core.messages import Image, Message
 from ...core.records import one_line, shorten
+from ...core.stepping import Dispatched
 from ...core.tools import parse_arguments, summarize_call
 from ...core.wire import Status
 from ..export import describe_answer, describe_end
@@ -14,7 +15,7 @@ from ..export import describe_answer, describe_end
 _RESULT_LINES = 8
 
 
-def describe_call(call: ev.ToolCalled) -> str:
+def describe_call(call: ev.ToolCalled | Dispatched) -> str:
     arguments = parse_arguments(call.arguments)
     names = ("command", "pattern", "file_path", "path", "url", "query")
     main = next((name for name in names if isinstance(arguments, dict) and name in arguments), None)

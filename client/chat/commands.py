@@ -1,0 +1,52 @@
+"""The slash commands that a chat knows, and what it shows for `/help` and `/status`."""
+
+import re
+from collections.abc import Iterable
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+
+from ...core.wire import Status
+from .painting import indented, plain
+
+COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.DOTALL)
+"""A path such as `/etc/hosts` is not one."""
+
+_LOCAL = {
+    "help": "List the keys and the commands.",
+    "status": "Show the session's state and spending.",
+    "output": "Show the last tool result in full.",
+    "unqueue": "Take the last queued message back into the input.",
+    "exit": "Leave. The agent goes on.",
+}
+_DIFF = "/diff [PATH...]: show the agent's changes to files."
+_KEYS = {
+    "Enter": "Send. While the agent works, this steers its next step.",
+    "Tab": "Complete a /command or an @file. While the agent works, queue for a turn of its own.",
+    "Ctrl-J, Alt-Enter": "Start a new line.",
+    "Up, Down, Ctrl-R": "Recall or search what you have sent.",
+    "Esc": "Stop the agent. Queued messages stay.",
+    "Ctrl-C": "Clear the input or, if it is empty, stop the agent.",
+    "Ctrl-D": "Leave. The agent goes on.",
+}
+
+
+def known_commands(status: Status) -> dict[str, str]:
+    """The help of each, by name."""
+    known = {command.name: _DIFF if command.name == "diff" else command.help for command in status.commands}
+    return dict(sorted((known | _LOCAL).items()))
+
+
+def help_page(status: Status) -> RenderableType:
+    commands = [(f"/{name}", help.removeprefix(f"/{name}: ")) for name, help in known_commands(status).items()]
+    return Group(facts(_KEYS.items()), "", facts(commands))
+
+
+def facts(labelled: Iterable[tuple[str, str | None]]) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in labelled:
+        if value:
+            grid.add_row(plain(label, "cyan"), plain(value))
+    return indented(grid)

@@ -1,0 +1,92 @@
+"""Completing `/commands` and `@files`."""
+
+import asyncio
+import heapq
+import re
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import suppress
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+
+from ...core import programs
+from ...core.errors import SetupError
+from ...core.wire import Status
+from ..cli.terminal import printable
+from .commands import known_commands
+
+MAX_LISTING_BYTES = 16 * 2**20
+_LISTING_SECONDS = 2
+_FRESH_SECONDS = 5
+_OFFERED = 50
+_COMMAND = re.compile(r"/[\w-]*")
+_MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
+
+
+def is_completable(document: Document) -> bool:
+    before = document.text_before_cursor
+    return bool(_COMMAND.fullmatch(before) or _MENTION.search(before[-500:]))
+
+
+class ChatCompleter(Completer):
+    def __init__(self, status: Callable[[], Status]) -> None:
+        self._status = status
+        self._files: list[str] = []
+        self._stale_at = 0.0
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion, None]:
+        status = self._status()
+        wanted = _MENTION.search(document.text_before_cursor[-500:]) and time.monotonic() > self._stale_at
+        if wanted and status.cwd and not status.workspace:
+            with suppress(OSError, SetupError):
+                self._files = await _list_files(status.cwd)
+            self._stale_at = time.monotonic() + _FRESH_SECONDS
+        for completion in self.get_completions(document, complete_event):
+            yield completion
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        before = document.text_before_cursor
+        if _COMMAND.fullmatch(before):
+            for name, help in known_commands(self._status()).items():
+                if name.startswith(before[1:].lower()):
+                    yield Completion(f"/{name} ", -len(before), f"/{name}", printable(help))
+        elif mention := _MENTION.search(before[-500:]):
+            for path in _best_matches(self._files, mention[1].casefold().removeprefix("./")):
+                yield Completion(f'@"{path}" ' if " " in path else f"@{path} ", -len(mention[0]), path)
+
+
+def _best_matches(files: list[str], part: str) -> list[str]:
+    """Those whose name starts with it come first, and then the shortest."""
+
+    def rank(path: str) -> tuple[bool, int, str]:
+        return not path.rpartition("/")[2].casefold().startswith(part), len(path), path
+
+    return heapq.nsmallest(_OFFERED, (path for path in files if part in path.casefold()), key=rank)
+
+
+async def _list_files(folder: str) -> list[str]:
+    """The files that git does not ignore. Of a vast folder, those that are found in time."""
+    process = await asyncio.create_subprocess_exec(
+        await programs.find("rg"),
+        *("--no-config", "--files", "--null", "--hidden", "--glob=!.git"),
+        cwd=folder,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.DEVNULL,
+    )
+    assert process.stdout
+    listing = bytearray()
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LISTING_SECONDS):
+                while len(listing) < MAX_LISTING_BYTES and (data := await process.stdout.read(2**16)):
+                    listing += data
+    finally:
+        if not process.stdout.at_eof():
+            with suppress(ProcessLookupError):
+                process.kill()
+        await process.communicate()
+    return [path for path in listing.decode(errors="surrogateescape").split("\0")[:-1] if path.isprintable()]
