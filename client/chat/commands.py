@@ -34,11 +34,11 @@ _KEYS = {
 def known_commands(status: Status) -> dict[str, str]:
     """The help of each, by name."""
     known = {command.name: _DIFF if command.name == "diff" else command.help for command in status.commands}
-    return dict(sorted((known | _LOCAL).items()))
+    return {name: _sentence(name, help) for name, help in sorted((known | _LOCAL).items())}
 
 
 def help_page(status: Status) -> RenderableType:
-    commands = [(f"/{name}", help.removeprefix(f"/{name}: ")) for name, help in known_commands(status).items()]
+    commands = [(f"/{name}", help) for name, help in known_commands(status).items()]
     return Group(facts(_KEYS.items()), "", facts(commands))
 
 
@@ -50,3 +50,9 @@ def facts(labelled: Iterable[tuple[str, str | None]]) -> RenderableType:
         if value:
             grid.add_row(plain(label, "cyan"), plain(value))
     return indented(grid)
+
+
+def _sentence(name: str, help: str) -> str:
+    """The name stands beside it already, so `/model [NAME]: show it` becomes `[NAME]: show it`."""
+    rest = help.removeprefix(f"/{name}").lstrip(": ")
+    return rest[:1].upper() + rest[1:]

@@ -97,7 +97,9 @@ class Conversation:
         if self._form:
             parts += self._form.parts()
             if self._drafting:
-                parts.append(indented(Text("To answer, first send your message or clear it (Ctrl-C).", "dim")))
+                parts.append(
+                    indented(Text("To answer, first send your message or clear it (Ctrl-C).", "dim"))
+                )
         elif self.working and not self._stalled:
             activity = "Stopping" if self._stopping else self._streaming.activity
             parts += ["", footer.progress(self._status, activity, self._turn_began)]
@@ -246,7 +248,9 @@ class Conversation:
 
     async def _diff(self, command: str, paths: list[str]) -> None:
         patch = (await self._client.diff(self._id, paths=paths)).decode(errors="replace")
-        self._page(command, indented(diff(excerpt(patch or "The agent has changed no file.", MAX_PAGE_LINES))))
+        self._page(
+            command, indented(diff(excerpt(patch or "The agent has changed no file.", MAX_PAGE_LINES)))
+        )
 
     async def _unqueue(self) -> None:
         queued = [one for one in (await self._client.status(self._id)).inbox if one.source == "user"]
@@ -255,7 +259,9 @@ class Conversation:
         # The status has only the start of a message.
         text = self._transcript.queued.get(queued[-1].id)
         if text is None:
-            raise PerdureError("That message cannot be edited here: it is too old, too large or has an image.")
+            raise PerdureError(
+                "That message cannot be edited here: it is too old, too large or has an image."
+            )
         await self._client.remove(self._id, queued[-1].id)
         self._screen.give_back(text)
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from ...core.plugins.todo import TodoState
 from ...core.wire import Status
 from ..cli.describe import describe_cost, describe_count
-from .painting import marked, row
+from .painting import indented, marked, row
 
 _QUEUED_ROWS = 4
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -39,6 +39,8 @@ def queue(status: Status, sending: Sequence[str]) -> Iterator[RenderableType]:
         yield marked("↳", "dim", row(f"{len(waiting) - _QUEUED_ROWS} more, then", "dim"))
     for text in waiting[-_QUEUED_ROWS:]:
         yield marked("↳", "cyan", row(text, "dim"))
+    if waiting and not sending and status.phase == "idle":
+        yield indented(row("These wait for your next message. /unqueue takes one back.", "dim"))
 
 
 def status_line(status: Status) -> RenderableType:
@@ -74,7 +76,9 @@ def _modes(status: Status) -> Iterator[str]:
 
 def _elapsed(seconds: float) -> str:
     minutes, seconds = divmod(max(0, int(seconds)), 60)
-    return f"{minutes // 60}h {minutes % 60}m" if minutes >= 60 else f"{minutes}m {seconds}s".removeprefix("0m ")
+    return (
+        f"{minutes // 60}h {minutes % 60}m" if minutes >= 60 else f"{minutes}m {seconds}s".removeprefix("0m ")
+    )
 
 
 def _joined(facts: Sequence[str | None]) -> str:

@@ -60,7 +60,9 @@ class Form:
 
     def _choices(self) -> list[tuple[str, str]]:
         known = _KEYS if self.question.kind in ("approval", "plan") else {}
-        return [known.get(one, (str(number), one)) for number, one in enumerate(self.question.choices or (), 1)]
+        return [
+            known.get(one, (str(number), one)) for number, one in enumerate(self.question.choices or (), 1)
+        ]
 
     def _choose(self, reply: str) -> Answer:
         """Only a refusal may come with words, so that "yes, but" approves nothing."""

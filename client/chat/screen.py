@@ -9,7 +9,7 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.filters import Condition, has_focus, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -162,7 +162,9 @@ class Screen:
         placeholder = AfterInput(lambda: self._presenter.placeholder, style="class:faint")
         control = BufferControl(
             self.input,
-            input_processors=[ConditionalProcessor(placeholder, Condition(lambda: not self.input.text))],
+            input_processors=[
+                ConditionalProcessor(placeholder, Condition(lambda: not self.input.text) & ~is_searching)
+            ],
             search_buffer_control=search.control,
             preview_search=True,
         )

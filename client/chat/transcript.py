@@ -13,6 +13,7 @@ from ...core.records import one_line, shorten
 from ...core.stepping import Dispatched, DispatchEnded
 from ...core.tools import ToolFault
 from ..cli.describe import describe_call, describe_notice
+from ..cli.questions import fields_of
 from ..export import describe_answer, describe_end
 from .painting import as_overwritten, diff, excerpt, indented, marked, plain, prose, row
 
@@ -31,8 +32,9 @@ class Transcript:
         self.last_output = ""
         self.queued: dict[str, str] = {}
         """The text of each waiting message that is nothing but text, by its id."""
-        self._titles: dict[str, str] = {}
-        self._reports: set[str] = set()
+        self._asked: dict[str, ev.Question] = {}
+        self._put: str | None = None
+        self._commands: dict[str, str] = {}
         self._shown: dict[int, int] = {}
         self._undone: set[int] = set()
 
@@ -61,7 +63,7 @@ class Transcript:
 
     def question(self, question: ev.Question) -> RenderableType:
         """In full and with nothing dropped, because the reader decides on it."""
-        self._titles.pop(question.id, None)
+        self._asked[question.id], self._put = question, question.id
         title = marked("?", "bold magenta", plain(question.title, "bold magenta", exact=True))
         if not question.detail:
             return title
@@ -87,24 +89,35 @@ class Transcript:
                 return self._result(ended.call_id, ended.name, text, ended.error, ended.meta or {})
             case TodoWrite(todos=todos) if todos:
                 return Group(marked("●", "green", "Todos"), indented(*map(_todo, todos)))
-            case ev.PersonAsked(id=id, title=title):
-                self._titles[id] = title
+            case ev.PersonAsked() as question:
+                self._asked[question.id] = question
             case ev.PersonAnswered(id=id, answer=answer):
-                asked = f"{self._titles.pop(id)}  " if id in self._titles else ""
-                said = describe_answer(answer) if answer else "withdrawn"
-                return marked("→", "magenta", plain(asked + said, "magenta"))
-            case ev.CommandRun(command_id=id, args=str(args)) if args.startswith("--blob"):
-                self._reports.add(id)  # A client fetches a report, and shows it in its own way.
-            case ev.CommandRun(name=name, args=args):
-                return typed(f"/{name} {args or ''}")
-            case ev.CommandDone(command_id=id, kind=kind, text=str(text)) if id not in self._reports:
-                return failure(text) if kind == "error" else indented(plain(text))
+                return self._answer(self._asked.pop(id, None), answer)
+            case ev.CommandRun(command_id=id, name=name, args=args):
+                # With `--blob` a client fetches a report, which it shows in its own way.
+                if not (args or "").startswith("--blob"):
+                    self._commands[id] = name
+                    return typed(f"/{name} {args or ''}")
+            case ev.CommandDone(command_id=id, kind=kind, text=text):
+                if self._commands.pop(id, None) and text:
+                    return failure(text) if kind == "error" else indented(plain(text))
+            case _ if event.type == "compaction/end" and "compact" in self._commands.values():
+                pass  # The command's result says the same.
             case ev.TurnEnd(reason=reason):
                 self.running.clear()
                 return _ending(reason)
             case _:
                 return warning(notice) if (notice := describe_notice(event)) else None
         return None
+
+    def _answer(self, question: ev.Question | None, answer: ev.Answer | None) -> RenderableType:
+        """It names the question, unless that is the one just above."""
+        said = describe_answer(answer) if answer else "withdrawn"
+        if question and answer and answer.values and (fields := fields_of(question)):
+            said = "\n".join(f"{one.question}  {_value(answer.values.get(one.id))}" for one in fields)
+        elif question and question.id != self._put:
+            said = f"{question.title}  {said}"
+        return marked("→", "magenta", plain(said, "magenta"))
 
     def _result(
         self, id: str, name: str, text: str, error: ToolFault | None, meta: Mapping[str, JsonValue]
@@ -145,6 +158,10 @@ def _said(message: Message) -> RenderableType | None:
         return None
     lines = (shorten(line, 5000) for line in excerpt(message.text, _MESSAGE_LINES))
     return typed("\n".join(lines) + " [image]" * sum(isinstance(block, Image) for block in message.content))
+
+
+def _value(value: JsonValue) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
 
 
 def _is_plain(message: Message) -> bool:
