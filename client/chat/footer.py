@@ -7,6 +7,7 @@ from pathlib import PurePath
 from rich.console import RenderableType
 from rich.table import Table
 
+from ...core.plugins.plan import PlanState
 from ...core.plugins.todo import TodoState
 from ...core.wire import Status
 from ..cli.describe import describe_cost, describe_count
@@ -56,11 +57,8 @@ def status_line(status: Status) -> RenderableType:
 
 
 def _modes(status: Status) -> Iterator[str]:
-    match status.plugins.get("plan"):
-        case {"active": True}:
-            yield "plan mode"
-        case _:
-            pass
+    if PlanState.model_validate(status.plugins.get("plan") or {}).active:
+        yield "plan mode"
     match status.plugins.get("goals"):
         case {"phase": str(phase)}:
             yield f"goal {phase}"
