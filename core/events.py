@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, JsonValue
 
 from .composition import Composition
-from .errors import Failure, PerdureError
+from .errors import Failure
 from .messages import Blob, Message, Text, Usage
 from .options import Options
 from .records import Record
@@ -24,7 +24,7 @@ class Body(Record):
         class TodoWrite(Body, type="todo/write"):
             todos: tuple[Todo, ...]
 
-    A reader may skip a type that it does not know, unless that is `essential`.
+    A worker skips a type that it does not know, unless that is `essential`.
     """
 
     event_type: ClassVar[str]
@@ -81,12 +81,9 @@ class Event(Record):
 
     @cached_property
     def body(self) -> Body | None:
-        """`data` as its typed record, for `match`. None for an ignorable type unknown here."""
-        if known := _BODIES.get(self.type):
-            return known.model_validate(self.data)
-        if self.ignorable:
-            return None
-        raise PerdureError(f"event {self.seq} has the unknown type {self.type!r}: upgrade Perdure to read it")
+        """`data` as its typed record, for `match`. None for a type unknown here, such as a plugin's."""
+        known = _BODIES.get(self.type)
+        return known.model_validate(self.data) if known else None
 
     @property
     def message(self) -> Message | None:

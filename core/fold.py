@@ -5,6 +5,7 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from .errors import PerdureError
 from .events import Event, SessionOpened
 from .logs import warn
 from .records import Record
@@ -58,6 +59,10 @@ class Fold:
         )
 
     def apply(self, event: Event) -> None:
+        if event.body is None and not event.ignorable:
+            raise PerdureError(
+                f"event {event.seq} has the unknown type {event.type!r}: upgrade Perdure or add its plugin"
+            )
         self.session.apply(event)
         if isinstance(event.body, SessionOpened):
             states = self.registry.states(event.body.composition)
