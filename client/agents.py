@@ -180,10 +180,16 @@ class AgentClient(Reviewer):
         await self._deliver(id, "cancel", pack(wire.Cancel(keep_inbox=keep_inbox, reason=reason)))
 
     async def replace(
-        self, id: str, message_id: str, message: str | None = None, *, target: ev.Target | None = None
+        self,
+        id: str,
+        message_id: str,
+        message: str | Prompt | None = None,
+        *,
+        target: ev.Target | None = None,
     ) -> None:
         """Edit a queued message, or move it: the target `next-step` makes a followup a steer."""
-        prompt = None if message is None else await self.compose(Prompt(id=message_id, text=message))
+        message = Prompt(text=message) if isinstance(message, str) else message
+        prompt = None if message is None else await self.compose(message.replace(id=message_id))
         await self._deliver(
             id, "replace", pack(wire.ReplaceQueued(id=message_id, message=prompt, target=target))
         )

@@ -161,6 +161,9 @@ class Status(Record):
     workspace: str | None = None
     model: str | None = None
     preset: str | None = None
+    effort: str | None = None
+    permission: str | None = None
+    """As the session chose them. None means the default."""
     turn: int = 0
     step: int = 0
     inbox: tuple[Queued, ...] = ()

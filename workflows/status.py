@@ -43,6 +43,8 @@ def status_of(agent: Agent) -> Status:
         workspace=state.options.workspace,
         model=context.model if context and not state.model_changed else state.options.model,
         preset=state.composition.preset,
+        effort=state.options.effort,
+        permission=state.options.permission,
         turn=state.turn,
         step=state.step,
         inbox=tuple(islice(queued, 100)),
