@@ -70,3 +70,21 @@ soak-fanout: $(READY)
 .PHONY: bench-code
 bench-code: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/code_mode.py
+
+.PHONY: frontend check-frontend bench-web screenshots
+NODE_READY := frontend/node_modules/.ready
+$(NODE_READY): frontend/package.json
+	cd frontend && npm install --ignore-scripts --silent
+	touch $@
+
+frontend: $(NODE_READY)
+	cd frontend && npm run --silent format && npm run --silent build
+
+check-frontend: $(NODE_READY)
+	cd frontend && npm run --silent check
+
+bench-web: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/tokens.py
+
+screenshots: $(READY)
+	PYTHONPATH=tests $(BIN)/python scripts/screenshots.py $(INTO)

@@ -11,13 +11,14 @@ from typing import Annotated
 
 import typer
 
-from . import answers, chat, review, running, sessions, stack, verbs, watching
+from . import answers, chat, review, running, sessions, stack, verbs, watching, web
 from .exits import ExitCode, explain_error
 from .terminal import note, say
 
 GROUPS = (
     chat,
     running,
+    web,
     verbs,
     answers,
     watching,

@@ -1,0 +1,209 @@
+"""The HTTP API: each route is a call or two of `AgentClient`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic_core import to_json
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from ...core.errors import SetupError
+from ...core.events import Answer
+from ...core.options import Adjustable, Options
+from ...core.wire import Prompt
+from ...store.base import StoredSession
+from ..agents import AgentClient
+from . import choices, inbox, seen, shapes, stream
+from .shapes import body, query
+
+Handler = Callable[[Request], Awaitable[Any]]
+
+_SUMMARY = {"id", "title", "cwd", "workspace", "model", "status", "phase", "steps", "last_reason"}
+
+
+class Api:
+    def __init__(self, agents: AgentClient, defaults: Options) -> None:
+        self._agents, self._defaults = agents, defaults
+
+    def routes(self) -> list[Route]:
+        table: list[tuple[str, str, Handler]] = [
+            ("GET", "/choices", self.choices),
+            ("GET", "/folders", self.folders),
+            ("GET", "/search", self.search),
+            ("GET", "/blobs/{digest}", self.blob),
+            ("GET", "/sessions", self.sessions),
+            ("POST", "/sessions", self.start),
+            ("GET", "/sessions/{id}", self.session),
+            ("DELETE", "/sessions/{id}", self.delete),
+            ("GET", "/sessions/{id}/events", self.events),
+            ("GET", "/sessions/{id}/stream", self.stream),
+            ("GET", "/sessions/{id}/request", self.request),
+            ("GET", "/sessions/{id}/export", self.export),
+            ("POST", "/sessions/{id}/followup", self._saying(self._agents.followup)),
+            ("POST", "/sessions/{id}/steer", self._saying(self._agents.steer)),
+            ("POST", "/sessions/{id}/inject", self._saying(self._agents.inject)),
+            ("GET", "/sessions/{id}/inbox/{message}", self.queued),
+            ("PATCH", "/sessions/{id}/inbox/{message}", self.edit),
+            ("DELETE", "/sessions/{id}/inbox/{message}", self.remove),
+            ("POST", "/sessions/{id}/cancel", self.cancel),
+            ("POST", "/sessions/{id}/answer", self.answer),
+            ("POST", "/sessions/{id}/configure", self.configure),
+            ("POST", "/sessions/{id}/command", self.command),
+            ("POST", "/sessions/{id}/fork", self.fork),
+            ("POST", "/sessions/{id}/changes", self.changes),
+            ("POST", "/sessions/{id}/undo", self.undo),
+            ("POST", "/sessions/{id}/redo", self.redo),
+            ("POST", "/sessions/{id}/close", self.close),
+            ("POST", "/sessions/{id}/recover", self.recover),
+        ]
+        return [Route(f"/api{path}", _as_json(handler), methods=[method]) for method, path, handler in table]
+
+    async def choices(self, _: Request) -> choices.Choices:
+        return await asyncio.to_thread(choices.choices, self._defaults)
+
+    async def folders(self, request: Request) -> list[str]:
+        return await asyncio.to_thread(choices.folders_like, query(request, shapes.Completion).path)
+
+    async def search(self, request: Request) -> object:
+        asked = query(request, shapes.Search)
+        return await self._agents.search(asked.q, limit=asked.limit)
+
+    async def blob(self, request: Request) -> Response:
+        """Whatever it holds, no browser will render it as a document."""
+        data = await self._agents.blob(_part(request, "digest"))
+        headers = {"Content-Disposition": "attachment"}
+        return Response(data, media_type="application/octet-stream", headers=headers)
+
+    async def sessions(self, request: Request) -> object:
+        return list(map(_summary, await self._agents.sessions(limit=query(request, shapes.Listing).limit)))
+
+    async def start(self, request: Request) -> object:
+        asked = await body(request, shapes.NewSession)
+        options = choices.options_for(asked.options, self._defaults)
+        prompt = asked.message and await self._compose(asked.message)
+        id = await self._agents.start(prompt, id=asked.id, options=options)
+        await self._agents.wait_until_open(id)
+        return {"id": id}
+
+    async def session(self, request: Request) -> object:
+        id = _part(request)
+        status, stored = await self._agents.status(id), await self._agents.store.session(id)
+        return {"status": status, "header": stored and stored.header, "ui_url": self._agents.ui_url(id)}
+
+    async def delete(self, request: Request) -> None:
+        await self._agents.delete(_part(request))
+
+    async def events(self, request: Request) -> object:
+        page = query(request, shapes.Page)
+        return await self._agents.events(_part(request), start=page.start, limit=page.limit)
+
+    async def stream(self, request: Request) -> Response:
+        asked, last = query(request, shapes.Following), request.headers.get("last-event-id")
+        start = stream.position_after(last) if last else asked.start
+        id = await self._known(request)
+        return EventSourceResponse(stream.messages(self._agents, id, start, follow=asked.follow))
+
+    async def request(self, request: Request) -> seen.SeenRequest:
+        return await seen.request_before(self._agents, _part(request), query(request, shapes.Step).before)
+
+    async def export(self, request: Request) -> Response:
+        pieces = self._agents.export(await self._known(request), format=query(request, shapes.Export).format)
+        return StreamingResponse(pieces, media_type="text/plain")
+
+    def _saying(self, verb: Callable[[str, Prompt], Awaitable[str]]) -> Handler:
+        async def say(request: Request) -> object:
+            return {"id": await verb(_part(request), await self._compose(await body(request, shapes.Draft)))}
+
+        return say
+
+    async def queued(self, request: Request) -> object:
+        return await inbox.queued_message(self._agents, _part(request), _part(request, "message"))
+
+    async def edit(self, request: Request) -> None:
+        id, message_id, edit = _part(request), _part(request, "message"), await body(request, shapes.Edit)
+        if edit.text is None and edit.target is None:
+            raise SetupError("give the new `text`, a `target`, or both", code="INVALID")
+        queued = await inbox.queued_message(self._agents, id, message_id)
+        images = tuple(block for block in queued.content if block.type == "image")
+        prompt = None if edit.text is None else Prompt(text=edit.text or None, content=images)
+        await self._agents.replace(id, message_id, prompt, target=edit.target)
+
+    async def remove(self, request: Request) -> None:
+        await self._agents.remove(_part(request), _part(request, "message"))
+
+    async def cancel(self, request: Request) -> None:
+        await self._agents.cancel(_part(request), keep_inbox=(await body(request, shapes.Stop)).keep_inbox)
+
+    async def answer(self, request: Request) -> None:
+        given = await body(request, Answer)
+        if given.id is None:
+            raise SetupError("give the `id` of the question", code="INVALID")
+        await self._agents.answer(
+            _part(request), given.id, choice=given.choice, text=given.text, values=given.values
+        )
+
+    async def configure(self, request: Request) -> None:
+        await self._agents.configure(_part(request), await body(request, Adjustable))
+
+    async def command(self, request: Request) -> object:
+        asked = await body(request, shapes.Slash)
+        return await self._agents.command(_part(request), asked.name, asked.args)
+
+    async def fork(self, request: Request) -> object:
+        asked = await body(request, shapes.Branch)
+        return {"id": await self._agents.fork(_part(request), at=asked.at, worktree=asked.worktree)}
+
+    async def changes(self, request: Request) -> object:
+        asked = await body(request, shapes.Selection)
+        return await self._agents.changes(_part(request), to=asked.to, paths=asked.paths)
+
+    async def undo(self, request: Request) -> object:
+        asked = await body(request, shapes.Selection)
+        return await self._agents.undo(_part(request), to=asked.to, paths=asked.paths)
+
+    async def redo(self, request: Request) -> object:
+        return await self._agents.redo(_part(request))
+
+    async def close(self, request: Request) -> None:
+        await self._agents.close(_part(request))
+
+    async def recover(self, request: Request) -> None:
+        await self._agents.recover(_part(request))
+
+    async def _compose(self, draft: shapes.Draft) -> Prompt:
+        return await self._agents.compose(Prompt(id=draft.id, text=draft.text or None), images=draft.images)
+
+    async def _known(self, request: Request) -> str:
+        """The session's id. An unknown one is refused before a streamed answer has begun."""
+        await self._agents.events(id := _part(request), start=-1, limit=1)
+        return id
+
+
+def _part(request: Request, name: str = "id") -> str:
+    """Routes match the path as it was sent, because an id may hold a slash."""
+    return unquote(request.path_params[name])
+
+
+def _summary(stored: StoredSession) -> dict[str, Any]:
+    return stored.status.model_dump(include=_SUMMARY, exclude_none=True) | {
+        "header": stored.header,
+        "updated_at": stored.updated_at,
+        "waiting": bool(stored.status.questions),
+    }
+
+
+def _as_json(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        match await handler(request):
+            case None:
+                return Response(status_code=204)
+            case Response() as response:
+                return response
+            case data:
+                return Response(to_json(data, exclude_none=True), media_type="application/json")
+
+    return endpoint

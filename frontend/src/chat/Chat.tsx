@@ -1,0 +1,62 @@
+import { Wrench } from "lucide-preact";
+import { useMemo } from "preact/hooks";
+import { QuestionCard } from "../control/QuestionCard";
+import type { Feed, Log } from "../data/feed";
+import { useStore } from "../data/store";
+import { rowsOf } from "../data/transcript";
+import type { Status } from "../data/types";
+import { Markdown } from "../parts/Markdown";
+import { Scroller } from "../parts/Scroller";
+import { count } from "../text/format";
+import { Reasoning } from "./Messages";
+import { RowView } from "./RowView";
+
+export function Chat({ feed, log, status, at }: { feed: Feed; log: Log; status: Status; at?: number }) {
+  const rows = useMemo(() => rowsOf(log.events), [log.events]);
+  const thinking =
+    status.status === "running" && !rows.some((row) => row.event.type === "tool/call" && !row.outcome);
+  return (
+    <Scroller feed={feed} log={log} at={at} label="Conversation">
+      {rows.map((row) => (
+        <RowView key={row.event.seq} feed={feed} {...row} />
+      ))}
+      {!rows.length && !status.turn && <p class="empty">Nothing has been said yet.</p>}
+      {!log.detached && <LiveReply feed={feed} expected={thinking && !log.trouble} />}
+      {status.questions.map((question) => (
+        <QuestionCard key={question.id} id={feed.id} question={question} />
+      ))}
+    </Scroller>
+  );
+}
+
+function LiveReply({ feed, expected }: { feed: Feed; expected: boolean }) {
+  const { reply } = useStore(feed.live);
+  if (!reply.length)
+    return expected ? (
+      <div class="row waiting-dots" role="status" aria-label="Working">
+        <i />
+        <i />
+        <i />
+      </div>
+    ) : null;
+  return (
+    <div class="row live">
+      {reply.map((block, index) =>
+        block.kind === "text" ? (
+          <div key={index} class="message assistant">
+            <Markdown text={block.text} />
+          </div>
+        ) : block.kind === "reasoning" ? (
+          <Reasoning key={index} text={block.text} live={index === reply.length - 1} />
+        ) : (
+          <div key={index} class="note">
+            <Wrench />
+            <span>
+              <b>{block.name}</b> {count(block.text.length)} characters so far
+            </span>
+          </div>
+        ),
+      )}
+    </div>
+  );
+}

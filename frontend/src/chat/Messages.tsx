@@ -1,0 +1,124 @@
+import { Brain, GitFork, Info, ScanEye } from "lucide-preact";
+import { saveDraft } from "../control/drafts";
+import { send, sessionPath } from "../data/api";
+import { go, linkTo } from "../data/route";
+import { refreshSessions } from "../data/sessions";
+import type { Block, EventOf } from "../data/types";
+import { CopyButton, IconButton } from "../parts/Buttons";
+import { Picture, Whole } from "../parts/Content";
+import { Fold } from "../parts/Fold";
+import { Markdown } from "../parts/Markdown";
+import { attempt } from "../parts/Toasts";
+import { moment } from "../text/format";
+import { inspect } from "../views/RequestView";
+
+export const textOf = (blocks: Block[]) =>
+  blocks.map((block) => (block.type === "text" ? block.text : "")).join("");
+
+/** Opens a session that shares the events up to `at`, with `draft` ready in its message box. */
+export const fork = (id: string, at?: number, draft = "") =>
+  attempt(async () => {
+    const forked = await send<{ id: string }>(sessionPath(id, "fork"), { at });
+    saveDraft(forked.id, draft);
+    refreshSessions();
+    go(linkTo(forked.id));
+  });
+
+export function UserMessage({ id, event }: { id: string; event: EventOf<"user/message"> }) {
+  const { source, content } = event.data;
+  const text = textOf(content);
+  const body = content.map((block, index) =>
+    block.type === "image" ? (
+      <Picture key={index} image={block} />
+    ) : (
+      block.type === "text" && (
+        <Whole key={index} text={block.text} blob={block.blob}>
+          {(whole) => <div class="plain">{whole}</div>}
+        </Whole>
+      )
+    ),
+  );
+  if (source.kind !== "user") {
+    const gist = text.slice(0, 300).replace(/<\/?[\w-]+>/g, "");
+    const summary = (
+      <>
+        <Info />
+        <b>{source.name ?? source.kind}</b>
+        <span class="gist">{gist}</span>
+      </>
+    );
+    return (
+      <Fold class="aside" summary={summary} open={source.kind === "agent"}>
+        {body}
+      </Fold>
+    );
+  }
+  const editable = content.every((block) => block.type === "text" && !block.blob);
+  return (
+    <div class="message user">
+      <div class="actions">
+        <CopyButton text={text} />
+        <IconButton
+          icon={GitFork}
+          label={editable ? "Fork and edit this message" : "Fork from here"}
+          onClick={() => (editable ? fork(id, event.seq - 1, text) : fork(id, event.seq))}
+        />
+      </div>
+      <div class="bubble" title={moment(event.time)}>
+        {body}
+      </div>
+    </div>
+  );
+}
+
+export function Reasoning({ text, live }: { text: string; live?: boolean }) {
+  const lines = text.trim().split("\n");
+  const summary = (
+    <>
+      <Brain />
+      <b>{live ? "Thinking" : "Thought"}</b>
+      <span class="gist">{live ? lines.at(-1)?.slice(-100) : lines[0]?.slice(0, 300)}</span>
+    </>
+  );
+  return (
+    <Fold class="aside" summary={summary}>
+      <Markdown text={text} />
+    </Fold>
+  );
+}
+
+export function AssistantMessage({ id, event }: { id: string; event: EventOf<"assistant/message"> }) {
+  const { content } = event.data.message;
+  const text = textOf(content);
+  const final = !content.some((block) => block.type === "tool-call");
+  return (
+    <>
+      {content.map(
+        (block, index) =>
+          block.type === "reasoning" &&
+          block.text.trim() && (
+            <Whole key={index} text={block.text} blob={block.blob}>
+              {(whole) => <Reasoning text={whole} />}
+            </Whole>
+          ),
+      )}
+      {text.trim() && (
+        <div class={final ? "message assistant final" : "message assistant"}>
+          {content.map(
+            (block, index) =>
+              block.type === "text" && (
+                <Whole key={index} text={block.text} blob={block.blob}>
+                  {(whole) => <Markdown text={whole} />}
+                </Whole>
+              ),
+          )}
+          <div class="actions">
+            <CopyButton text={text} />
+            <IconButton icon={GitFork} label="Fork from here" onClick={() => fork(id, event.seq)} />
+            <IconButton icon={ScanEye} label="See the request" onClick={() => inspect(event.seq)} />
+          </div>
+        </div>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,130 @@
+import { useState } from "preact/hooks";
+import { send, sessionPath } from "../data/api";
+import type { Answer, Field, Question } from "../data/types";
+import { Button } from "../parts/Buttons";
+import { Markdown } from "../parts/Markdown";
+import { attempt } from "../parts/Toasts";
+import { unmasked } from "../text/format";
+
+const KINDS: Record<string, string> = { approval: "Approval needed", plan: "Plan for review" };
+const CHOICE_LABELS: Record<string, string> = {
+  once: "Allow once",
+  session: "Allow for this session",
+  approve: "Approve",
+  reject: "Reject",
+};
+export const CHOICE_OUTCOMES: Record<string, string> = {
+  once: "Allowed once",
+  session: "Allowed for this session",
+  approve: "Approved",
+  reject: "Rejected",
+};
+
+type Reply = { picked: string[]; own: string };
+const BLANK: Reply = { picked: [], own: "" };
+
+export function QuestionCard({ id, question }: { id: string; question: Question }) {
+  const [text, setText] = useState("");
+  const [replies, setReplies] = useState(new Map<string, Reply>());
+  const [sent, setSent] = useState(false);
+  const fields = Array.isArray(question.form?.questions) ? question.form.questions : [];
+  const values = fields.map((field) => [field.id, valueFor(field, replies.get(field.id) ?? BLANK)] as const);
+  const complete = fields.length ? values.every(([, value]) => value.length) : !!text.trim();
+  const answer = async (given: Answer) =>
+    setSent(
+      await attempt(() =>
+        send(sessionPath(id, "answer"), { id: question.id, text: text.trim() || undefined, ...given }),
+      ),
+    );
+  return (
+    <section class="question" aria-label={KINDS[question.kind] ?? "Question"} aria-live="polite">
+      <span class="eyebrow">{KINDS[question.kind] ?? "Question"}</span>
+      {question.kind !== "plan" && <h3>{unmasked(question.title)}</h3>}
+      {question.detail &&
+        (question.kind === "plan" ? (
+          <Markdown text={question.detail} />
+        ) : (
+          <pre class="detail">{unmasked(question.detail)}</pre>
+        ))}
+      {fields.map((field) => (
+        <FieldView
+          key={field.id}
+          field={field}
+          titled={field.question !== question.title}
+          reply={replies.get(field.id) ?? BLANK}
+          onReply={(reply) => setReplies(new Map(replies).set(field.id, reply))}
+        />
+      ))}
+      {!fields.length && (
+        <input
+          class="field"
+          aria-label="Your reply"
+          placeholder={question.choices ? "Add a note for the agent (optional)" : "Your answer"}
+          value={text}
+          onInput={(event) => setText(event.currentTarget.value)}
+        />
+      )}
+      <div class="buttons">
+        {question.choices?.map((choice, index) => (
+          <Button
+            key={choice}
+            class={index ? "" : "primary"}
+            disabled={sent}
+            onClick={() => answer({ choice })}
+          >
+            {CHOICE_LABELS[choice] ?? choice}
+          </Button>
+        )) ?? (
+          <Button
+            class="primary"
+            disabled={sent || !complete}
+            onClick={() => answer(fields.length ? { values: Object.fromEntries(values) } : {})}
+          >
+            Answer
+          </Button>
+        )}
+      </div>
+    </section>
+  );
+}
+
+function valueFor(field: Field, { picked, own }: Reply): string | string[] {
+  const all = [...picked, own.trim()].filter(Boolean);
+  return field.multi_select ? all : (all[0] ?? "");
+}
+
+type FieldProps = { field: Field; titled: boolean; reply: Reply; onReply: (reply: Reply) => void };
+
+function FieldView({ field, titled, reply, onReply }: FieldProps) {
+  const kept = field.multi_select ? reply : BLANK;
+  const toggle = (label: string, on: boolean) =>
+    onReply({
+      ...kept,
+      picked: on ? [...kept.picked, label] : kept.picked.filter((other) => other !== label),
+    });
+  return (
+    <fieldset aria-label={field.question}>
+      {titled && <legend>{field.header ? `${field.header}: ${field.question}` : field.question}</legend>}
+      {field.options?.map(({ label, description }) => (
+        <label key={label} class="option">
+          <input
+            type={field.multi_select ? "checkbox" : "radio"}
+            name={field.id}
+            checked={reply.picked.includes(label)}
+            onChange={(event) => toggle(label, event.currentTarget.checked)}
+          />
+          <span>
+            {label} <span class="hint">{description}</span>
+          </span>
+        </label>
+      ))}
+      <input
+        class="field"
+        aria-label="Your own answer"
+        placeholder={field.options ? "Or your own answer" : "Your answer"}
+        value={reply.own}
+        onInput={(event) => onReply({ ...kept, own: event.currentTarget.value })}
+      />
+    </fieldset>
+  );
+}

@@ -1,0 +1,34 @@
+import { withQuery } from "./api";
+import { Store } from "./store";
+
+export type View = "chat" | "changes" | "trajectory";
+export type Route = { id?: string; view: View; at?: number; cwd?: string };
+
+export const linkTo = (id: string, view: View = "chat", at?: number) =>
+  withQuery(`#/s/${encodeURIComponent(id)}${view === "chat" ? "" : `/${view}`}`, { at });
+
+export function go(link: string) {
+  location.hash = link;
+}
+
+/** A token in the address moves to this origin's storage, and out of sight. */
+function read(): Route {
+  const [path = "", search] = location.hash.slice(1).split("?");
+  const query = new URLSearchParams(search);
+  const token = query.get("token");
+  if (token) {
+    localStorage.setItem("token", token);
+    history.replaceState(null, "", `#${path}`);
+  }
+  const [, , id, view] = path.split("/");
+  const at = query.get("at") ?? "";
+  return {
+    id: id ? (new URLSearchParams(`id=${id.replaceAll("+", "%2B")}`).get("id") ?? id) : undefined,
+    view: view === "changes" || view === "trajectory" ? view : "chat",
+    at: /^\d{1,15}$/.test(at) ? Number(at) : undefined,
+    cwd: query.get("cwd") ?? undefined,
+  };
+}
+
+export const route = new Store(read());
+addEventListener("hashchange", () => route.set(read()));

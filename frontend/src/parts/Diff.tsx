@@ -1,0 +1,42 @@
+import { useMemo, useState } from "preact/hooks";
+import { plural } from "../text/format";
+import { linesOf } from "../text/patch";
+import { Button } from "./Buttons";
+import { Highlighted } from "./Markdown";
+
+const PAGE = 500;
+const SIGNS = { add: "+", remove: "−", same: "", hunk: "" };
+
+export function Diff({ patch, path }: { patch: string; path: string }) {
+  const lines = useMemo(() => linesOf(patch), [patch]);
+  const [shown, setShown] = useState(PAGE);
+  if (!lines.length)
+    return (
+      <p class="hint padded">No lines to show: the file is binary or empty, or only its mode changed.</p>
+    );
+  return (
+    <div class="diff">
+      {lines.slice(0, shown).map((line, index) => (
+        <div key={index} class={`line ${line.kind}`}>
+          <span class="number">{line.old}</span>
+          <span class="number">{line.new}</span>
+          <span class="sign">{SIGNS[line.kind]}</span>
+          <Highlighted text={line.text} language={line.kind === "hunk" ? "" : path.split(".").at(-1)} />
+        </div>
+      ))}
+      {lines.length > shown && (
+        <Button class="quiet" onClick={() => setShown(shown * 4)}>
+          Show more of {plural(lines.length, "line")}
+        </Button>
+      )}
+    </div>
+  );
+}
+
+export function Tally({ added = 0, removed = 0 }: { added?: number; removed?: number }) {
+  return (
+    <span class="tally">
+      <ins>+{added}</ins> <del>−{removed}</del>
+    </span>
+  );
+}

@@ -1,0 +1,199 @@
+import { Circle, CircleCheck, CircleDot, X } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { fork } from "../chat/Messages";
+import { runCommand } from "../control/Controls";
+import { download, send, sessionPath } from "../data/api";
+import { go, linkTo } from "../data/route";
+import { childrenOf, refreshSessions, sessions } from "../data/sessions";
+import { useStore } from "../data/store";
+import type { Reports, SessionHeader, Status } from "../data/types";
+import { Button, IconButton } from "../parts/Buttons";
+import { Dialog } from "../parts/Dialog";
+import { attempt } from "../parts/Toasts";
+import { cachedShare, count, duration, moment, money, sentTokens } from "../text/format";
+import { SubagentTree } from "./Sidebar";
+
+const TODO_ICONS = { pending: Circle, in_progress: CircleDot, completed: CircleCheck };
+
+type Props = { status: Status; header?: SessionHeader; onClose: () => void };
+type Run = (name: string, args: string) => Promise<unknown>;
+
+export function Details({ status, header, onClose }: Props) {
+  const all = useStore(sessions) ?? [];
+  const { todo, goals, jobs, schedule, budget } = status.plugins;
+  const run: Run = (name, args) => attempt(() => runCommand(status.id, name, args));
+  const done = todo?.todos.filter((item) => item.status === "completed").length;
+  return (
+    <aside class="details" aria-label="Details">
+      <IconButton icon={X} label="Close the details" class="close" onClick={onClose} />
+      {goals && <Goal goal={goals} run={run} />}
+      {!!todo?.todos.length && (
+        <Section title="Todos" note={`${done} of ${todo.todos.length}`}>
+          {todo.todos.map(({ content, status }, index) => {
+            const Icon = TODO_ICONS[status];
+            return (
+              <div key={index} class={`todo ${status}`}>
+                <Icon aria-label={status.replace("_", " ")} />
+                {content}
+              </div>
+            );
+          })}
+        </Section>
+      )}
+      {!!childrenOf(all, status.id).length && (
+        <Section title="Subagents">
+          <SubagentTree all={all} id={status.id} />
+        </Section>
+      )}
+      {!!jobs?.jobs.length && (
+        <Section title="Jobs">
+          {jobs.jobs.map((job) => (
+            <div key={job.id} class="entry" title={job.command}>
+              <code class="gist">{job.command}</code>
+              <span class={`badge ${job.status}`}>
+                {job.exit_code ? `exit ${job.exit_code}` : job.status}
+              </span>
+              {job.status === "running" && (
+                <IconButton icon={X} label={`Stop ${job.id}`} onClick={() => run("jobs", `kill ${job.id}`)} />
+              )}
+            </div>
+          ))}
+        </Section>
+      )}
+      {!!schedule?.schedules.length && (
+        <Section title="Schedules">
+          {schedule.schedules.map(({ id, prompt, due, every_seconds: every }) => (
+            <div key={id} class="entry">
+              <span class="stacked">
+                <span class="gist">{prompt}</span>
+                <span class="hint">
+                  {moment(due)}
+                  {every && `, every ${duration(every * 1000)}`}
+                </span>
+              </span>
+              <IconButton icon={X} label={`Delete ${id}`} onClick={() => run("schedules", `delete ${id}`)} />
+            </div>
+          ))}
+        </Section>
+      )}
+      <Section title="Usage">
+        {status.context_window && (
+          <Meter label="Context" spent={status.context_tokens} limit={status.context_window} />
+        )}
+        {Object.entries(budget ?? {}).map(([name, use]) => (
+          <Meter key={name} label={`Budget of ${name}`} {...use} />
+        ))}
+        <Facts
+          facts={{
+            Steps: status.steps.toLocaleString("en"),
+            "Tokens in": count(sentTokens(status.usage)),
+            "From the cache": cachedShare(status.usage),
+            "Tokens out": count(status.usage.output_tokens),
+            Cost: status.cost ? money(status.cost) : undefined,
+          }}
+        />
+      </Section>
+      <Section title="Session">
+        <Facts
+          facts={{
+            Id: <code>{status.id}</code>,
+            Folder: status.cwd,
+            Workspace: status.workspace,
+            Preset: status.preset,
+            Allowed: status.plugins.approvals?.grants.join(", "),
+            [header?.origin === "fork" ? "Forked from" : "Parent"]: header?.parent_session && (
+              <a href={linkTo(header.parent_session)}>{header.parent_session}</a>
+            ),
+          }}
+        />
+        <Actions status={status} />
+      </Section>
+    </aside>
+  );
+}
+
+function Section({ title, note, children }: { title: string; note?: string; children: ComponentChildren }) {
+  return (
+    <section aria-label={title}>
+      <h2 class="eyebrow">
+        {title} <span>{note}</span>
+      </h2>
+      {children}
+    </section>
+  );
+}
+
+function Goal({ goal, run }: { goal: NonNullable<Reports["goals"]>; run: Run }) {
+  const active = goal.phase === "active";
+  return (
+    <Section title="Goal" note={`${goal.phase}, round ${goal.rounds} of ${goal.max_rounds}`}>
+      <p class="plain">{goal.objective}</p>
+      {goal.reason && <p class="hint">{goal.reason}</p>}
+      <div class="buttons">
+        {goal.phase !== "complete" && (
+          <Button onClick={() => run("goal", active ? "pause" : "resume")}>
+            {active ? "Pause" : "Resume"}
+          </Button>
+        )}
+        <Button onClick={() => run("goal", "clear")}>Clear</Button>
+      </div>
+    </Section>
+  );
+}
+
+function Meter({ label, spent, limit }: { label: string; spent: number; limit: number }) {
+  return (
+    <div>
+      <Facts facts={{ [label]: `${count(spent)} of ${count(limit)}` }} />
+      <progress aria-label={label} value={spent} max={limit} />
+    </div>
+  );
+}
+
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
+  return (
+    <dl>
+      {Object.entries(facts).map(
+        ([name, value]) =>
+          value && (
+            <div key={name}>
+              <dt>{name}</dt>
+              <dd>{value}</dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}
+
+function Actions({ status: { id, phase, title } }: { status: Status }) {
+  const [deleting, setDeleting] = useState(false);
+  const remove = async () => {
+    await send(sessionPath(id), {}, "DELETE");
+    await refreshSessions();
+    go("#/");
+  };
+  return (
+    <div class="buttons">
+      <Button onClick={() => fork(id)}>Fork</Button>
+      <Button onClick={() => attempt(() => download(sessionPath(id, "export"), `${id}.md`))}>Export</Button>
+      {phase !== "closed" && (
+        <Button onClick={() => attempt(() => send(sessionPath(id, "close")))}>Close</Button>
+      )}
+      <Button class="danger" onClick={() => setDeleting(true)}>
+        Delete
+      </Button>
+      {deleting && (
+        <Dialog title="Delete this session?" onClose={() => setDeleting(false)}>
+          <p>“{title || id}” will be stopped and its log deleted for good. Its files stay as they are.</p>
+          <div class="buttons">
+            <Button class="danger" onClick={() => attempt(remove)}>
+              Delete for good
+            </Button>
+          </div>
+        </Dialog>
+      )}
+    </div>
+  );
+}

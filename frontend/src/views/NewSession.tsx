@@ -1,0 +1,91 @@
+import { useState } from "preact/hooks";
+import { Composer } from "../control/Composer";
+import { DEFAULT_PERMISSION, EFFORTS, PERMISSIONS, Select, Suggest } from "../control/Pickers";
+import { get, send } from "../data/api";
+import { useLoad } from "../data/load";
+import { go, linkTo } from "../data/route";
+import { refreshSessions } from "../data/sessions";
+import type { Choices, Draft, Options } from "../data/types";
+import { MenuButton } from "./Sidebar";
+
+export function NewSession({ cwd }: { cwd?: string }) {
+  const { value: choices, error } = useLoad(() => get<Choices>("/choices"), null);
+  return (
+    <main class="new-session">
+      <header class="top">
+        <MenuButton />
+      </header>
+      <div class="column">
+        <h1>What shall we work on?</h1>
+        <p class="hint">The agent goes on if you close this tab, and picks up where it was after a crash.</p>
+        {error && <p class="banner plain">{error}</p>}
+        {choices && <Form choices={choices} cwd={cwd} />}
+      </div>
+    </main>
+  );
+}
+
+function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
+  const [chosen, choose] = useState<Options>(cwd ? { cwd } : {});
+  const options = { permission: DEFAULT_PERMISSION, ...choices.defaults, ...chosen };
+  const folders = useLoad(
+    () => get<string[]>("/folders", { path: options.cwd ?? "" }),
+    options.cwd,
+    150,
+  ).value;
+  const field = (name: Exclude<keyof Options, "worktree">) => ({
+    value: options[name],
+    onChange: (value: string) => choose({ ...chosen, [name]: value }),
+  });
+  const start = async (message: Draft) => {
+    const given = Object.entries(chosen).map(([name, value]) => [
+      name,
+      (typeof value === "string" ? value.trim() : value) || null,
+    ]);
+    // The id comes from the message's, so that sending it again starts no second session.
+    const body = {
+      id: message.id.slice(-10),
+      message,
+      options: { base_url: options.base_url, ...Object.fromEntries(given) },
+    };
+    const { id } = await send<{ id: string }>("/sessions", body);
+    refreshSessions();
+    go(linkTo(id));
+  };
+  return (
+    <>
+      <Composer draftKey="" placeholder="Describe the task" onSend={start} />
+      <div class="pickers">
+        <Suggest label="Folder" options={folders ?? []} {...field("cwd")} />
+        <Suggest label="Model" options={choices.models} placeholder="provider/name" {...field("model")} />
+        <Select
+          label="Preset"
+          options={Object.fromEntries(choices.presets.map((name) => [name, name]))}
+          {...field("preset")}
+        />
+        <Select label="Permission" options={PERMISSIONS} {...field("permission")} />
+      </div>
+      {choices.model_problem && !options.model && <pre class="banner">{choices.model_problem}</pre>}
+      <details>
+        <summary class="hint">More options</summary>
+        <div class="pickers">
+          <Suggest
+            label="Endpoint"
+            options={[]}
+            placeholder="Any Chat Completions URL"
+            {...field("base_url")}
+          />
+          <Suggest label="Effort" options={EFFORTS} placeholder="The model's default" {...field("effort")} />
+        </div>
+        <label class="option">
+          <input
+            type="checkbox"
+            checked={options.worktree}
+            onChange={(event) => choose({ ...chosen, worktree: event.currentTarget.checked })}
+          />
+          Work in a git worktree of its own
+        </label>
+      </details>
+    </>
+  );
+}

@@ -1,0 +1,76 @@
+import { PanelRight } from "lucide-preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { Chat } from "../chat/Chat";
+import { Controls } from "../control/Controls";
+import { get, sessionPath } from "../data/api";
+import { Feed } from "../data/feed";
+import { useLoad } from "../data/load";
+import { linkTo, type View } from "../data/route";
+import { refreshSessions, stateOf } from "../data/sessions";
+import { useStore } from "../data/store";
+import type { SessionHeader } from "../data/types";
+import { IconButton } from "../parts/Buttons";
+import { STATE_NAMES, StateMark } from "../parts/StateMark";
+import { ChangesView } from "./ChangesView";
+import { Details } from "./Details";
+import { RequestView } from "./RequestView";
+import { MenuButton } from "./Sidebar";
+import { Trajectory } from "./Trajectory";
+
+const VIEWS: [View, string][] = [
+  ["chat", "Chat"],
+  ["changes", "Changes"],
+  ["trajectory", "Trajectory"],
+];
+
+export function Session({ id, view, at }: { id: string; view: View; at?: number }) {
+  const feed = useMemo(() => new Feed(id), [id]);
+  useEffect(() => feed.start(), [feed]);
+  const log = useStore(feed.log);
+  const { status } = log;
+  const about = useLoad(() => get<{ header?: SessionHeader; ui_url?: string }>(sessionPath(id)), id).value;
+  const [detailed, setDetailed] = useState(() => matchMedia("(min-width: 1200px)").matches);
+  const state = status && stateOf(status, !!status.questions.length);
+  useEffect(() => void (state && refreshSessions()), [state, status?.title]);
+  return (
+    <>
+      <main>
+        <header class="top">
+          <MenuButton />
+          <h1 class="gist">{status?.title || id}</h1>
+          {state && (
+            <span class="state" role="status">
+              <StateMark state={state} />
+              {STATE_NAMES[state]}
+            </span>
+          )}
+          <nav class="tabs" aria-label="Views">
+            {VIEWS.map(([each, name]) => (
+              <a key={each} href={linkTo(id, each)} aria-current={each === view ? "page" : undefined}>
+                {name}
+              </a>
+            ))}
+          </nav>
+          <IconButton icon={PanelRight} label="Details" onClick={() => setDetailed(!detailed)} />
+        </header>
+        {log.trouble && (
+          <p class="banner trouble" role="status">
+            {log.trouble}
+          </p>
+        )}
+        {status && !log.missing && (
+          <>
+            {view === "chat" && <Chat feed={feed} log={log} status={status} at={at} />}
+            {view === "chat" && <Controls status={status} />}
+            {view === "changes" && <ChangesView status={status} />}
+            {view === "trajectory" && <Trajectory feed={feed} log={log} uiUrl={about?.ui_url} />}
+          </>
+        )}
+        <RequestView id={id} />
+      </main>
+      {status && detailed && (
+        <Details status={status} header={about?.header} onClose={() => setDetailed(false)} />
+      )}
+    </>
+  );
+}
