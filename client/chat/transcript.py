@@ -101,6 +101,8 @@ class Transcript:
             case ev.CommandDone(command_id=id, kind=kind, text=text):
                 if self._commands.pop(id, None) and text:
                     return failure(text) if kind == "error" else indented(plain(text))
+            case _ if event.type.startswith("workflow/") and (news := describe_notice(event)):
+                return indented(plain(news, "dim"))
             case _ if event.type == "compaction/end" and "compact" in self._commands.values():
                 pass  # The command's result says the same.
             case ev.TurnEnd(reason=reason):

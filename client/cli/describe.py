@@ -35,6 +35,8 @@ def describe_notice(event: ev.Event) -> str | None:
             return f"Compaction failed: {one_line(str(data['error']), 200)}"
         case "agent/notice":
             return str(data.get("text"))
+        case "workflow/phase" | "workflow/log":
+            return one_line(str(data.get("text")), 200)
         case "output/rejected":
             return f"The answer does not fit the schema: {one_line('; '.join(data['problems']), 200)}"
         case "agent/signal-rejected":
@@ -62,6 +64,8 @@ def describe_event(event: ev.Event) -> str | None:
             return f"assistant: {_text(message)}"
         case ev.ToolCalled() as call:
             return f"> {describe_call(call)}"
+        case Dispatched() as call:
+            return f"  > {describe_call(call)}"
         case ev.ToolAnswered(message=message) if event.surface_op == "append":
             return textwrap.indent(_first_lines(message.text) or "(no output)", "  ")
         case ev.InboxSpliced(outcome="canceled", removed_count=count, inserted=()):

@@ -162,6 +162,17 @@ async def test_a_worker_killed_in_a_reply_longer_than_the_screen_doubles_no_text
     assert chat.text.count("still there?") == 1
 
 
+async def test_the_work_of_a_subagent_and_of_a_program_is_shown(world, terminal):
+    program = "await write(file_path='made.txt', content='by a program')"
+    world.model.add(call("subagent", prompt="Look.", run_in_background=False), "The child saw it.", "Told.")
+    delegating = await world.run(using=["subagents"])
+    world.model.add(call("run_code", code=program), "Ran.")
+    coding = await world.run(preset="code")
+    first, second = terminal(world, "chat", delegating.id), terminal(world, "chat", coding.id)
+    await first.rests("● subagent: Look.", "The child saw it.", "Told.")
+    await second.rests("● write: made.txt", "+by a program", "Ran.")
+
+
 async def test_a_chat_in_which_nothing_was_said_leaves_no_session_to_continue(world, terminal):
     chat = terminal(world, "chat", *model_flags(world))
     await chat.rests()
