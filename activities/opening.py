@@ -24,7 +24,7 @@ async def open_session(services: Services, request: Open) -> Opened:
     id, input = session_id(), request.input
     if len(id) > MAX_ID_CHARS:
         raise SetupError(f"a session's id may have at most {MAX_ID_CHARS} characters")
-    runs = Runs(activity.client(), id, activity.info().workflow_run_id or "")
+    runs = Runs(activity.client(), services.store, id, activity.info().workflow_run_id or "")
     if stored := await services.store.session(id):
         signals = await runs.unapplied(input.previous_run, stored.writer)
         head, header = stored.head, stored.header

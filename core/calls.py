@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from pydantic import JsonValue
+from pydantic import JsonValue, TypeAdapter
 from pydantic_core import from_json
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
@@ -89,6 +89,9 @@ class Signal(Record):
             return cls(name=name, argument=read_argument(arguments))
         except ValueError as error:
             return cls(name=name, problem=explain(error))
+
+
+SIGNALS = TypeAdapter(list[Signal])
 
 
 class Open(Record):

@@ -27,4 +27,7 @@ class Writer(Record):
     run_id: str
     history_length: int
     signals_applied: int
-    """How many of the signals in this run's history the log accounts for."""
+    """How many of the signals in this run's history the log accounts for.
+
+    Below 0 it accounts for none, nor for that many of the last that the run took over from earlier ones.
+    """

@@ -39,6 +39,12 @@ class ActivityFailed(PerdureError):
         return cls(explain(cause), code="LOST")
 
 
+async def _cancel(handle: asyncio.Task[RawValue]) -> None:
+    """Cancelling a handle that has yet to start, or to take its result, would kill the task awaiting it."""
+    await workflow.wait_condition(lambda: True)  # Conditions are looked at when no task is ready to run.
+    handle.cancel()
+
+
 class Activities:
     def __init__(self) -> None:
         # One local activity at a time: a replay could otherwise see them finish in another order.
@@ -75,7 +81,7 @@ class Activities:
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
             summary=summary,
         )
-        with scope.on_cancel(handle.cancel) if scope else nullcontext():
+        with scope.on_cancel(lambda: asyncio.create_task(_cancel(handle))) if scope else nullcontext():
             try:
                 return unpack(activity.returns, await handle)
             except ActivityError as error:

@@ -36,23 +36,25 @@ class AgentWorkflow:
         """Takes an `AgentInput` and returns an `AgentResult`."""
         match _read_input(arguments):
             case Continued(continued=carry):
-                agent = await take_over(carry, self._signals)
+                opening = asyncio.create_task(take_over(carry, self._signals))
+                while not opening.done():
+                    await _wait_or_be_cancelled(opening.done)
+                agent = opening.result()
             case AgentInput() as start:
                 self._starting = self._starting.replace(cwd=start.cwd, workspace=start.workspace)
-                agent = await open_session(start, self._signals)
+                # An activity that completes in spite of the workflow's cancellation would swallow it.
+                agent = await asyncio.shield(open_session(start, self._signals))
         self._agent = agent
         self._describe(agent)
         agent.tasks.start(agent.log.write(lambda: self._describe(agent)), essential=True)
         agent.tasks.start(agent.continuation.notice_idleness(), essential=True)
         agent.tasks.start(_continue_at_rest(agent), essential=True)
-        try:
-            await _until(agent, lambda: agent.driver.disposed or _done(agent))
-        except asyncio.CancelledError:
-            agent.driver.dispose()
-            await _close(agent)
-            raise
+        agent.tasks.start(self._signals.work_off_backlog(), essential=True)
+        await _until(agent, lambda: agent.driver.disposed or _done(agent))
         await _close(agent)
-        if any(signal.name not in self._signals.passive for signal in self._signals.waiting):
+        if _cancelled():
+            raise asyncio.CancelledError
+        if self._signals.want_more:
             # Temporal accepted more input while the session was closing, so it is resumed for that.
             _continue(AgentInput(once=agent.once, previous_run=workflow.info().run_id))
         return pack(result_of(agent))
@@ -62,7 +64,8 @@ class AgentWorkflow:
         if (agent := self._agent) is None:
             return pack(self._starting)
         status = status_of(agent)
-        return pack(status if agent.log.durable else status.replace(busy=True))
+        settled = agent.log.durable and (_cancelled() or not self._signals.want_more)
+        return pack(status if settled else status.replace(busy=True))
 
     @workflow.signal(dynamic=True, description="followup, steer, inject, cancel, answer, close and more.")
     def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
@@ -71,7 +74,7 @@ class AgentWorkflow:
     def _describe(self, agent: Agent) -> tuple[Status, int]:
         status = status_of(agent)
         workflow.set_current_details(details_of(agent, status))
-        return status, max(self._signals.applied, 0)
+        return status, self._signals.applied
 
 
 def _read_input(arguments: Sequence[Any]) -> AgentInput | Continued:
@@ -99,11 +102,26 @@ async def _until(agent: Agent, condition: Callable[[], bool]) -> None:
             raise agent.tasks.fault
         if agent.continuation.next_input:
             _continue(agent.continuation.next_input)
+        if _cancelled() and not agent.driver.disposed:
+            agent.driver.dispose()
         if condition():
             return
-        await workflow.wait_condition(
+        await _wait_or_be_cancelled(
             lambda: bool(agent.tasks.fault or agent.continuation.next_input) or condition()
         )
+
+
+def _cancelled() -> bool:
+    return workflow.cancellation_reason() is not None
+
+
+async def _wait_or_be_cancelled(condition: Callable[[], bool]) -> None:
+    """The workflow's cancellation only ends the wait, since the session must still be closed."""
+    try:
+        await workflow.wait_condition(condition)
+    except asyncio.CancelledError:
+        if not _cancelled():
+            raise
 
 
 def _continue(input: Record) -> NoReturn:

@@ -80,6 +80,9 @@ class Continuation:
         from settling. The run ends on an activity's result, because a workflow task that both runs
         a local activity and continues is failed by every signal that arrives during it.
         """
+        while self._handing_over:
+            # A turn that starts during a hand-over at rest must claim nothing until that is decided.
+            await workflow.wait_condition(lambda: not self._handing_over)
         if not self.possible:
             return
         agent, self._handing_over = self._agent, True
@@ -110,7 +113,8 @@ class Continuation:
 
     def _unhindered(self) -> bool:
         driver = self._agent.driver
-        return not (self._agent.tasks.holds or driver.disposed or driver.winding_down)
+        ending = driver.disposed or workflow.cancellation_reason() is not None
+        return not (self._agent.tasks.holds or ending or driver.winding_down)
 
     def _pack(self, head: Head) -> Continued | None:
         agent = self._agent

@@ -18,6 +18,9 @@ from . import hooks
 from .activities import Activities, ActivityFailed
 from .scope import Scope
 
+MAX_UNSTORED = 256
+"""Whoever has more events than this to emit lets the store catch up, which also lets the workflow yield."""
+
 
 def now_ms() -> int:
     return workflow.time_ns() // 1_000_000
@@ -45,6 +48,10 @@ class Log:
     @property
     def durable(self) -> bool:
         return self._stored() == self.fold.session.next_seq
+
+    @property
+    def behind(self) -> bool:
+        return self.fold.session.next_seq - self._stored() >= MAX_UNSTORED
 
     def emit(
         self,

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from pydantic import TypeAdapter
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
@@ -24,8 +23,6 @@ from .people import withdraw_questions
 from .runtime import Agent
 from .scheduler import answer_open_calls
 from .signals import Signals
-
-_SIGNALS = TypeAdapter(list[Signal])
 
 
 def refusal(error: Exception, code: str | None = None) -> ApplicationError:
@@ -60,7 +57,9 @@ async def open_session(input: AgentInput, signals: Signals) -> Agent:
     try:
         opened = await _resolve(activities, input)
         fold = await _load(activities, opened.head) if opened.head else Fold(INSTALLED)
-        earlier = _SIGNALS.validate_json(await _read(activities, opened.signals)) if opened.signals else []
+        earlier = (
+            calls.SIGNALS.validate_json(await _read(activities, opened.signals)) if opened.signals else []
+        )
     except PerdureError as error:
         raise refusal(error) from None
     # A `once` agent that is reopened for a late signal has already done its work.

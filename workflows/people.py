@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..core.errors import PerdureError
+from ..core.errors import PerdureError, TooLarge
 from ..core.events import Answer, PersonAnswered, PersonAsked, Question
 from .call import Call
 from .log import Log
@@ -10,6 +10,9 @@ from .scope import Cancelled
 
 if TYPE_CHECKING:
     from .runtime import Agent
+
+MAX_ANSWER_BYTES = 512 * 1024
+"""An answer must fit in the input of the next run, or a run that waits for another could never continue."""
 
 
 class People:
@@ -42,6 +45,8 @@ class People:
         if question.choices and given.choice not in question.choices:
             raise PerdureError(f"the choice must be one of: {', '.join(question.choices)}")
         answer = given.replace(id=question.id)
+        if len(answer.to_json()) > MAX_ANSWER_BYTES:
+            raise TooLarge(f"an answer may be at most {MAX_ANSWER_BYTES // 1024} KiB")
         self._agent.log.emit(PersonAnswered(id=question.id, answer=answer))
         self._agent.driver.progress.answers[question.id] = answer
 

@@ -1,5 +1,6 @@
 """A step's model request: logging what the model will see, asking it, and retrying."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..core import events as ev
@@ -8,6 +9,7 @@ from ..core.messages import Message, Source
 from ..core.requests import Binding, Header, Reply
 from ..core.state import HeaderOutline
 from . import hooks
+from .log import MAX_UNSTORED
 from .prompt import Assembly, marked
 
 if TYPE_CHECKING:
@@ -22,8 +24,10 @@ async def get_reply(agent: "Agent", prompt: Assembly, batch: hooks.Enter | None)
         binding = await agent.route.bind()
         if batch:
             _log_system_prompt(agent, prompt.system, binding)
-            for message in batch.messages:
-                agent.log.emit(ev.UserMessage.wrap(agent.log.fit(message)))
+            options = agent.state.options
+            await _log_batch(agent, batch.messages)
+            if agent.state.options != options:
+                binding = await agent.route.bind()
         _log_header(agent, prompt, binding, starts_series=bool(batch and batch.starts_request_series))
         batch = None
         reply = await agent.call_model(summary=binding.config.model)
@@ -40,6 +44,13 @@ async def get_reply(agent: "Agent", prompt: Assembly, batch: hooks.Enter | None)
         if answer != "retry":
             raise ModelError(failure)
         await agent.continuation.checkpoint()
+
+
+async def _log_batch(agent: "Agent", messages: Sequence[Message]) -> None:
+    for number, message in enumerate(messages, 1):
+        agent.log.emit(ev.UserMessage.wrap(agent.log.fit(message)))
+        if number % MAX_UNSTORED == 0:
+            await agent.log.flush()
 
 
 def _log_system_prompt(agent: "Agent", text: str, binding: Binding) -> None:

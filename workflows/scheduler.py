@@ -147,8 +147,10 @@ async def run_open_calls(agent: "Agent") -> None:
                 )
             )
 
-    def on_commit(_: Call, output: ToolOutput) -> None:
+    def on_commit(call: Call, output: ToolOutput) -> None:
         _log_result(agent.log, output)
+        if call.alone:
+            progress.answers.clear()
         if output.concludes_turn and not output.error:
             progress.owed = False
 

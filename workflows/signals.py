@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pydantic import TypeAdapter
+from temporalio import workflow
 
 from ..core import wire
 from ..core.calls import Signal
@@ -28,11 +29,11 @@ def _reader(kind: Any) -> TypeAdapter[Any]:
 
 
 class Signals:
-    """Holds signals back until the session is loaded, and while a run is ending."""
+    """Holds signals back until the session is loaded, while the log is behind, and while a run is ending."""
 
     def __init__(self) -> None:
         self.applied = 0
-        """How many signals of this run's own history have been applied."""
+        """How many signals of this run's own history have been applied. Below 0, inherited ones remain."""
         self.passive = {"close", "cancel"}
         """The signals that are no reason to resume a session that is closing."""
         self._waiting: deque[Signal] = deque()
@@ -43,6 +44,11 @@ class Signals:
     @property
     def waiting(self) -> tuple[Signal, ...]:
         return tuple(self._waiting)
+
+    @property
+    def want_more(self) -> bool:
+        """Whether a signal is waiting that a closing session should be resumed for."""
+        return any(signal.name not in self.passive for signal in self._waiting)
 
     def on(self, name: str, kind: Any, handler: Callable[[Any], object]) -> Undo:
         """Handle a signal, whose argument is validated as `kind` first."""
@@ -69,8 +75,20 @@ class Signals:
         self._paused = False
         self._drain()
 
+    async def work_off_backlog(self) -> NoReturn:
+        """Thousands can pile up while no worker runs, and the SDK gives the workflow 2 s at a stretch."""
+        while True:
+            await workflow.wait_condition(self._can_apply)
+            self._drain()
+
+    def _can_apply(self) -> bool:
+        agent = self._agent
+        return bool(
+            agent and self._waiting and not (self._paused or agent.driver.disposed or agent.log.behind)
+        )
+
     def _drain(self) -> None:
-        while self._agent and self._waiting and not (self._paused or self._agent.driver.disposed):
+        while self._agent and self._can_apply():
             self.applied += 1
             self._apply(self._agent, self._waiting.popleft())
 
