@@ -40,6 +40,11 @@ class Repository:
         return [self.common / name for name in ("worktrees", *main)]
 
 
+def is_never_genuine(path: Path) -> bool:
+    """Git writes `commondir` only for a linked worktree. Elsewhere it swaps in another config and hooks."""
+    return path.name == "commondir" and path.parent.parent.name != "worktrees"
+
+
 def repository_of(folder: Path) -> Repository | None:
     """A repository at the user's home counts only there: it holds dotfiles, and not this project."""
     for top in (folder, *folder.parents):

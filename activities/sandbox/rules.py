@@ -11,7 +11,7 @@ from ...core import paths
 from ...core.config import config_folder
 from ...core.errors import SetupError
 from ...core.plugins.sandbox import WorkerConfig
-from .git import Repository, repository_of
+from .git import Repository, is_never_genuine, repository_of
 from .layout import TMP, Layout
 from .secrets import config_paths, hidden_paths
 
@@ -136,7 +136,7 @@ def _protect_perdure(layout: Layout, folders: Sequence[Path]) -> None:
 def _guard(layout: Layout, wanted: Iterable[Path]) -> None:
     guarded = [path for path in wanted if layout.mode(path) == "write"]
     layout.guarded += guarded
-    _keep_read_only(layout, guarded)
+    _keep_read_only(layout, (path for path in guarded if not is_never_genuine(path)))
 
 
 def _keep_read_only(layout: Layout, wanted: Iterable[Path]) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...core.records import Record
+from .git import is_never_genuine
 from .pinning import make_folders, pinned, pinned_entry
 
 SET_ASIDE = ".perdure-rejected-"
@@ -34,7 +35,8 @@ class Watch(Record):
     @classmethod
     def of(cls, paths: Iterable[Path]) -> "Watch":
         roots = tuple(os.fsencode(path).hex() for path in paths)
-        return cls(roots=roots, entries=dict(_entries(roots)))
+        genuine = (root for root in roots if not is_never_genuine(_path(root)))
+        return cls(roots=roots, entries=dict(_entries(genuine)))
 
     def restore(self) -> list[Path]:
         """Returns the paths that had changed."""

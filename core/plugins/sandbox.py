@@ -117,7 +117,7 @@ def _covers(wide: str, narrow: str, *, granted: bool = False) -> bool:
 
 
 def lower(one: Permission, other: Permission) -> Permission:
-    return min(one, other, key=LEVELS.index)
+    return one if LEVELS.index(one) <= LEVELS.index(other) else other
 
 
 def access_of(options: Options, *, planning: bool, grants: Collection[str] = ()) -> Access:

@@ -37,6 +37,8 @@ async def try_to_plant(box, git, *more):
 async def test_in_a_clone(box):
     git = start_repository(box, box.cwd)
     await try_to_plant(box, git, "mv .git old && cp -r old .git && git config core.pager planted")
+    (git / "commondir").write_text("../planted between calls")
+    assert "taken back" in await box.succeeds("true")
     assert await box.succeeds(COMMIT) == "(no output)"
     assert box.git("log", "--format=%s") == "Change\nFirst\n"
 
