@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...core import events as ev
 from ...core.records import one_line
+from ...core.stepping import Dispatched
 from ...core.stream import Frame, ReasoningDelta, TextDelta, ToolCallDelta
 from ...store.base import Rewind
 from ..follow import Stalled, Update
@@ -74,6 +75,8 @@ class Progress:
                 self._tail = ""
             case ev.ToolCalled() as call:
                 self.line(f"> {describe_call(call)}", "cyan")
+            case Dispatched() as call:
+                self.line(f"  > {describe_call(call)}", "dim")
             case ev.ToolAnswered(name=name, error=error, message=message) if event.surface_op == "append":
                 self._tail = ""
                 if error:
