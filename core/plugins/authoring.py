@@ -24,7 +24,7 @@ class Config(Typed):
     )
     """The plugins that an authored preset may add, drop and configure."""
     optional: tuple[str, ...] = (
-        *("files", "search", "shell", "jobs", "images", "web", "mcp", "subagents", "orchestration"),
+        *("files", "search", "shell", "jobs", "images", "web", "mcp", "orchestration"),
         *("skills", "questions", "goals", "schedule", "switch", "environment", "authoring"),
     )
     """Those that it may only drop. Every other plugin of its author has to stay as it is."""

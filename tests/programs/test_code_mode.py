@@ -68,6 +68,26 @@ async def test_a_program_uses_the_tools_and_the_model_sees_only_its_output(world
     check_log(await session.events())
 
 
+async def test_the_sandbox_approvals_and_undo_apply_inside_a_program(world, model):
+    model.add(
+        program(
+            "print((await bash('touch made'))['exit_code'])\n"
+            "return (await bash('touch made', sandbox_permissions='workspace-write'))['exit_code']"
+        ),
+        "Done.",
+    )
+    session = await world.start("Go.", preset="code", permission="read-only")
+    assert (await session.until("person/asked")).body.detail == "touch made"
+    assert not (world.cwd / "made").exists()
+    await session.signal("answer", "once")
+    await session.rest()
+
+    assert await texts(session) == ["1\n0"]
+    assert (world.cwd / "made").exists()
+    await world.client.undo(session.id)
+    assert not (world.cwd / "made").exists()
+
+
 FAULTS = {
     "x = 1\ndef f():\n    return x / 0\nf()": r'File "<program>", line 3, in f.*ZeroDivisionError',
     "x = (": "SyntaxError",
