@@ -1,12 +1,13 @@
 """Refuses I/O in a plugin's deterministic half.
 
 The workflow sandbox does not police code that it passes through, and plugins are passed through.
-An audit hook does it instead.
+An audit hook does it instead. Reading the environment raises no audit event, so `os.environ` is watched.
 """
 
 import inspect
+import os
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -24,13 +25,14 @@ _REFUSED = frozenset(
 _READS_CODE = ("importlib", "_frozen_importlib", "linecache", "pydantic.", "zoneinfo")
 """Modules that open files to load code or fixed data, which is the same on every replay."""
 
-_running: ContextVar[str | None] = ContextVar("perdure_plugin_code", default=None)
+_running: ContextVar[Callable[..., Any] | None] = ContextVar("perdure_plugin_code", default=None)
 
 
 class WorkflowIOError(PerdureError):
     code = "WORKFLOW_IO"
 
-    def __init__(self, name: str, what: str) -> None:
+    def __init__(self, function: Callable[..., Any], what: str) -> None:
+        name = getattr(function, "__qualname__", "a plugin")
         super().__init__(
             f"{name} tried I/O ({what}), but it runs in the workflow, which must give the same result on "
             "every replay. Move that code to a function at the top of the plugin's module, marked with "
@@ -41,12 +43,12 @@ class WorkflowIOError(PerdureError):
 @contextmanager
 def guarded(function: Callable[..., Any]) -> Generator[None]:
     _install()
-    name, outer = getattr(function, "__qualname__", "a plugin"), _running.get()
-    _running.set(name)
+    outer = _running.get()
+    _running.set(function)
     try:
         yield
     except RestrictedWorkflowAccessError as error:
-        raise WorkflowIOError(name, error.qualified_name) from None
+        raise WorkflowIOError(function, error.qualified_name) from None
     finally:
         _running.set(outer)
 
@@ -66,14 +68,39 @@ async def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: A
 @cache
 def _install() -> None:
     sys.addaudithook(_audit)
+    plain: Any = type(os.environ)
+
+    class Watched(plain):
+        def __getitem__(self, key: str) -> str:
+            _check_environment_read()
+            return super().__getitem__(key)
+
+        def __iter__(self) -> Iterator[str]:
+            _check_environment_read()
+            return super().__iter__()
+
+    if plain.__module__ == "os":  # A test may have put a plain dict there.
+        os.environ.__class__ = Watched  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def _check_environment_read() -> None:
+    """Only the plugin's own package is held to this: libraries look up their settings there."""
+    if (function := _running.get()) is None:
+        return
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") in (__name__, "os", "collections.abc"):
+        frame = frame.f_back
+    reader = frame.f_globals.get("__name__", "") if frame else ""
+    if reader.partition(".")[0] == str(getattr(function, "__module__", None)).partition(".")[0]:
+        raise WorkflowIOError(function, "os.environ")
 
 
 def _audit(event: str, _: tuple[Any, ...]) -> None:
-    if event not in _REFUSED or (name := _running.get()) is None:
+    if event not in _REFUSED or (function := _running.get()) is None:
         return
     frame = inspect.currentframe()
     while frame is not None:
         if frame.f_globals.get("__name__", "").startswith(_READS_CODE):
             return
         frame = frame.f_back
-    raise WorkflowIOError(name, event)
+    raise WorkflowIOError(function, event)

@@ -282,6 +282,7 @@ IO = {
     "open": lambda: open(__file__).close(),  # noqa: PTH123
     "path": lambda: Path(__file__).read_text(),
     "listdir": lambda: os.listdir(),  # noqa: PTH208
+    "environment": lambda: os.getenv("HOME"),
     "socket": lambda: socket.socket().close(),
     "process": lambda: subprocess.run(["true"]),
 }
