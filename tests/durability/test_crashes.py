@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sqlite3
+import sys
 from contextlib import closing
 
 import psutil
@@ -18,6 +19,13 @@ from support.world import World, unique
 
 BASIC = ["retry", "local", "files", "shell"]
 WAIT = "echo $$ > pid.tmp; mv pid.tmp pid; until [ -e go ]; do sleep 0.05; done"
+# Each poll that a paused worker has open swallows one task, for 5 s.
+FEW_POLLS = """
+import asyncio
+from perdure import worker
+worker.TUNING.update(max_concurrent_activity_task_polls=1, max_concurrent_workflow_task_polls=2)
+asyncio.run(worker.serve())
+"""
 
 
 async def command_started(world):
@@ -44,6 +52,8 @@ async def test_a_cancel_stops_a_command_whose_worker_has_died(mortal, model):
 
 async def test_a_paused_worker_that_wakes_after_its_work_was_handed_on_does_no_harm(mortal, model, tmp_path):
     model.add(call("bash", command=f"{WAIT}; echo x >> f"), error(400), "usable")
+    mortal.worker.command = [sys.executable, "-c", FEW_POLLS]
+    mortal.worker.restart()
     session = await mortal.start("go", using=BASIC)
     await command_started(mortal)
     mortal.worker.send(signal.SIGSTOP)
