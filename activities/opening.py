@@ -6,13 +6,14 @@ from pydantic_core import to_json
 from temporalio import activity
 
 from ..core.calls import Open, Opened
+from ..core.composition import Composition
 from ..core.errors import SetupError, UnknownSession
 from ..core.events import SessionHeader
 from ..core.options import Adjustable, Options
 from ..core.segments import Head
 from ..core.stacking import with_defaults
 from ..core.wire import AgentInput, Fork
-from .composition import compose
+from .composition import compose, compose_again
 from .context import Services
 from .log import put, session_id
 from .redelivery import Runs
@@ -39,7 +40,7 @@ async def open_session(services: Services, request: Open) -> Opened:
         inherited = (await _options_at(services, seed)).replace(worktree=None) if seed else Options()
         header = _new_header(id, request.now, input, head)
         options = with_defaults(services.settings, _override(inherited, input))
-    composition = compose(services.settings, services.registry, options, depth=header.delegation_depth or 0)
+    composition = await _compose(services, input, options, head, header.delegation_depth or 0)
     return Opened(
         header=header.replace(agent_preset=composition.preset),
         options=options,
@@ -48,6 +49,20 @@ async def open_session(services: Services, request: Open) -> Opened:
         forked=stored is None and head is not None,
         signals=await put(services.store, to_json(signals)) if signals else None,
     )
+
+
+async def _compose(
+    services: Services, input: AgentInput, options: Options, head: Head | None, depth: int
+) -> Composition:
+    settings, registry = services.settings, services.registry
+    if head:
+        async with services.views.at(session_id(), head) as view:
+            before = view.fold.session
+            if options.preset == before.composition.preset:
+                return compose_again(
+                    settings, registry, options, before, depth=depth, recover=bool(input.recover)
+                )
+    return compose(settings, registry, options, depth=depth)
 
 
 def _new_header(id: str, now: int, input: AgentInput, seed: Head | None) -> SessionHeader:

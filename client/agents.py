@@ -254,15 +254,19 @@ class AgentClient(Reviewer):
         await self.wait_until_open(new_id)
         return new_id
 
-    async def recover(self, id: str) -> None:
+    async def recover(self, id: str) -> list[str]:
         """Replace the session's run with a new one that goes on from the log, and wait until it is open.
 
         A turn in progress ends `interrupted`. Signals that the old run had accepted are kept.
+        Plugins that are no longer installed are left out, and the returned notices name them.
         """
         if (run := await self._runs.latest(id)) and run.open:
             await self._runs.terminate(id, "replaced by `perdure recover`")
-        await self._resume(id, await self._runs.latest(id), None)
+        before = await self.head(id)
+        await self._resume(id, await self._runs.latest(id), None, recover=True)
         await self.wait_until_open(id)
+        bodies = [event.body async for event in self.read(id, start=before.seq + 1 if before else 0)]
+        return [body.text for body in bodies if isinstance(body, ev.Notice) and body.source == ev.RESUME]
 
     async def delete(self, id: str) -> None:
         """Stop the agent and delete its session, keeping what forks of it need."""
@@ -291,13 +295,20 @@ class AgentClient(Reviewer):
         await self._resume(id, run, signal, *args, once=once)
 
     async def _resume(
-        self, id: str, run: Run | None, signal: str | None, *args: Any, once: bool = False
+        self,
+        id: str,
+        run: Run | None,
+        signal: str | None,
+        *args: Any,
+        once: bool = False,
+        recover: bool = False,
     ) -> None:
         if stored := await self.store.session(id):
-            input, summary = AgentInput(once=once), stored.status.title
+            input, summary = AgentInput(once=once, recover=recover or None), stored.status.title
         elif run and run.state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT):
             # The run ended before it had logged anything, so only its input says what the session is.
-            input, summary = await self._runs.input_of(run), ""
+            # The new run finds its prompt in its history.
+            input, summary = (await self._runs.input_of(run)).replace(prompt=None), ""
         else:
             raise (await self._runs.failure(run) if run else None) or unknown_session(id)
         input = input.replace(previous_run=run.id if run else None)

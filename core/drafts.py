@@ -19,6 +19,7 @@ from .stacking import Slot, Sourced, stack, with_defaults
 from .tools import ToolSpec
 
 C = TypeVar("C", bound=BaseModel)
+MISSING = "not installed"
 
 
 @dataclass
@@ -78,13 +79,22 @@ class Resolution:
 
 
 def resolve(
-    settings: Settings, registry: Registry, options: Options, patches: Sequence[Sourced], *, depth: int = 0
+    settings: Settings,
+    registry: Registry,
+    options: Options,
+    patches: Sequence[Sourced],
+    *,
+    depth: int = 0,
+    lenient: bool = False,
 ) -> Resolution:
+    """With `lenient`, an entry whose plugin is not installed is left out instead of refused."""
     check_sections(settings, registry)
     options = with_defaults(settings, options)
     preset = options.preset or settings.preset
     slots = stack(settings, preset, options.profile, patches)
     left_out = {slot.id: "disabled" for slot in slots if slot.choices.disabled}
+    if lenient:
+        left_out = {slot.id: MISSING for slot in slots if slot.plugin not in registry.plugins} | left_out
     drafts = [_draft(settings, registry, options, depth, slot) for slot in slots if slot.id not in left_out]
     left_out |= {draft.slot.id: draft.omitted for draft in drafts if draft.omitted is not None}
     kept = [draft for draft in drafts if draft.omitted is None]

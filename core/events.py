@@ -259,6 +259,10 @@ class AnswerSet(Body, type="turn/answer", essential=True):
     content: tuple[Text, ...]
 
 
+RESUME = "resume"
+"""The source of a notice about what changed when a session was resumed."""
+
+
 class Notice(Body, type="agent/notice"):
     """Something that a plugin wants the user to know, such as a file that it had to skip."""
 

@@ -117,6 +117,8 @@ class AgentInput(Options):
     parent: Parent | None = None
     previous_run: str | None = None
     """The run that this one takes over from, whose unapplied signals are delivered again."""
+    recover: bool | None = None
+    """Resume even if a plugin that the session used is no longer installed."""
 
     @classmethod
     def read(cls, data: JsonValue) -> "AgentInput":

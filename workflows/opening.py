@@ -122,6 +122,10 @@ async def _read(activities: Activities, blob: Blob) -> str:
 def _log_opening(log: Log, opened: Opened) -> None:
     state = log.fold.session
     _close_open_turn(log, ev.EndReason(kind="forked" if opened.forked else "interrupted"))
+    kept = {entry.plugin for entry in opened.composition.entries}
+    for name in dict.fromkeys(entry.plugin for entry in state.composition.entries):
+        if name not in kept and state.session.delegation_depth == opened.header.delegation_depth:
+            log.emit(ev.Notice(source=ev.RESUME, text=f"The session goes on without the plugin {name!r}."))
     if (state.session, state.options, state.composition) != (
         opened.header,
         opened.options,

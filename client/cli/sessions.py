@@ -30,7 +30,8 @@ async def fork(
 async def recover(id: SessionId) -> None:
     """Give a stuck session a new run, from its log."""
     async with connected() as client:
-        await client.recover(id)
+        for notice in await client.recover(id):
+            note(notice)
         stalled = (await client.status(id)).stalled
     note(f"{id} has a new run, which waits: {stalled}" if stalled else f"Recovered {id}.")
 

@@ -5,7 +5,6 @@ import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from perdure import AgentClient, AgentStuck, Options, SetupError, UnknownSession, worker
-from perdure.core.config import config_folder
 from perdure.testing import Gate, call, hold
 from perdure.workflows.plugin import Plugin
 from support.processes import Server
@@ -95,13 +94,14 @@ async def test_a_run_that_cannot_replay_says_so_and_recover_keeps_its_signals(wo
             with pytest.raises(AgentStuck, match=f"{name}.*perdure recover {session.id}"):
                 await agents.ask(session.id, "Two?")
             assert f"perdure recover {session.id}" in (await agents.status(session.id)).stalled
-            with pytest.raises(SetupError, match=name):
-                await agents.recover(session.id)
-            preset = config_folder() / "presets" / f"{(await agents.status(session.id)).preset}.toml"
-            preset.write_text('plugins = ["local"]')
-            await agents.recover(session.id)
-            assert (await agents.wait(session.id)).turn == 2
-    assert said(world.model.requests[-1]) == ["One?", "Two?"]
+            await session.handle.terminate()
+            with pytest.raises(SetupError, match=f"{name}.*perdure recover {session.id}"):
+                await agents.ask(session.id, "Three?")
+            assert await agents.recover(session.id) == [f"The session goes on without the plugin {name!r}."]
+            assert (await agents.wait(session.id)).turn == 3
+            await session.handle.terminate()
+            await agents.ask(session.id, "Four?")
+    assert said(world.model.requests[-1]) == ["One?", "Two?", "Three?", "Four?"]
 
 
 async def test_status_says_when_nobody_serves_the_workspace(agents, begin):
