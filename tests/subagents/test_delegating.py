@@ -154,3 +154,15 @@ async def test_another_plugin_can_launch_await_cancel_and_forget_children(world,
     assert (await parent.results())[0].message.text == '["[1]","was cancelled"]'
     assert cast.requests["quick"][0]["model"] == "small"
     assert await letters(parent) == []
+
+
+async def test_in_the_standard_preset_a_child_works_in_the_folder_and_only_reads_in_plan_mode(world, cast):
+    for name in ("built", "planned"):
+        cast[name] = [waited(f"@write_{name}")]
+        cast[f"write_{name}"] = [call("write", file_path=name, content="Text."), "Tried."]
+    parent = await world.run("@built")
+    await world.client.command(parent.id, "plan")
+    await parent.ask("@planned")
+    assert [result.message.text for result in await parent.results()] == ["Tried.", "Tried."]
+    assert [path.name for path in world.cwd.iterdir()] == ["built"]
+    assert {"ask_user_question", "exit_plan_mode"}.isdisjoint(cast.requests["write_planned"][0].tools)
