@@ -26,7 +26,7 @@ from perdure.store import open_store
 from perdure.testing import Gate, ScriptedModel, call, calls, say
 from support.invariants import check_log
 from support.processes import Server, WorkerProcess
-from support.team import Cast
+from support.team import PLUGINS, Cast, closed
 from support.waiting import eventually
 from support.world import Session, World
 
@@ -81,8 +81,8 @@ async def kill_during_waves(parent: Session, waves: list[Gate], children: int) -
 
 async def left_open(parent: Session) -> int:
     ids = [event.data["id"] for event in await parent.events("subagent/started")]
-    results = [asyncio.create_task(parent.world.session(id).handle.result()) for id in ids]
-    _, pending = await asyncio.wait(results, timeout=60)
+    closings = [asyncio.create_task(closed(parent.world.session(id))) for id in ids]
+    _, pending = await asyncio.wait(closings, timeout=100)
     return len(pending)
 
 
@@ -105,10 +105,11 @@ async def fan_out(world: World, *, children: int, kills: int, **input: Any) -> O
     return Outcome(faults, killed, seconds, [len(history.events) for history in await parent.histories()])
 
 
-async def soak(folder: Path, children: int, kills: int) -> Outcome:
+async def soak(folder: Path, children: int, kills: int, *, bare: bool) -> Outcome:
     for name in [*key_variables({}), *(n for n in os.environ if n.startswith(("PERDURE_", "TEMPORAL_")))]:
         os.environ.pop(name, None)
     os.environ |= {"PERDURE_HOME": str(folder / "home"), "TEMPORAL_CONFIG_FILE": str(folder / "none.toml")}
+    (folder / "home").mkdir()
     server, store = Server(await programs.find("temporal"), folder), await open_store()
     process = None
     try:
@@ -118,7 +119,7 @@ async def soak(folder: Path, children: int, kills: int) -> Outcome:
             world = World(client, worker.services_for(store), "fanout", model, folder / "work")
             process = world.worker = WorkerProcess(world.env, folder / "worker.log")
             process.start()
-            return await fan_out(world, children=children, kills=kills)
+            return await fan_out(world, children=children, kills=kills, using=PLUGINS if bare else None)
     finally:
         if process:
             process.kill()
@@ -130,11 +131,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--children", type=int, default=200)
     parser.add_argument("--kills", type=int, default=5)
+    parser.add_argument("--bare", action="store_true", help="only the plugins retry and subagents")
     arguments = parser.parse_args()
     if not 0 <= arguments.kills < arguments.children <= 400:
         parser.error("there must be fewer kills than children, and at most 400 children")
     with tempfile.TemporaryDirectory(prefix="perdure-fanout-") as folder:
-        outcome = asyncio.run(soak(Path(folder), arguments.children, arguments.kills))
+        outcome = asyncio.run(soak(Path(folder), arguments.children, arguments.kills, bare=arguments.bare))
     print(f"{arguments.children} children, {outcome.kills} kills, {outcome.seconds:.0f} s")
     print(f"history events in the parent's runs: {outcome.history_events}")
     for name, count in outcome.faults.items():
