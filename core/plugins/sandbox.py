@@ -39,7 +39,9 @@ def host_pattern(text: str) -> str:
     """`name`, `*.name` or `[IPv6]`, with or without `:port`, in the form that is compared."""
     found = _HOST.fullmatch(text.strip().lower())
     if found is None or not 0 < int(found[2] or 1) < 65536:
-        raise ValueError(f"{text!r} is not a host. Write it like pkg.test, *.example.com or localhost:8080")
+        raise ValueError(
+            f"{text!r} is not a host. Write it like example.com, *.example.com or localhost:8080"
+        )
     return found[1] + (f":{int(found[2])}" if found[2] else "")
 
 

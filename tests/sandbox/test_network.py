@@ -118,13 +118,13 @@ def test_the_nearer_an_address_the_more_exactly_it_must_be_named(address, least)
 
 
 def test_a_pattern_matches_whole_labels_and_its_own_port():
-    allowed = [("*.example.com", None), ("pkg.test", 443)]
+    allowed = [("*.example.org", None), ("packages.example.com", 443)]
     hosts = [
-        ("a.example.com", 80),
-        ("pkg.test", 443),
-        ("pkg.test", 22),
-        ("badexample.com", 80),
-        ("xpkg.test", 443),
+        ("a.example.org", 80),
+        ("packages.example.com", 443),
+        ("packages.example.com", 22),
+        ("badexample.org", 80),
+        ("xpackages.example.com", 443),
     ]
     assert [bool(proxy.matches(*host, allowed)) for host in hosts] == [True, True, False, False, False]
 
@@ -133,10 +133,10 @@ def test_a_ceiling_keeps_only_the_hosts_that_both_sides_name():
     def left(wanted, ceiling):
         return Access("workspace-write", wanted).under("workspace-write", ceiling).hosts
 
-    assert left(("Pkg.test.", "b.test"), ["pkg.test"]) == ("pkg.test",)
-    assert left(("*",), ["pkg.test", "*.corp.test"]) == ("pkg.test", "*.corp.test")
+    assert left(("Packages.Example.com.", "b.test"), ["packages.example.com"]) == ("packages.example.com",)
+    assert left(("*",), ["packages.example.com", "*.corp.test"]) == ("packages.example.com", "*.corp.test")
     assert left(("a.corp.test", "localhost:80"), ["*.corp.test", "localhost"]) == ("a.corp.test",)
     assert left(("*", "localhost:80"), ["*"]) == ("*",)
-    assert left((), ["pkg.test"]) == left(("*",), []) == ()
+    assert left((), ["packages.example.com"]) == left(("*",), []) == ()
     with pytest.raises(SetupError, match="is not a host"):
-        left(("https://pkg.test/simple",), None)
+        left(("https://packages.example.com/simple",), None)
