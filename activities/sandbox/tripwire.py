@@ -40,7 +40,8 @@ class Watch(Record):
 
     def restore(self) -> list[Path]:
         """Returns the paths that had changed."""
-        now, changed = dict(_entries(self.roots)), []
+        changed = self._restore_folder_modes()
+        now = dict(_entries(self.roots))
         for name in sorted(now.keys() | self.entries.keys()):
             before, after, path = self.entries.get(name), now.get(name), _path(name)
             # A repository that was removed whole runs nothing, and is not begun again here.
@@ -50,6 +51,21 @@ class Watch(Record):
                     _put_back(path, before, present=after is not None)
         return changed
 
+    def _restore_folder_modes(self) -> list[Path]:
+        """In place and first: a folder set aside takes its files along, and a closed one hides them."""
+        for parent in sorted({_path(root).parent for root in self.roots}):
+            with suppress(OSError), pinned(parent) as held:
+                if held.is_dir() and (mode := held.stat().st_mode) & stat.S_IRWXU != stat.S_IRWXU:
+                    held.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+        changed = []
+        for name, before in sorted(self.entries.items()):
+            if stat.S_ISDIR(before.mode):
+                with suppress(OSError), pinned(_path(name)) as held:
+                    if held.is_dir() and held.stat().st_mode != before.mode:
+                        held.chmod(stat.S_IMODE(before.mode))
+                        changed.append(_path(name))
+        return changed
+
 
 def _path(name: str) -> Path:
     return Path(os.fsdecode(bytes.fromhex(name)))
@@ -57,7 +73,8 @@ def _path(name: str) -> Path:
 
 def _entries(roots: Iterable[str]) -> Iterator[tuple[str, Entry]]:
     for root in map(_path, roots):
-        inside = sorted(root.iterdir())[:MAX_ENTRIES] if root.is_dir() and not root.is_symlink() else []
+        listable = root.is_dir() and not root.is_symlink() and os.access(root, os.R_OK | os.X_OK)
+        inside = sorted(root.iterdir())[:MAX_ENTRIES] if listable else []
         for path in (root, *inside):
             if SET_ASIDE not in path.name and path.suffix != ".sample":
                 with suppress(FileNotFoundError, NotADirectoryError):

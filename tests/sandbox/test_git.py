@@ -43,6 +43,15 @@ async def test_in_a_clone(box):
     assert box.git("log", "--format=%s") == "Change\nFirst\n"
 
 
+@pytest.mark.parametrize("backend", ["landlock"])
+async def test_a_change_of_a_folders_mode_loses_no_hook_and_keeps_no_config(box):
+    git = start_repository(box, box.cwd)
+    inner, config = box.put(".git/hooks/pre-push.d/check", "mine"), (git / "config").read_bytes()
+    await box.succeeds("git config core.pager planted; chmod 0 .git/hooks/*.d .git/hooks; chmod 500 .git")
+    assert (git / "hooks/pre-push").read_text() == inner.read_text() == "mine"
+    assert (git / "config").read_bytes() == config
+
+
 async def test_in_a_linked_worktree(box, tmp_path):
     git = start_repository(box, tmp_path / "main")
     box.git("worktree", "add", "-q", box.cwd, cwd=git.parent)
