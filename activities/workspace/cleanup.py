@@ -1,6 +1,7 @@
 """Removing what sessions no longer need from the workspace's host."""
 
 import asyncio
+import os
 import shutil
 import time
 from contextlib import suppress
@@ -38,7 +39,17 @@ async def sweep(store: Store, *, older_than: float = KEEP_SECONDS) -> None:
 async def _discard(folder: SessionFolder) -> None:
     await _stop_commands(folder)
     for path in (folder.scratch, folder.path):
-        await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
+        await asyncio.to_thread(_remove, path)
+
+
+def _remove(top: Path) -> None:
+    """Some caches, such as Go's, make their folders read-only."""
+    for parent, names, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
 
 
 async def _stop_commands(folder: SessionFolder) -> None:

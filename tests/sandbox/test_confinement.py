@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from perdure.activities.sandbox.pinning import pinned
+from perdure.activities.workspace.cleanup import discard_all
 from support.waiting import eventually
 
 PYTHON = shlex.quote(sys.executable)
@@ -243,3 +244,15 @@ async def test_a_persistent_shell_is_replaced_when_the_limits_change(box):
     assert (await box("str_replace_editor", command="create", path="../b", file_text="")).error
     box.ceiling["permission"] = "read-only"
     assert "new shell" in await box.fails("echo >c")
+
+
+@pytest.mark.parametrize("backend", ["landlock"])
+async def test_a_read_only_cache_is_removed_with_its_session(box, tmp_path):
+    kept = box.put("kept/file", "").parent
+    kept.chmod(0o500)
+    cache = await box.succeeds(
+        f"mkdir -p $GOMODCACHE/m && cd $GOMODCACHE && ln -s {kept} m/link && chmod 555 m . && pwd"
+    )
+    await discard_all(tmp_path / "home")
+    assert not os.path.lexists(cache.strip())
+    assert kept.stat().st_mode & 0o777 == 0o500
