@@ -1,6 +1,7 @@
 """Programs that Perdure runs: the user's own where there is one, else conda-forge's build, fetched once."""
 
 import asyncio
+import os
 import re
 import shutil
 import subprocess
@@ -15,12 +16,25 @@ from .records import digest_of, one_line
 
 PACKAGES = {"temporal": "temporalio-cli>=1.7,<2", "rg": "ripgrep>=14", "bwrap": "bubblewrap>=0.11"}
 FETCH_SECONDS = 900
+_OF_A_PROJECT = {".venv", "venv", "node_modules"}
+
+
+def on_path(name: str, *, outside: Path | None = None) -> Path | None:
+    """Like `which`, for a program that runs unconfined: a project's folders are an agent's to write."""
+    projects = [Path(path).resolve() for path in (outside, os.environ.get("VIRTUAL_ENV")) if path]
+    for folder in map(Path, os.get_exec_path()):
+        if _OF_A_PROJECT.intersection(folder.parts) or not folder.is_absolute():
+            continue
+        found = shutil.which(name, path=folder)
+        if found and not any(way.is_relative_to(p) for way in (folder, folder.resolve()) for p in projects):
+            return Path(found)
+    return None
 
 
 def installed(name: str) -> Path | None:
     """The program, if it can be had without a download."""
-    if found := shutil.which(name):
-        return Path(found).absolute()
+    if found := on_path(name):
+        return found
     prefix = _prefix(PACKAGES[name])
     return prefix / "bin" / name if _marker(prefix).exists() else None
 

@@ -40,7 +40,8 @@ class Repository:
     environment: dict[str, str]
 
     async def git(self, *arguments: str) -> str:
-        command = [program(), "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", *arguments]
+        inert = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+        command = [program(self.cwd), *inert, *arguments]
         done = await see_through(
             lambda: subprocess.run(
                 command, cwd=self.cwd, env=self.environment, input=b"", capture_output=True

@@ -4,13 +4,13 @@ Git sees no config but this repository's, so no hook, filter or monitor of the u
 """
 
 import os
-import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from ....core import programs
 from ....core.errors import PerdureError
 from ....core.records import one_line
 
@@ -36,9 +36,9 @@ class GitFailed(PerdureError):
     code = "GIT_FAILED"
 
 
-def program() -> str:
-    if found := shutil.which("git"):
-        return str(Path(found).absolute())
+def program(workspace: Path) -> str:
+    if found := programs.on_path("git", outside=workspace):
+        return str(found)
     raise GitFailed("git is not installed where the files are")
 
 
@@ -75,7 +75,7 @@ class Git:
             "GIT_CONFIG_GLOBAL": os.devnull,
         }
         done = subprocess.run(
-            [program(), *arguments],
+            [program(self.root), *arguments],
             input=input,
             cwd=self.root,
             env=environment,
