@@ -1,5 +1,6 @@
 """Checkpoints on real folders and real git, without an agent."""
 
+import os
 import random
 import shutil
 import time
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from perdure.activities.plugins.checkpoints import reverting, scanning
+from perdure.activities.plugins.checkpoints import arrivals, reverting, scanning
 from perdure.activities.plugins.checkpoints.records import Author, Place
 from perdure.activities.plugins.checkpoints.review import review
 from perdure.activities.plugins.checkpoints.shadow import Shadow
@@ -156,6 +157,30 @@ def test_ignored_files_stay_even_when_the_agent_drops_the_rule(bench):
     assert bench.changed() == {".gitignore": "deleted", "made": "added"}
     bench.undo()
     assert picture(bench.root).keys() == {".env", ".gitignore", "run.log", "out/built"}
+
+
+def test_undo_keeps_the_only_copy_of_a_file_that_the_agent_moved_into_view(bench, monkeypatch):
+    monkeypatch.setattr(arrivals, "MARGIN_NS", 0)
+    bench.user(
+        """printf '.env\\ndata\\n' > .gitignore; mkdir data own src; echo '*' > own/.gitignore
+        for name in .env data/a own/b src/c d; do echo $name > $name; done"""
+    )
+    bench.agent("mv .env env.bak; mv data sets; rm own/.gitignore; mv src lib; cp -p d copy; ln d linked")
+    bench.undo()
+    assert picture(bench.root).keys() == {".gitignore", "env.bak", "sets/a", "own/b", "src/c", "d"}
+    assert bench.notices[0].endswith(": env.bak, own/b, sets/a")
+
+
+def test_a_git_that_the_agent_puts_on_the_path_is_not_run(bench, tmp_path, monkeypatch):
+    folders = [bench.root / "bin", tmp_path / "other/.venv/bin", tmp_path / "other/node_modules/.bin"]
+    monkeypatch.setenv("PATH", os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    with bench.call():
+        for folder in folders:
+            folder.mkdir(parents=True)
+            (folder / "git").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+            (folder / "git").chmod(0o755)
+    assert not (tmp_path / "ran").exists()
+    assert bench.changed() == {"bin/git": "added"}
 
 
 def test_the_users_repository_is_neither_touched_nor_obeyed(bench):

@@ -18,8 +18,9 @@ from ....core.errors import TooLarge
 from ....core.plugins.checkpoints import Config
 from ....core.records import explain, shorten
 from ...workspace.folders import file_name, make_folder, read_if_there
+from .arrivals import moved_into_view
 from .git import Git, GitFailed
-from .records import Author, Entry, Snapshot, State, shown
+from .records import Author, Edit, Entry, Snapshot, State, shown
 from .scanning import edits_between, scan
 
 PAUSE_FACTOR = 100
@@ -86,7 +87,7 @@ class Shadow:
         now = self._scan() if insist or time.time() >= state.retry_at else None
         if now is None:
             self.notices.append(f"Changes are not being recorded for diff and undo: {state.problem}.")
-        elif author and last and unbroken and (edits := edits_between(self.git, last, now)):
+        elif author and last and unbroken and (edits := self._edits(last, now, marks)):
             self.append(Entry(author=author, edits=edits, before=last.tree, after=now.tree))
             self.save()
         for mark in marks:
@@ -114,6 +115,13 @@ class Shadow:
         _replace(self.git.folder / "state", self.state.model_dump_json().encode())
         self._saved = self.state.model_copy()
 
+    def _edits(self, last: Snapshot, now: Snapshot, marks: list[Path]) -> list[Edit]:
+        edits = edits_between(self.git, last, now)
+        older = moved_into_view(self.git.root, edits, marks[0].stat().st_mtime_ns if marks else 0)
+        if older:
+            self.notices.append(f"Diff and undo leave out what came from an ignored place: {_listed(older)}")
+        return [edit for edit in edits if edit.path not in older]
+
     def _scan(self) -> Snapshot | None:
         state, started = self.state, time.monotonic()
         last = state.snapshot
@@ -129,9 +137,8 @@ class Shadow:
             state.problem = explain(error)
         else:
             state.snapshot, state.problem, state.retry_at = now, None, 0
-            if left_out := sorted(now.skipped - (last.skipped if last else set())):
-                files = shorten(", ".join(map(shown, left_out[:50])), 500)
-                limit = f"{self._limits.max_file_bytes:,} bytes"
+            if left_out := now.skipped - (last.skipped if last else set()):
+                files, limit = _listed(left_out), f"{self._limits.max_file_bytes:,} bytes"
                 self.notices.append(f"Diff and undo leave out what is unreadable or over {limit}: {files}")
             return now
         return None
@@ -144,6 +151,10 @@ class Shadow:
 
     def _entry_path(self, number: int) -> Path:
         return self.git.folder / "journal" / str(number)
+
+
+def _listed(paths: set[bytes]) -> str:
+    return shorten(", ".join(map(shown, sorted(paths)[:50])), 500)
 
 
 def _held(mark: Path) -> bool:
