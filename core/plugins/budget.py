@@ -20,11 +20,18 @@ class Tick(ev.Body, type="budget/tick"):
     """The agent is still at work."""
 
 
+class Delegating(ev.Body, type="budget/delegating"):
+    """Subagents of a timed agent have begun to work, or the last of them has ended."""
+
+    active: bool
+
+
 class Spending(Folded):
     worked_ms: int = 0
-    """Time in turns up to the last event, less the waits for a person."""
+    """Time in turns up to the last event, less the waits for a person, and while subagents work."""
     last_time: int = 0
     in_turn: bool = False
+    delegating: bool = False
     questions: list[str] = []
     stopped: bool = False
     """A budget ended the last turn."""
@@ -33,7 +40,7 @@ class Spending(Folded):
 
     @property
     def working(self) -> bool:
-        return self.in_turn and not self.questions
+        return self.delegating or (self.in_turn and not self.questions)
 
     def worked_by(self, now_ms: int) -> int:
         gap = min(max(now_ms - self.last_time, 0), MAX_GAP_MS)
@@ -46,6 +53,8 @@ class Spending(Folded):
                 self.in_turn, self.stopped = True, False
             case ev.TurnEnd(reason=reason):
                 self.in_turn, self.stopped, self.reconfigured = False, reason.code == BUDGET, False
+            case Delegating(active=active):
+                self.delegating = active
             case ev.PersonAsked(id=id):
                 self.questions.append(id)
             case ev.PersonAnswered(id=id):
@@ -53,7 +62,7 @@ class Spending(Folded):
             case ev.SessionConfigured() | ev.SessionOpened():
                 self.reconfigured = True
             case ev.EndSeed(inherited=True):
-                self.worked_ms, self.stopped = 0, False
+                self.worked_ms, self.stopped, self.delegating = 0, False, False
             case _:
                 pass
 

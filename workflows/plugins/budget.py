@@ -11,13 +11,14 @@ from ...core.errors import PerdureError
 from ...core.extension import hook
 from ...core.messages import Message
 from ...core.options import Adjustable
-from ...core.plugins.budget import BUDGET, TICK_MS, Meter, Spending, Tick, meters, why_stopped
+from ...core.plugins.budget import BUDGET, TICK_MS, Delegating, Meter, Spending, Tick, meters, why_stopped
 from ...core.records import explain
 from ...core.requests import Price
 from ...core.wire import Cancel
 from .. import hooks
 from ..log import now_ms
 from ..plugin import Plugin, command
+from .subagents import Subagents
 
 RESUME_SECONDS = 2
 """A message that follows the raising of a budget this closely opens the next turn itself."""
@@ -30,6 +31,7 @@ class Budget(Plugin):
     def start(self) -> None:
         self._unread: list[Message] = []
         self.agent.spawn(self._keep_time())
+        self.agent.spawn(self._follow_subagents())
         self.agent.spawn(self._resume_when_raised())
 
     def busy(self) -> bool:
@@ -104,13 +106,31 @@ class Budget(Plugin):
 
     @property
     def _timeout(self) -> float | None:
-        """The limit, while it can cut a turn short.
+        """The limit, while there is work for it to cut short."""
+        return self.agent.state.options.timeout if self._in_turn or self.state.delegating else None
 
-        That is not before the turn's claim, since a sender hears only of a turn that claimed its message.
-        """
-        begun = self.agent.state.step > 0 or bool(self._unread)
-        running = begun and self.state.working and not self.agent.scope.cancelled
-        return self.agent.state.options.timeout if running else None
+    @property
+    def _in_turn(self) -> bool:
+        """Not before the turn's claim, since a sender hears only of a turn that claimed its message."""
+        begun = self.state.in_turn and (self.agent.state.step > 0 or bool(self._unread))
+        return begun and self.state.working and not self.agent.scope.cancelled
+
+    @property
+    def _delegating(self) -> bool:
+        team = self.agent.plugin(Subagents)
+        if team is None or self.agent.state.options.timeout is None:
+            return False
+        return any(not team.state.children[id].stopped for id in team.state.working)
+
+    async def _follow_subagents(self) -> NoReturn:
+        """Otherwise an agent could work for ever, through one subagent in the background after another."""
+        while True:
+            await workflow.wait_condition(lambda: self._delegating != self.state.delegating)
+            self._note_delegating()
+
+    def _note_delegating(self) -> None:
+        if self._delegating != self.state.delegating:
+            self.agent.log.emit(Delegating(active=self._delegating))
 
     async def _keep_time(self) -> NoReturn:
         while True:
@@ -132,10 +152,14 @@ class Budget(Plugin):
                     )
 
     def _interrupt(self, clock: Meter) -> None:
-        self._put_back()
-        self.agent.driver.cancel(
-            Cancel(cause="hook", reason=why_stopped(clock), code=BUDGET, keep_inbox=True)
-        )
+        if self._in_turn:
+            self._put_back()
+            self.agent.driver.cancel(
+                Cancel(cause="hook", reason=why_stopped(clock), code=BUDGET, keep_inbox=True)
+            )
+        if team := self.agent.plugin(Subagents):
+            team.cancel_all(None)
+        self._note_delegating()
 
     @property
     def _raised(self) -> bool:

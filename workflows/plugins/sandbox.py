@@ -127,8 +127,9 @@ class Sandbox(Plugin):
         if args:
             if (level := args.lower()) not in LEVELS:
                 raise PerdureError(f"the permission is one of: {', '.join(LEVELS)}")
-            agent.log.emit(SessionConfigured(options=agent.state.options.replace(permission=level)))
+            # In this order, since subagents are told what is left as soon as the options change.
             agent.log.emit(GrantsRevoked())
+            agent.log.emit(SessionConfigured(options=agent.state.options.replace(permission=level)))
         readiness = await self.run(PROBE, Nothing())
         if readiness.failure:
             raise PerdureError(readiness.failure.message)
