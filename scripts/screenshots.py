@@ -23,7 +23,7 @@ from support.processes import Server, WorkerProcess
 from support.waiting import eventually
 
 IMAGES = Path(__file__).absolute().parent.parent / "docs" / "images"
-SCREENS = {"light": (1360, 900, "light"), "dark": (1360, 900, "dark"), "phone": (390, 800, "light")}
+SCREENS = {"dark": (1360, 900, "dark"), "light": (1360, 900, "light"), "phone": (390, 800, "light")}
 
 SOURCE = '''from decimal import Decimal
 
@@ -127,7 +127,12 @@ async def stage(agents: AgentClient, model: ScriptedModel, root: Path) -> None:
         justification="To update the lock file.",
     )
     await start("done", "storefront", "Explain the checkout flow", "It has three steps.")
-    await start("question", "storefront", "Rename the product pages", asking)
+    standing = [
+        call("create_goal", objective="Every product page has a readable URL."),
+        call("bash", command="sleep 600", run_in_background=True),
+        call("schedule_create", prompt="Check for broken links.", after_seconds=3600),
+    ]
+    await start("question", "storefront", "Rename the product pages", calls(*standing, asking))
     await start("approval", "storefront", "Upgrade the router", install, permission="read-only")
     await start("plan", "billing", "How are exports made?", "In the request, which is why they time out.")
     model.add(call("exit_plan_mode", plan=PLAN))
@@ -135,7 +140,7 @@ async def stage(agents: AgentClient, model: ScriptedModel, root: Path) -> None:
     await eventually(lambda: len(model.requests) == 5)
     (root / "billing" / "instalments.py").write_text(SOURCE)
     (root / "billing" / "test_instalments.py").write_text(TESTS)
-    prompt = "Instalments lose a cent on some invoices. Find out why and fix it."
+    prompt = "Fix the lost cent in instalments"
     await start("fix", "billing", prompt, *fixing(), until=lambda: len(model.requests) == 12)
     await agents.followup("fix", "Then add a line to the changelog.")
 
@@ -144,13 +149,15 @@ async def photograph(browser: Browser, web: WebProcess, screen: str, folder: Pat
     width, height, scheme = SCREENS[screen]
     page = await browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
     views = [
+        ("trajectory", "fix", "trajectory", ".turn"),
+        ("request", None, "button.span.model >> nth=-2", ".request"),
         ("new", None, "", ".pickers"),
         *((id, id, "", ".question") for id in ("approval", "question", "plan")),
         ("changes", "fix", "changes", ".diff"),
-        ("trajectory", "fix", "trajectory", ".turn"),
-        ("request", None, "button.span.model >> nth=-2", ".request"),
         ("chat", "fix", "", ".live .code"),
-        *([("drawer", None, ".menu", ".sidebar.open")] if screen == "phone" else []),
+        ("drawer", None, ".menu", ".open")
+        if width < 760
+        else ("settings", None, ".composer .quiet", "dialog"),
     ]
     for name, id, way, sign in views:
         await (page.click(way) if way and not id else page.goto(web.url(id, way)))
@@ -177,6 +184,7 @@ async def main(folder: Path, root: Path) -> None:
                 async with chromium() as browser:
                     for screen in SCREENS:
                         await photograph(browser, web, screen, folder)
+                await agents.delete("question")  # Its job would outlive the worker.
     finally:
         worker.kill()
         server.kill()

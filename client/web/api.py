@@ -83,7 +83,8 @@ class Api:
 
     async def start(self, request: Request) -> object:
         asked = await body(request, shapes.NewSession)
-        options = choices.options_for(asked.options, self._defaults)
+        exists = asked.id and await self._agents.head(asked.id)
+        options = choices.options_for(asked.options, Options() if exists else self._defaults)
         prompt = asked.message and await self._compose(asked.message)
         id = await self._agents.start(prompt, id=asked.id, options=options)
         await self._agents.wait_until_open(id)

@@ -47,9 +47,9 @@ def choices(given: Options) -> Choices:
 def options_for(asked: Options, given: Options) -> Options:
     """The form's choices laid over the flags. Another model drops the flags' endpoint."""
     options = given.adjusted(asked).replace(**{name: getattr(asked, name) for name in asked.model_fields_set})
-    if options.workspace:
+    if options.workspace or not (folder := options.cwd or given.cwd):
         return options
-    if "\0" in (folder := options.cwd or given.cwd or "."):
+    if "\0" in folder:
         raise SetupError("a folder's name cannot hold a NUL character")
     return options.replace(cwd=os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111
 

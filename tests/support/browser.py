@@ -21,7 +21,9 @@ async def chromium():
     """A browser that can reach nothing but loopback."""
     async with async_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = await playwright.chromium.launch(executable_path=find_chromium(), args=[offline])
+        browser = await playwright.chromium.launch(
+            executable_path=find_chromium(), args=[offline, "--disable-gpu"]
+        )
         yield browser
         await browser.close()
 

@@ -43,7 +43,7 @@ async def browser():
 @pytest.fixture
 async def tab(browser, web):
     """Opens tabs of one browser profile. An uncaught error in any of them fails the test."""
-    context, errors = await browser.new_context(), []
+    context, errors = await browser.new_context(reduced_motion="reduce"), []
     context.set_default_timeout(PATIENCE_MS)
     context.on("weberror", lambda error: errors.append(error.error))
 

@@ -110,9 +110,9 @@ async def test_editing_a_queued_message_keeps_its_image_and_an_id_may_hold_a_sla
     id, picture = world.session(unique("team/é")).id, io.BytesIO()
     Image.new("RGB", (4, 4)).save(picture, "PNG")
     options = world.options | {"preset": world.preset("local")}
-    for _ in range(2):
+    for given in (options, {}):
         started = await api.post(
-            "/sessions", json={"id": id, "options": options, "message": {"id": "a", "text": "Go."}}
+            "/sessions", json={"id": id, "options": given, "message": {"id": "a", "text": "Go."}}
         )
         assert started.json() == {"id": id}
     await gate.wait()

@@ -1,3 +1,4 @@
+from PIL import Image
 from playwright.async_api import expect
 
 from perdure.testing import call, calls, error, say
@@ -28,6 +29,7 @@ async def test_questions_plans_and_commands_are_handled_in_place(tab, world, mod
     await page.keyboard.press("Enter")
 
     await expect(page.locator(".session-link[aria-current]")).to_contain_text("Needs you")
+    await expect(page.locator(".composer .badge")).to_have_text("Plan mode")
     await page.get_by_label("SQLite").check()
     await page.get_by_label("PostgreSQL").check()
     await page.get_by_label("What name?").get_by_role("textbox").fill("depot")
@@ -39,11 +41,11 @@ async def test_questions_plans_and_commands_are_handled_in_place(tab, world, mod
     await expect(page.get_by_role("heading", name="Plan B")).to_be_visible()
     assert "Add tests." in model.requests[2].texts("tool")[-1]
     await button(page, "Approve").click()
-    await expect(page.get_by_label("Todos")).to_contain_text("Test it")
-    await expect(page.locator(".note", has_text="Plan mode is off.")).to_be_visible()
+    await expect(page.get_by_label("Todos", exact=True)).to_contain_text("Test it")
+    await expect(page.locator(".composer .badge")).to_have_count(0)
 
     await page.get_by_title("Change the model").click()
-    await page.get_by_label("Effort").fill("high")
+    await page.get_by_label("Effort", exact=True).fill("high")
     await button(page, "Apply from the next step").click()
     await session.when(lambda status: (status.effort, status.model) == ("high", "scripted"))
 
@@ -107,7 +109,7 @@ async def test_a_long_session_opens_at_its_end_scrolls_back_and_is_searched(tab,
     await expect(page.get_by_text("message 1700", exact=True)).to_be_in_viewport()
 
     await page.keyboard.press("Control+k")
-    await expect(page.get_by_label("Search")).to_be_focused()
+    await expect(page.get_by_label("Search", exact=True)).to_be_focused()
     await page.keyboard.insert_text(needle)
     await page.locator(".hit", has_text=needle).click()
     await expect(page.locator(".bubble", has_text=needle)).to_be_in_viewport()
@@ -115,6 +117,35 @@ async def test_a_long_session_opens_at_its_end_scrolls_back_and_is_searched(tab,
     await button(page, "Jump to the end").click()
     await expect(page.locator(".bubble", has_text="the newest")).to_be_in_viewport()
     await world.store.remove(log.id)
+
+
+async def test_images_programs_jobs_and_subagents_show_and_a_session_can_be_deleted(tab, world, model):
+    Image.new("RGB", (12, 8)).save(picture := world.cwd / "dot.png")
+    program = "await bash('sleep 600', run_in_background=True)\nreturn await glob('*.png')"
+    delegate = call("subagent", prompt="Look.", description="Lookout", run_in_background=False)
+    model.add(delegate, "Nothing.", "Delegated.")
+    parent = await world.run()
+    model.add(call("run_code", code=program), "Started.")
+    session = await world.start(preset="code")
+    page = await tab(parent.id)
+    await page.get_by_label("Subagents", exact=True).get_by_role("link", name="Lookout").click()
+    await expect(page.locator(".assistant .markdown")).to_have_text("Nothing.")
+
+    await page.locator(f".sidebar a[href$='{session.id}']").click()
+    await expect(page.get_by_text("Nothing has been said yet.")).to_be_visible()
+    await page.locator("input[type=file]").set_input_files(picture)
+    await button(page, "Send").click()
+    await expect(page.locator(".bubble img")).to_have_js_property("naturalWidth", 12)
+    await expect(page.locator(".inner .subject")).to_have_text(["sleep 600", "*.png"])
+    await page.locator(".inner .fold-head").last.click()
+    await expect(page.locator(".inner .output")).to_contain_text("dot.png")
+    await page.get_by_label("Jobs", exact=True).get_by_role("button").click()
+    await expect(page.get_by_label("Jobs", exact=True)).to_contain_text("killed")
+
+    await button(page, "Delete").click()
+    await button(page, "Delete for good").click()
+    await expect(page.get_by_label("Folder", exact=True)).to_be_visible()
+    assert await world.store.session(session.id) is None
 
 
 async def test_a_page_without_the_token_says_where_to_find_it(browser, web):

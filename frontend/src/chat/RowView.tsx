@@ -104,6 +104,8 @@ function show(feed: Feed, { event, outcome }: Row) {
         </Fold>
       );
     case "agent/notice":
+    case "workflow/phase":
+    case "workflow/log":
       return <Note icon={Info}>{event.data.text}</Note>;
     case "agent/signal-rejected":
       return (
@@ -115,8 +117,7 @@ function show(feed: Feed, { event, outcome }: Row) {
       return (
         <Note icon={CircleAlert}>The answer does not fit the schema: {event.data.problems.join("; ")}</Note>
       );
-    case "plan/mode":
-      return <Note icon={Info}>Plan mode is {event.data.active ? "on" : "off"}.</Note>;
+
     case "session/end-seed":
       return event.data.inherited ? <Note icon={GitFork}>Forked here.</Note> : null;
     case "session/closed":

@@ -102,14 +102,13 @@ export class Feed {
   }
 
   private async follow() {
-    while (!this.stopped) {
+    for (await untilVisible(); !this.stopped; await untilVisible()) {
       this.connection = new AbortController();
       const { signal } = this.connection;
       await withSlot((follow) => this.read(follow, signal)).catch(
         (error) => signal.aborted || this.fail(error),
       );
       if (!signal.aborted) await pause(700);
-      await untilVisible();
     }
   }
 

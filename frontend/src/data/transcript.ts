@@ -7,15 +7,14 @@ export type Row = { event: LogEvent; outcome?: LogEvent };
 /** What these say is bookkeeping, or is shown from the status. Any other type gets a card. */
 const QUIET = new RegExp(
   `^(${[
-    "(step|request|system|developer|usage|approval|todo|goal|job|schedule|sandbox|budget|mcp|subagent)s?/",
-    "(checkpoint|worktree|notify|program)s?/",
+    "(step|request|system|developer|usage|approval|todo|goal|job|schedule|sandbox|budget|mcp|subagent)/",
+    "(program|survey|plan|authoring)/",
     "session/(opened|configured|title|upgrade)",
     "agent/inbox/",
     "turn/start",
     "assistant/attempt",
     "llm/retry-started",
     "compaction/requested",
-    "plan/switch",
   ].join("|")})`,
 );
 

@@ -90,7 +90,8 @@ type Bodies = {
   "agent/notice": { source: string; text: string };
   "agent/signal-rejected": { signal: string; reason: string };
   "output/rejected": { problems: string[] };
-  "plan/mode": { active: boolean };
+  "workflow/phase": { text: string };
+  "workflow/log": { text: string };
 };
 export type AnyEvent = { type: string; seq: number; time: number; data: unknown; surface_op?: unknown };
 /** The log also holds types that are not listed, so every switch over it needs a default. */
@@ -113,6 +114,7 @@ export type Reports = {
   jobs?: { jobs: { id: string; command: string; status: string; exit_code?: number | null }[] };
   schedule?: { schedules: { id: string; prompt: string; due: number; every_seconds?: number | null }[] };
   budget?: Record<string, { spent: number; limit: number }>;
+  orchestration?: { phase?: string | null; working: number; ended: number; failed: number };
   sandbox?: { permission: string };
   approvals?: { grants: string[] };
 };

@@ -23,7 +23,7 @@ export function Scroller({ feed, log, at, label, children }: Props) {
     place.top = element.scrollTop;
     place.fromEnd = element.scrollHeight - element.scrollTop;
     setAway(!place.pinned);
-    if (place.pinned) feed.trim();
+
     if (place.sought !== undefined) return;
     if (element.scrollTop < NEAR) feed.loadEarlier().catch(() => {});
     else if (feed.log.value.detached && place.fromEnd - element.clientHeight < NEAR)
@@ -56,6 +56,8 @@ export function Scroller({ feed, log, at, label, children }: Props) {
     if (box.current && !place.pinned) box.current.scrollTop = box.current.scrollHeight - place.fromEnd;
     settle();
   }, [first]);
+
+  useEffect(() => void (place.pinned && feed.trim()), [log.events.at(-1)]);
 
   useEffect(() => {
     if (at === undefined) return;

@@ -10,10 +10,16 @@ export function parseArguments(text: string): Record<string, unknown> | undefine
   }
 }
 
+/** The todo in progress, or the first question. */
+function current({ todos, questions }: Record<string, unknown>): unknown {
+  if (Array.isArray(todos)) return todos.find((todo) => todo?.status === "in_progress")?.content;
+  return Array.isArray(questions) ? questions[0]?.question : undefined;
+}
+
 /** The one argument that best says what a call does, on one line. */
 export function summarize(text: string): string {
   const given = parseArguments(text) ?? {};
-  const values = [...TELLING.map((name) => given[name]), ...Object.values(given)];
+  const values = [...TELLING.map((name) => given[name]), current(given), ...Object.values(given)];
   const found = values.find((value): value is string => typeof value === "string" && !!value.trim());
   return (found ?? "").slice(0, 300).replace(/\s+/g, " ");
 }

@@ -21,7 +21,7 @@ type Run = (name: string, args: string) => Promise<unknown>;
 
 export function Details({ status, header, onClose }: Props) {
   const all = useStore(sessions) ?? [];
-  const { todo, goals, jobs, schedule, budget } = status.plugins;
+  const { todo, goals, jobs, schedule, budget, orchestration } = status.plugins;
   const run: Run = (name, args) => attempt(() => runCommand(status.id, name, args));
   const done = todo?.todos.filter((item) => item.status === "completed").length;
   return (
@@ -39,6 +39,17 @@ export function Details({ status, header, onClose }: Props) {
               </div>
             );
           })}
+        </Section>
+      )}
+      {orchestration && (
+        <Section title="Workflow" note={orchestration.phase ?? undefined}>
+          <Facts
+            facts={{
+              Working: `${orchestration.working}`,
+              Ended: `${orchestration.ended}`,
+              Failed: `${orchestration.failed}`,
+            }}
+          />
         </Section>
       )}
       {!!childrenOf(all, status.id).length && (

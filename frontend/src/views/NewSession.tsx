@@ -65,7 +65,7 @@ function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
         />
         <Select label="Permission" options={PERMISSIONS} {...field("permission")} />
       </div>
-      {choices.model_problem && !options.model && <pre class="banner">{choices.model_problem}</pre>}
+      {choices.model_problem && !options.model && <pre class="banner setup">{choices.model_problem}</pre>}
       <details>
         <summary class="hint">More options</summary>
         <div class="pickers">
