@@ -20,6 +20,7 @@ lint: $(READY)
 
 docs: $(READY)
 	$(BIN)/python scripts/tool_reference.py
+	$(BIN)/python scripts/schemas.py
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only --quiet .

@@ -7,7 +7,9 @@ import typer
 
 from .client.cli import config
 from .client.cli.app import app, run
-from .client.cli.invoke import asynchronous
+from .client.cli.exits import ExitCode
+from .client.cli.invoke import AsJson, asynchronous
+from .client.cli.terminal import say, say_json
 
 if TYPE_CHECKING:
     from .core.registry import Registry
@@ -35,11 +37,50 @@ class Role(StrEnum):
 async def worker(
     role: Annotated[Role, typer.Option(help="Serve agents, the files of a workspace, or both.")] = Role.all,
     workspace: Annotated[str | None, typer.Option(metavar="NAME", help="The workspace to serve.")] = None,
+    build_id: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Use Worker Versioning, as this version. [PERDURE_BUILD_ID]"),
+    ] = None,
+    deployment: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Its deployment, by default perdure. [PERDURE_DEPLOYMENT]"),
+    ] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="[IP:]PORT", help="Serve Prometheus metrics. [PERDURE_METRICS]")
+    ] = None,
 ) -> None:
     """Run a worker in the foreground."""
     from .worker import serve
 
-    await serve(role=role.value, workspace=workspace)
+    await serve(
+        role=role.value, workspace=workspace, deployment=deployment, build_id=build_id, metrics=metrics
+    )
+
+
+@workers.command()
+@asynchronous
+async def doctor(
+    role: Annotated[Role, typer.Option(help="Check this machine for a worker of this role.")] = Role.all,
+    workspace: Annotated[str | None, typer.Option(metavar="NAME", help="Check that it is served.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Try this model.")] = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="Try this endpoint.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the config, server, store, workers, sandbox and provider, and say how to mend each."""
+    from .core.options import Options
+    from .doctor import Doctor
+
+    failed = False
+    options = Options(workspace=workspace, model=model, base_url=base_url)
+    async for found in Doctor(role.value, options).examine():
+        failed |= found.state == "failed"
+        if as_json:
+            say_json(found.to_json())
+        else:
+            text = found.text.replace("\n", "\n" + " " * 19)
+            say(f"{found.state:<9}{found.check:<10}{text}", color="red" if found.state == "failed" else None)
+    if failed:
+        raise typer.Exit(ExitCode.SETUP)
 
 
 def main() -> None:

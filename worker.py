@@ -1,37 +1,39 @@
 """The composition root: settings and plugins become Temporal workers. Also runs as `python worker.py`."""
 
 import asyncio
-import logging
 import os
 import signal
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
-from typing import Any, Literal
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
 
-import structlog
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
+from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from perdure.activities.context import Services
-from perdure.activities.serving import activities_for
+from perdure.activities.serving import Role, Serving
 from perdure.activities.views import Views
-from perdure.activities.workspace.cleanup import sweep
+from perdure.activities.workspace.cleanup import cleaning_up
 from perdure.client.connection import connect_configured
 from perdure.core.config import Settings, load_settings
 from perdure.core.drafts import check_sections
-from perdure.core.errors import PerdureError
+from perdure.core.errors import PerdureError, SetupError
 from perdure.core.logs import note, warn
+from perdure.core.options import Options
 from perdure.core.wire import TASK_QUEUE, workspace_queue
 from perdure.discovery import load_plugins
+from perdure.observability import configure_logging, exported_traces, runtime
 from perdure.store import open_store
 from perdure.store.base import Store
 from perdure.workflows.agent import AgentWorkflow
 from perdure.workflows.preparing import build_validators, sandbox_for
 
-Role = Literal["agents", "workspace", "all"]
-CLEANUP_SECONDS = 6 * 3600
+if TYPE_CHECKING:
+    from perdure.activities.tracing import Tracing
 
 TUNING: dict[str, Any] = {
     # Another worker takes over a dead one's workflows after this long.
@@ -62,80 +64,96 @@ async def running(
     task_queue: str = TASK_QUEUE,
     role: Role = "all",
     workspace: str | None = None,
+    version: WorkerDeploymentVersion | None = None,
+    tracing: "Tracing | None" = None,
     **options: Any,
 ) -> AsyncGenerator[None]:
-    """Run workers while the block does. `options` go to Temporal's `Worker`."""
-    options = TUNING | options
+    """Run workers while the block does. `options` go to Temporal's `Worker`.
+
+    `version` is for the agents' queue alone: a workspace's files serve agents of every version.
+    """
+
+    def worker(queue: str, role: Role, **more: Any) -> Worker:
+        if not more.get("deployment_config"):
+            more["build_id"] = f"perdure-{metadata.version('perdure')}"  # Or the SDK hashes every module.
+        serving = Serving(services.registry, role)
+        serving.attach(services, tracing)
+        return Worker(client, task_queue=queue, activities=serving.activities(), **TUNING | more | options)
+
     async with AsyncExitStack() as workers:
         if role != "workspace":
+            pinned = version and WorkerDeploymentConfig(version, True, VersioningBehavior.PINNED)
+            runner = sandbox_for(services.registry)
             await workers.enter_async_context(
-                Worker(
-                    client,
-                    task_queue=task_queue,
+                worker(
+                    task_queue,
+                    role,
                     workflows=[AgentWorkflow],
-                    activities=activities_for(services),
-                    workflow_runner=sandbox_for(services.registry),
-                    **options,
+                    workflow_runner=runner,
+                    deployment_config=pinned,
                 )
             )
         if workspace:
-            queue, activities = workspace_queue(task_queue, workspace), activities_for(services, agents=False)
-            await workers.enter_async_context(
-                Worker(client, task_queue=queue, activities=activities, **options)
-            )
+            await workers.enter_async_context(worker(workspace_queue(task_queue, workspace), "workspace"))
         yield
 
 
-async def serve(*, role: Role = "all", workspace: str | None = None) -> None:
-    """Work until SIGTERM or SIGINT, and then hand everything over at once."""
-    if role == "workspace" and not workspace:
-        raise PerdureError("a workspace worker needs a name: --workspace NAME", code="SETUP")
+async def serve(
+    *,
+    role: Role = "all",
+    workspace: str | None = None,
+    deployment: str | None = None,
+    build_id: str | None = None,
+    metrics: str | None = None,
+) -> None:
+    """Work until SIGTERM or SIGINT, and then hand everything over at once. Arguments win over variables."""
+    check_role(role, workspace)
+    version = _version(deployment or _variable("DEPLOYMENT"), build_id or _variable("BUILD_ID"))
     configure_logging()
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    store = await open_store()
-    try:
+    async with AsyncExitStack() as stack:
+        tracing = stack.enter_context(exported_traces())
+        store = await open_store()
+        stack.push_async_callback(store.close)
         services = services_for(store)
-        connection = await connect_configured()
-        queue = connection.task_queue
-        async with running(connection.client, services, task_queue=queue, role=role, workspace=workspace):
-            note("worker started", address=connection.address, task_queue=queue, role=role, pid=os.getpid())
-            cleaning = asyncio.create_task(_clean_up_regularly(services))
-            await stopping.wait()
-            cleaning.cancel()
-    finally:
-        await store.close()
-
-
-async def _clean_up_regularly(services: Services) -> None:
-    await asyncio.sleep(60)
-    while True:
-        try:
-            await services.store.collect_garbage()
-            await sweep(services.store)
-        except Exception:
-            warn("cleaning up failed", exc_info=True)
-        await asyncio.sleep(CLEANUP_SECONDS)
-
-
-def configure_logging() -> None:
-    """Lines for a person on a terminal, and JSON lines anywhere else."""
-    shared: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso")]
-    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
-    as_json = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-    render: list[Any] = [plain] if sys.stderr.isatty() else as_json
-    structlog.configure(
-        processors=[*shared, *render], logger_factory=structlog.WriteLoggerFactory(sys.stderr)
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=shared,
-            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
+        connection = await connect_configured(runtime=runtime(metrics or _variable("METRICS")))
+        serves: dict[str, Any] = {"task_queue": connection.task_queue, "role": role, "workspace": workspace}
+        await stack.enter_async_context(
+            running(connection.client, services, version=version, tracing=tracing, **serves)
         )
-    )
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+        build = version and version.to_canonical_string()
+        note("worker started", address=connection.address, **serves, version=build, pid=os.getpid())
+        if role != "all" and not _variable("STORE"):
+            warn("PERDURE_STORE is not set, so only workers with this same home can share agents")
+        await stack.enter_async_context(cleaning_up(store))
+        await stopping.wait()
+
+
+def check_role(role: Role, workspace: str | None) -> None:
+    if role == "workspace" and not workspace:
+        raise SetupError("a workspace worker needs a name: --workspace NAME")
+    if role == "agents" and workspace:
+        raise SetupError("an `agents` worker holds no files: drop --workspace, or use --role all")
+    try:
+        Options(workspace=workspace)
+    except ValueError:
+        raise SetupError(
+            "a workspace's name is 1 to 100 letters, digits, dots, dashes or underscores"
+        ) from None
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(f"PERDURE_{name}", "").strip() or None
+
+
+def _version(deployment: str | None, build_id: str | None) -> WorkerDeploymentVersion | None:
+    if deployment and not build_id:
+        raise SetupError("a deployment needs the version of this worker: --build-id ID")
+    if deployment and ("." in deployment or ":" in deployment):
+        raise SetupError("Temporal allows no dot or colon in a deployment's name")
+    return WorkerDeploymentVersion(deployment or "perdure", build_id) if build_id else None
 
 
 if __name__ == "__main__":

@@ -2,23 +2,142 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from structlog.contextvars import bind_contextvars
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from ..core import calls
 from ..core.calls import Activity, pack, unpack
-from ..core.errors import PerdureError, StoreUnavailable
+from ..core.errors import PerdureError, SetupError, StoreUnavailable
+from ..core.extension import Implements, Tool, output_of_error
 from ..core.logs import warn
 from ..core.records import Record, explain
+from ..core.registry import Registry
+from ..core.requests import Reply
+from ..core.tools import ToolOutput
+from ..core.wire import WORKFLOW_TYPE
 from . import log, opening, tools
 from .context import Services
 from .heartbeat import heartbeating
 from .model import call, routes
+from .plugins.visibility import Namespace
+from .telemetry import Telemetry
 
+if TYPE_CHECKING:
+    from .tracing import Tracing
+
+Role = Literal["agents", "workspace", "all"]
 Body = Callable[[Services, Any], Awaitable[Record]]
+
+_NO_FILES = (
+    "this worker has the role `agents` and holds no files. Name a workspace for the session (--workspace "
+    'NAME, or "workspace" in its input), and serve it with: perdure worker --role workspace --workspace NAME'
+)
+
+
+class Serving:
+    """The activities of one Temporal worker. They can be registered before the store is open."""
+
+    def __init__(self, registry: Registry, role: Role) -> None:
+        self._role = role
+        self._namespace = Namespace()
+        plugins = registry.plugins.values()
+        effects = [mark.effect for plugin in plugins for mark, _ in plugin.marked(Implements)]
+        placed = [*effects, *(mark for plugin in plugins for mark, _ in plugin.marked(Tool))]
+        self._needs_no_files = {each.name for each in placed if each.place == "agent"}
+        self._needs_no_files -= {each.name for each in placed if each.place != "agent"}
+        self.names = {each.name for each in (*placed, *self._bodies())}
+        """The activity types that it serves, apart from those of tools registered at run time."""
+
+    def attach(self, services: Services, tracing: "Tracing | None" = None) -> None:
+        """Call this before the worker runs."""
+        self._services = services
+        self._telemetry = Telemetry(services, tracing)
+
+    def activities(self) -> list[Callable[..., Any]]:
+        return [*(self._named(named, body) for named, body in self._bodies().items()), self._by_type()]
+
+    def _bodies(self) -> dict[Activity[Any, Any], Body]:
+        of_workspaces: dict[Activity[Any, Any], Body] = {
+            calls.LOCATE_WORKSPACE: _beating(self._locate_workspace),
+            calls.SETTLE_CALL: _beating(self._settle_call),
+        }
+        of_agents: dict[Activity[Any, Any], Body] = {
+            calls.OPEN_SESSION: _beating(self._open_session),
+            calls.LOAD_STATE: _beating(log.load_state),
+            calls.READ_PAGE: _beating(log.read_page),
+            calls.APPEND_LOG: self._append_log,
+            calls.HAND_OVER: log.hand_over,
+            calls.CHOOSE_MODEL: routes.choose_model,
+            calls.BIND_MODEL: routes.bind_model,
+            calls.CALL_MODEL: self._call_model,
+        }
+        return of_workspaces if self._role == "workspace" else of_workspaces | of_agents
+
+    def _named(self, named: Activity[Any, Any], body: Body) -> Callable[..., Any]:
+        @activity.defn(name=named.name)
+        async def run(request: RawValue) -> RawValue:
+            return await _serve(partial(body, self._services), named.takes, request)
+
+        return run
+
+    def _by_type(self) -> Callable[..., Any]:
+        """A tool's activity type is its name, and some names are not known before a session runs."""
+
+        @activity.defn(dynamic=True)
+        async def run(arguments: Sequence[RawValue]) -> RawValue:
+            info = activity.info()
+            name = info.activity_type
+            if info.workflow_type != WORKFLOW_TYPE:
+                # As the SDK does for a type that it lacks: another worker of the queue may have it.
+                raise ApplicationError(f"Activity {name} is not registered here", type="NotFoundError")
+            if self._services.registry.implements(name):
+                return await _serve(partial(self._run_effect, name), calls.RunEffect, arguments[0])
+            return await _serve(partial(self._run_tool, name), calls.RunTool, arguments[0])
+
+        return run
+
+    async def _open_session(self, services: Services, request: calls.Open) -> calls.Opened:
+        opened = await opening.open_session(services, request)
+        if self._role == "agents" and opened.options.workspace is None:
+            raise SetupError(_NO_FILES)
+        return opened.replace(composition=await self._namespace.fit(opened.composition))
+
+    async def _append_log(self, services: Services, request: calls.Append) -> calls.Appended:
+        appended = await log.append_log(services, request)
+        self._telemetry.appended(request, appended)
+        return appended
+
+    async def _call_model(self, services: Services, request: calls.CallModel) -> Reply:
+        return await self._telemetry.model_call(request, lambda: call.call_model(services, request))
+
+    async def _locate_workspace(self, services: Services, request: calls.Locate) -> calls.Located:
+        self._check_role(calls.LOCATE_WORKSPACE.name)
+        return await tools.locate_workspace(services, request)
+
+    async def _settle_call(self, services: Services, request: calls.Settle) -> ToolOutput:
+        self._check_role(request.name)
+        return await tools.settle_call(services, request)
+
+    async def _run_effect(self, name: str, request: calls.RunEffect) -> Record:
+        self._check_role(name)
+        return await tools.run_effect(self._services, name, request)
+
+    async def _run_tool(self, name: str, request: calls.RunTool) -> ToolOutput:
+        try:
+            self._check_role(name)
+        except SetupError as error:
+            return output_of_error(error)
+        run = partial(tools.run_tool, self._services, name, request)
+        return await self._telemetry.tool_call(name, request, run)
+
+    def _check_role(self, name: str) -> None:
+        """A session that was opened elsewhere must not get at the host that holds the keys either."""
+        if self._role == "agents" and name not in self._needs_no_files:
+            raise SetupError(_NO_FILES)
 
 
 def _beating(body: Body) -> Body:
@@ -29,53 +148,12 @@ def _beating(body: Body) -> Body:
     return run
 
 
-_AGENT: dict[Activity[Any, Any], Body] = {
-    calls.OPEN_SESSION: _beating(opening.open_session),
-    calls.LOAD_STATE: _beating(log.load_state),
-    calls.READ_PAGE: _beating(log.read_page),
-    calls.APPEND_LOG: log.append_log,
-    calls.HAND_OVER: log.hand_over,
-    calls.CHOOSE_MODEL: routes.choose_model,
-    calls.BIND_MODEL: routes.bind_model,
-    calls.CALL_MODEL: call.call_model,
-}
-_WORKSPACE: dict[Activity[Any, Any], Body] = {
-    calls.LOCATE_WORKSPACE: _beating(tools.locate_workspace),
-    calls.SETTLE_CALL: _beating(tools.settle_call),
-}
-
-
-def activities_for(services: Services, *, agents: bool = True) -> list[Callable[..., Any]]:
-    """Everything that a worker registers. Without `agents`, only what a workspace needs."""
-    bodies = (_AGENT if agents else {}) | _WORKSPACE
-    return [*(_named(services, name, body) for name, body in bodies.items()), _by_type(services)]
-
-
-def _named(services: Services, named: Activity[Any, Any], body: Body) -> Callable[..., Any]:
-    @activity.defn(name=named.name)
-    async def run(request: RawValue) -> RawValue:
-        return await _serve(partial(body, services), named.takes, request)
-
-    return run
-
-
-def _by_type(services: Services) -> Callable[..., Any]:
-    """A tool's activity type is its name, and some names are not known before a session runs."""
-
-    @activity.defn(dynamic=True)
-    async def run(arguments: Sequence[RawValue]) -> RawValue:
-        name = activity.info().activity_type
-        if services.registry.implements(name):
-            return await _serve(partial(tools.run_effect, services, name), calls.RunEffect, arguments[0])
-        return await _serve(partial(tools.run_tool, services, name), calls.RunTool, arguments[0])
-
-    return run
-
-
 async def _serve(
     body: Callable[[Any], Awaitable[Record]], takes: type[Record], request: RawValue
 ) -> RawValue:
     """Temporal retries without limit, which only an unreachable store or a lost worker deserves."""
+    info = activity.info()
+    bind_contextvars(session=info.workflow_id)
     try:
         return pack(await body(unpack(takes, request)))
     except StoreUnavailable as error:
@@ -83,10 +161,6 @@ async def _serve(
     except ApplicationError:
         raise
     except Exception as error:
-        expected = isinstance(error, PerdureError)
-        info = activity.info()
-        warn(
-            "an activity failed", session=info.workflow_id, activity=info.activity_type, exc_info=not expected
-        )
         code = error.code if isinstance(error, PerdureError) else "UNKNOWN"
+        warn("an activity failed", activity=info.activity_type, code=code, exc_info=code == "UNKNOWN")
         raise ApplicationError(explain(error), type=code, non_retryable=True) from None

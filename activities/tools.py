@@ -138,6 +138,11 @@ async def _answer(services: Services, call: Call, request: RunTool) -> ToolOutpu
         ledger = body.ctx.ledger
         if result := ledger.result():
             return result
+        # The ledger is this host's alone, so it cannot speak for a call that another host took.
+        if not await services.store.claim(
+            body.ctx.session.session.id, request.key, body.ctx.folder.ledger_id()
+        ):
+            return outcome_unknown()
         if body.resumable:
             return await ledger.record(await body.run())
         call.runs_on = True

@@ -1,7 +1,6 @@
 """Reaching Temporal: the server that its standard client config names, or else the local stack."""
 
 import asyncio
-import dataclasses
 import os
 import time
 from datetime import timedelta
@@ -10,12 +9,11 @@ from urllib.parse import quote
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..core import paths, programs
-from ..core.encryption import payload_codec
+from ..core.encryption import data_converter
 from ..core.errors import SetupError
 from ..core.records import explain, one_line
 from ..core.wire import TASK_QUEUE
@@ -120,7 +118,7 @@ def _configured() -> dict[str, Any] | None:
 
 async def _reach(config: dict[str, Any], *, patience: float = 0) -> Client:
     """`patience` is for a server that may still be starting."""
-    converter = dataclasses.replace(DataConverter.default, payload_codec=payload_codec())
+    converter = data_converter()
     deadline = time.monotonic() + patience
     while True:
         try:

@@ -42,6 +42,8 @@ OUTAGE_SECONDS = 30
 _TOMBSTONE = "DeletedAgent"
 _SLOW_TASK = "TMPRL1101"
 """The SDK's code for a workflow task that took too long, which a busy machine is enough to cause."""
+_ENCRYPTED = "Encoded failure"
+"""All that a failed query says when payloads are encrypted."""
 _POLL_LENGTH = timedelta(seconds=90)
 _PASSING = (
     RPCStatusCode.UNAVAILABLE,
@@ -137,7 +139,9 @@ class Runs:
                     "status", result_type=RawValue, reject_condition=QueryRejectCondition.NOT_OPEN
                 )
         except WorkflowQueryFailedError as error:
-            if _SLOW_TASK in error.message:
+            if error.message == _ENCRYPTED:
+                await self._check_replay(run)
+            if _SLOW_TASK in error.message or error.message == _ENCRYPTED:
                 return None
             raise _stuck(run, error.message) from None
         except (TimeoutError, RPCError, WorkflowQueryRejectedError):
@@ -206,8 +210,9 @@ class Runs:
                 return
             failed = event.workflow_task_failed_event_attributes
             if failed.cause in _REPLAY_FAILURES:
-                if _SLOW_TASK not in failed.failure.message or run.task_attempt > 5:
-                    await self._confirm_stuck(run, failed.failure.message)
+                error = await self._client.data_converter.decode_failure(failed.failure)
+                if _SLOW_TASK not in str(error) or run.task_attempt > 5:
+                    await self._confirm_stuck(run, getattr(error, "message", str(error)))
                 return
 
     async def _confirm_stuck(self, run: Run, message: str) -> None:

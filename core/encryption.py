@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .errors import SetupError
 
 if TYPE_CHECKING:
-    from temporalio.converter import PayloadCodec
+    from temporalio.converter import DataConverter, PayloadCodec
 
 KEY_VARIABLE = "PERDURE_ENCRYPTION_KEY"
 MIN_KEY_CHARS = 32
@@ -62,6 +62,17 @@ class Cipher:
 def cipher_from_environment() -> Cipher | None:
     secret = os.environ.get(KEY_VARIABLE, "").strip()
     return Cipher(secret) if secret else None
+
+
+def data_converter() -> "DataConverter":
+    """Temporal's default one. If a key is set, it encrypts payloads and the text of failures."""
+    from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes
+
+    if (codec := payload_codec()) is None:
+        return DataConverter.default
+    return DataConverter(
+        payload_codec=codec, failure_converter_class=DefaultFailureConverterWithEncodedAttributes
+    )
 
 
 def payload_codec() -> "PayloadCodec | None":

@@ -1,5 +1,6 @@
 """Structured logging that is silent while a workflow replays."""
 
+import logging
 import traceback
 from typing import Any
 
@@ -20,4 +21,8 @@ def warn(message: str, *, exc_info: bool = False, **fields: Any) -> None:
 def _write(level: str, message: str, fields: dict[str, Any]) -> None:
     if not (workflow.in_workflow() and workflow.unsafe.is_replaying()):
         with workflow.unsafe.sandbox_unrestricted(), workflow.unsafe.imports_passed_through():
-            getattr(structlog.get_logger("perdure"), level)(message, **fields)
+            if structlog.is_configured():
+                getattr(structlog.get_logger("perdure"), level)(message, **fields)
+            else:  # In somebody else's process, whose own logging decides what is shown.
+                fields = structlog.contextvars.get_contextvars() | fields
+                getattr(logging.getLogger("perdure"), level)("%s %s", message, fields)

@@ -90,6 +90,10 @@ class Store(Protocol):
         """Raises `PerdureError` with the code `UNKNOWN_BLOB` if there is none."""
         ...
 
+    async def claim(self, session: str, key: str, ledger: str) -> bool:
+        """Give a call to the first ledger that asks for it. True if that is this one."""
+        ...
+
     async def publish(self, session: str, frames: Sequence[Frame]) -> None:
         """Send frames on the live channel, as far as possible: this never raises.
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ..core.encryption import KEY_VARIABLE, Cipher, WrongKey
 from ..core.errors import SetupError, StoreUnavailable
+from . import claims
 from .database import Backend, Dialect, Sql
 from .seal import Seal
 
@@ -60,6 +61,7 @@ _PARTICULAR: dict[Dialect, tuple[str, ...]] = {
     ),
     "postgres": (
         f"CREATE UNLOGGED {FRAMES}",
+        f"CREATE {claims.TABLE}",
         # The index only makes search faster, so a server that cannot have it is still of use.
         """DO $$ BEGIN
             CREATE EXTENSION IF NOT EXISTS pg_trgm;

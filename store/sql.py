@@ -10,7 +10,7 @@ from ..core.segments import Head, Segment, Writer
 from ..core.stream import Frame
 from ..core.wire import Status
 from . import blobs as blob_table
-from . import live, pruning, strands
+from . import claims, live, pruning, strands
 from .appending import HeadMove, SegmentWrite
 from .base import Hit, StoredSession
 from .database import Backend, Row, Sql, now
@@ -30,6 +30,8 @@ class SqlStore:
         self.backend = backend
         self.seal = seal
         self._log = backend.log
+        # Whoever shares a SQLite store shares its machine, so a claim need not wait for the disk.
+        self._claims = backend.live if backend.dialect == "sqlite" else backend.log
         self._listeners = listeners
         self._swept_at = 0
 
@@ -109,6 +111,9 @@ class SqlStore:
             raise PerdureError(f"the store has no blob {digest}", code="UNKNOWN_BLOB")
         return data
 
+    async def claim(self, session: str, key: str, ledger: str) -> bool:
+        return await self._claims.write(lambda sql: claims.claim(sql, session, key, ledger), key=session)
+
     async def publish(self, session: str, frames: Sequence[Frame]) -> None:
         if not frames:
             return
@@ -133,6 +138,7 @@ class SqlStore:
     async def remove(self, id: str) -> None:
         await self._log.write(lambda sql: pruning.remove_session(sql, self.seal, id))
         await self.backend.live.write(lambda sql: live.drop(sql, id), key=id)
+        await self._claims.write(lambda sql: claims.drop(sql, id), key=id)
         await self.backend.scrub()
 
     async def collect_garbage(self, *, older_than: float = 7 * 86400) -> None:
@@ -145,6 +151,7 @@ class SqlStore:
         for digest in await self._log.read(lambda sql: pruning.unused_blobs(sql, cutoff)):
             await self._log.write(partial(pruning.drop_unused_blob, digest=digest, cutoff=cutoff))
         await self.backend.live.write(lambda sql: live.sweep(sql, age), key="sweep")
+        await self._claims.write(lambda sql: claims.sweep(sql, age), key="sweep")
 
     async def close(self) -> None:
         await self.backend.close()

@@ -61,7 +61,7 @@ class Signals:
     def open(self, agent: "Agent", earlier: Iterable[Signal]) -> None:
         """Apply what earlier runs left unapplied, and then this run's own."""
         self._agent = agent
-        for name, (kind, handler) in _VERBS.items():
+        for name, (kind, handler) in VERBS.items():
             self.on(name, kind, partial(handler, agent))
         inherited = list(earlier)
         self._waiting.extendleft(reversed(inherited))
@@ -156,7 +156,7 @@ def _configure(agent: "Agent", changes: Adjustable) -> None:
         agent.log.emit(SessionConfigured(options=options))
 
 
-_VERBS: dict[str, tuple[Any, Callable[["Agent", Any], object]]] = {
+VERBS: dict[str, tuple[Any, Callable[["Agent", Any], object]]] = {
     "followup": (wire.PromptLike, _verb("next-turn", wakeup=True)),
     "steer": (wire.PromptLike, _verb("next-step", wakeup=True)),
     "inject": (wire.PromptLike, _verb("next-step", wakeup=False)),
@@ -174,5 +174,5 @@ _VERBS: dict[str, tuple[Any, Callable[["Agent", Any], object]]] = {
 
 def prepare_readers() -> None:
     """Build the validators ahead of time, outside any workflow task."""
-    for kind, _ in _VERBS.values():
+    for kind, _ in VERBS.values():
         _reader(kind)

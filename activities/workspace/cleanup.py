@@ -4,15 +4,18 @@ import asyncio
 import os
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from ...core import paths
+from ...core.logs import warn
 from ...store.base import Store
 from .folders import SessionFolder
 from .processes import SupervisedProcess
 
 KEEP_SECONDS = 7 * 86400
+CLEANUP_SECONDS = 6 * 3600
 
 
 async def stop_all(home: Path) -> None:
@@ -34,6 +37,27 @@ async def sweep(store: Store, *, older_than: float = KEEP_SECONDS) -> None:
                 await asyncio.to_thread(_trim, folder, older_than, busy=stored.status.busy)
             else:
                 await _discard(folder)
+
+
+@asynccontextmanager
+async def cleaning_up(store: Store) -> AsyncGenerator[None]:
+    """While the block runs, regularly delete what no session needs any more."""
+
+    async def clean_up() -> None:
+        await asyncio.sleep(60)
+        while True:
+            try:
+                await store.collect_garbage()
+                await sweep(store)
+            except Exception:
+                warn("cleaning up failed", exc_info=True)
+            await asyncio.sleep(CLEANUP_SECONDS)
+
+    task = asyncio.create_task(clean_up())
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 async def _discard(folder: SessionFolder) -> None:

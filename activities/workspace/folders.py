@@ -80,6 +80,11 @@ class SessionFolder:
     def ledger(self) -> Path:
         return self.path / "ledger"
 
+    def ledger_id(self) -> str:
+        """Tells this ledger from another host's, and from one that took its place after a loss."""
+        path = self.path / "ledger-id"
+        return (read_if_there(path) or write_once(path, uuid.uuid4().hex.encode())).decode()
+
     @property
     def processes(self) -> Path:
         return self.path / "processes"

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from . import answers, chat, review, running, sessions, stack, verbs, watching, web
+from . import answers, chat, copying, review, running, sessions, stack, verbs, watching, web
 from .exits import ExitCode, explain_error
 from .terminal import note, say
 
@@ -25,6 +25,7 @@ GROUPS = (
     sessions,
     review,
     stack,
+    copying,
 )
 
 app = typer.Typer(

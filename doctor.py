@@ -1,0 +1,185 @@
+"""The checks of `perdure doctor`. Each says what it found, and a failed one how to mend it."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from typing import Literal
+
+from .activities.context import Services
+from .activities.model.request import Item, ModelRequest
+from .activities.model.routes import bind_model, resolve
+from .activities.plugins.visibility import has_search_attributes
+from .activities.sandbox.backends import probe
+from .activities.serving import Role
+from .activities.views import Views
+from .client.connection import Connection, connect, is_local
+from .client.local.stack import StackDown
+from .client.runs import Runs
+from .core import programs, providers
+from .core.config import Settings, config_path, load_settings
+from .core.drafts import resolve as resolve_preset
+from .core.errors import Failure, ModelError, PerdureError, SetupError
+from .core.messages import Message
+from .core.options import Options
+from .core.plugins.sandbox import WorkerConfig as SandboxConfig
+from .core.records import Record, digest_of, explain, one_line
+from .core.stacking import with_defaults
+from .core.wire import workspace_queue
+from .discovery import load_plugins
+from .store import open_store
+from .store.base import Store
+
+REPLY_SECONDS = 60
+_REMOTE_REMEDY = "Check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the TLS settings."
+_ATTRIBUTES = "PerdurePhase (Keyword) and PerdureWaiting (Bool)"
+_PROVIDER_REMEDIES = {
+    "AUTH": "Check the key.",
+    "QUOTA": "Check the account's balance and limits.",
+    "NOT_FOUND": "Check the model's name and the base URL.",
+    "TRANSPORT": "Check the base URL, and that the server is running.",
+}
+
+
+class Finding(Record):
+    check: str
+    state: Literal["ok", "failed", "skipped"]
+    text: str
+
+
+class _Skipped(Exception):
+    pass
+
+
+class Doctor:
+    """It starts no stack and no agent. The provider gets one request of a few tokens."""
+
+    def __init__(self, role: Role, options: Options) -> None:
+        self._role, self._options = role, options
+        self._settings: Settings | None = None
+        self._connection: Connection | None = None
+        self._store: Store | None = None
+
+    async def examine(self) -> AsyncGenerator[Finding]:
+        checks: dict[str, Callable[[], Awaitable[str]]] = {
+            "config": self._check_config,
+            "server": self._check_server,
+            "store": self._check_store,
+            "workers": self._check_workers,
+            "sandbox": self._check_sandbox,
+            "provider": self._check_provider,
+        }
+        try:
+            for name, check in checks.items():
+                try:
+                    yield Finding(check=name, state="ok", text=await check())
+                except _Skipped as why:
+                    yield Finding(check=name, state="skipped", text=str(why))
+                except (PerdureError, OSError) as error:
+                    yield Finding(check=name, state="failed", text=explain(error))
+        finally:
+            if self._store:
+                await self._store.close()
+
+    async def _check_config(self) -> str:
+        self._settings, registry = load_settings(), load_plugins()
+        composition = resolve_preset(self._settings, registry, self._options, []).composition
+        if broken := "; ".join(f"{name}: {why}" for name, why in registry.broken.items()):
+            raise SetupError(f"plugins that cannot be loaded: {broken}. Mend or uninstall them.")
+        source = config_path() if config_path().exists() else "no config file"
+        return f"{source}; the preset {composition.preset} has {len(composition.tools)} tools"
+
+    async def _check_server(self) -> str:
+        try:
+            connection = self._connection = await connect(start=False)
+        except StackDown:
+            fetch = (
+                ""
+                if programs.installed("temporal")
+                else ", and downloads `temporal` (or run `perdure setup`)"
+            )
+            return f"the local stack is not running; `perdure up` or any task starts it{fetch}"
+        except SetupError as error:
+            remedy = "`perdure down` and `perdure up` start it afresh." if is_local() else _REMOTE_REMEDY
+            raise SetupError(f"{str(error).rstrip('.')}. {remedy}") from None
+        found = f"{connection.address}, namespace {connection.client.namespace}"
+        if await has_search_attributes(connection.client):
+            return found
+        return f"{found}. To list agents by phase, add the search attributes {_ATTRIBUTES}"
+
+    async def _check_store(self) -> str:
+        try:
+            store = self._store = await open_store()
+            await store.sessions(limit=1)
+            await store.put_blobs({digest_of(b""): b""})
+        except PerdureError as error:
+            remedy = "Check PERDURE_STORE, and that the database is up and has room."
+            raise error if isinstance(error, SetupError) else SetupError(f"{error}. {remedy}") from None
+        kind = (
+            "PostgreSQL" if os.environ.get("PERDURE_STORE", "").lower().startswith("postgres") else "SQLite"
+        )
+        alone = "" if kind == "PostgreSQL" or is_local() else ". Workers on other machines need PostgreSQL"
+        return f"{kind} can be read and written{alone}"
+
+    async def _check_workers(self) -> str:
+        if self._connection is None:
+            raise _Skipped("there is no server to ask")
+        queue, name = self._connection.task_queue, self._options.workspace
+        wanted = {queue: "perdure worker"}
+        if name:
+            wanted[workspace_queue(queue, name)] = f"perdure worker --role workspace --workspace {name}"
+        runs = Runs(self._connection.client, None)
+        missing = [
+            f"none polls {each!r}: start `{wanted[each]}`"
+            for each in wanted
+            if not await runs.is_polled(each)
+        ]
+        if missing:
+            raise SetupError("; ".join(missing))
+        return f"polling {' and '.join(wanted)}"
+
+    async def _check_sandbox(self) -> str:
+        if self._role == "agents":
+            raise _Skipped("an `agents` worker runs no commands")
+        backend = await probe(self._configured().section("sandbox", SandboxConfig).backend)
+        return f"{backend.name} confines commands"
+
+    async def _check_provider(self) -> str:
+        if self._role == "workspace":
+            raise _Skipped("a `workspace` worker calls no model")
+        settings, registry = self._configured(), load_plugins()
+        if self._store is None:
+            raise _Skipped("the store must work first")
+        services = Services(settings, registry, self._store, Views(self._store, registry))
+        options = with_defaults(settings, self._options)
+        config = providers.choose(options, settings.model, settings.providers, os.environ)
+        route = resolve(services, config)
+        if binding := (await bind_model(services, config)).binding:
+            config = binding.config
+        greeting = Item(Message.of("Reply with the word OK."))
+        if failure := await _ask(ModelRequest("doctor", config, route, (), (greeting,))):
+            remedy = _PROVIDER_REMEDIES.get(failure.code, "")
+            problem = one_line(route.redact(failure.message), 400)
+            raise SetupError(f"{config.provider}/{config.model}: {failure.code}: {problem} {remedy}".strip())
+        return f"{config.provider}/{config.model} answers"
+
+    def _configured(self) -> Settings:
+        if self._settings is None:
+            raise _Skipped("the config must be readable first")
+        return self._settings
+
+
+async def _ask(request: ModelRequest) -> Failure | None:
+    """The first sign of a reply is enough, so the stream is dropped there."""
+    try:
+        async with asyncio.timeout(REPLY_SECONDS), aclosing(request.route.adapter(request)) as chunks:
+            first = await anext(chunks, None)
+    except ModelError as error:
+        return error.failure
+    except TimeoutError:
+        return Failure(message=f"No reply in {REPLY_SECONDS} s.", code="TIMEOUT")
+    return (
+        getattr(first, "failure", None)
+        if first
+        else Failure(message="It sent nothing.", code="EMPTY_RESPONSE")
+    )

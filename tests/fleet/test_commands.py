@@ -1,0 +1,49 @@
+import json
+
+from perdure.store import open_store
+from perdure.testing import error
+
+
+async def test_sessions_are_copied_to_another_store_once(world, model, tmp_path):
+    model.add("Done.")
+    session = await world.run(using=["retry"])
+    done = await world.cli("copy-sessions", "--to", target := tmp_path / "target.db")
+    assert (done.returncode, done.stderr) == (0, "") and done.stdout.endswith(" copied, 0 already there\n")
+    store = await open_store(str(target))
+    copied = [event async for event in store.read((await store.session(session.id)).head)]
+    await store.close()
+    assert copied == await session.events()
+    missing = await world.cli("copy-sessions", tmp_path / "typo.db", "--to", target)
+    assert (
+        missing.returncode == 3
+        and "no SQLite store" in missing.stderr
+        and not (tmp_path / "typo.db").exists()
+    )
+
+
+async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one(world, model, tmp_path):
+    async def examine(*more):
+        done = await world.cli("doctor", "--json", "--model", "scripted", "--base-url", model.base_url, *more)
+        return done.returncode, {each["check"]: each for each in map(json.loads, done.stdout.splitlines())}
+
+    model.add("OK", error(401))
+    code, found = await examine()
+    assert {name: each["state"] for name, each in found.items()} == dict.fromkeys(
+        ["config", "server", "store", "workers", "sandbox", "provider"], "ok"
+    ), found
+    assert code == 0
+
+    code, found = await examine("--role", "agents", "--workspace", "nowhere")
+    assert code == 3 and found["sandbox"]["state"] == "skipped"
+    assert "perdure worker --role workspace --workspace nowhere" in found["workers"]["text"]
+    assert "Check the key" in found["provider"]["text"]
+
+    (tmp_path / "config.toml").write_text("modle = 'x'")
+    world.env |= {
+        "TEMPORAL_NAMESPACE": "missing",
+        "PERDURE_STORE": "mysql://db",
+        "PERDURE_CONFIG": str(tmp_path / "config.toml"),
+    }
+    code, found = await examine()
+    assert [each["state"] for each in found.values()] == ["failed"] * 3 + ["skipped"] * 3
+    assert "modle" in found["config"]["text"] and "TEMPORAL_NAMESPACE" in found["server"]["text"]
