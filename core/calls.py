@@ -17,7 +17,7 @@ from .errors import Failure
 from .events import SessionHeader
 from .messages import Blob, Message
 from .options import Adjustable, Options
-from .records import Record, explain
+from .records import Record, check_nesting, explain
 from .requests import Binding, CallConfig, Reply
 from .segments import Head, Segment, Writer
 from .tools import ToolOutput
@@ -25,6 +25,7 @@ from .wire import AgentInput, Status
 
 In = TypeVar("In", bound=Record)
 Out = TypeVar("Out", bound=Record)
+MAX_NESTING = 100
 
 
 def pack(record: Record) -> RawValue:
@@ -47,9 +48,11 @@ def read_argument(arguments: Sequence[object]) -> JsonValue:
             if not encoding.startswith(b"json/"):
                 raise ValueError(f"the argument must be JSON, not {encoding.decode(errors='replace')!r}")
             try:
-                return from_json(payload.data, allow_inf_nan=False)
+                argument = from_json(payload.data, allow_inf_nan=False)
             except ValueError as error:
                 raise ValueError("the argument is not valid JSON") from error
+            check_nesting(payload.data, MAX_NESTING)
+            return argument
         case _:
             raise ValueError(f"expected one argument, got {len(arguments)}")
 

@@ -4,6 +4,10 @@ import hashlib
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json
+
+_PARSER_DEPTH = 200
+"""How deeply nested JSON may be for pydantic to read it. It writes more."""
 
 
 class Record(BaseModel):
@@ -30,6 +34,16 @@ class Typed(Record):
 def digest_of(data: bytes) -> str:
     """The name of some content: 128 bits of its SHA-256, in hex."""
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def check_nesting(json: bytes, limit: int) -> None:
+    """Raise `ValueError` for valid JSON that nests deeper than `limit`, which leaves room to wrap it."""
+    if json.count(b"{") + json.count(b"[") > limit:
+        spare = _PARSER_DEPTH - limit
+        try:
+            from_json(b"[" * spare + json + b"]" * spare)
+        except ValueError:
+            raise ValueError(f"the JSON is nested more than {limit} levels deep") from None
 
 
 def explain(error: BaseException) -> str:

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from ..core.calls import HAND_OVER, Nothing, Signal, pack
+from ..core.calls import HAND_OVER, MAX_NESTING, Nothing, Signal, pack
 from ..core.errors import SetupError
 from ..core.events import SessionClosed
 from ..core.logs import warn
-from ..core.records import Record, explain
+from ..core.records import Record, check_nesting, explain
 from ..core.wire import WORKFLOW_TYPE, AgentInput, Status
 from . import hooks
 from .continuation import Continued
@@ -85,7 +85,7 @@ def _read_input(arguments: Sequence[Any]) -> AgentInput | Continued:
         if workflow.info().continued_run_id and isinstance(data, dict) and "continued" in data:
             return Continued.model_validate(data)
         input = AgentInput.read(data)
-        input.to_json()  # Text with half a surrogate pair could not be logged.
+        check_nesting(input.to_json(), MAX_NESTING)  # Nor could text with half a surrogate pair be logged.
         return input
     except ValueError as error:
         raise refusal(SetupError(f"bad input for {WORKFLOW_TYPE}: {explain(error)}"), "BAD_INPUT") from None

@@ -12,12 +12,14 @@ from ..core.fold import Fold
 from ..core.logs import warn
 from ..core.messages import Message
 from ..core.options import HistoryLimits
+from ..core.records import check_nesting
 from ..core.segments import Head, Segment, Writer
 from ..core.wire import Status
 from . import hooks
 from .activities import Activities, ActivityFailed
 from .scope import Scope
 
+_MAX_EVENT_NESTING = 150
 MAX_UNSTORED = 256
 """Whoever has more events than this to emit lets the store catch up, which also lets the workflow yield."""
 
@@ -66,7 +68,8 @@ class Log:
         op = replace or ("append" if isinstance(body, SurfaceBody | UserMessage) else None)
         event = Event.of(body, state.next_seq, now_ms() if time is None else time, op, cites)
         surface.check(state.nodes, event)
-        event.to_json()  # What cannot be written must be refused now, while its author can hear of it.
+        # What cannot be written and read back must be refused now, while its author can hear of it.
+        check_nesting(event.to_json(), _MAX_EVENT_NESTING)
         self._hooks.veto(hooks.CHECK_EVENT, event)
         self.fold.apply(event)
         self._pending.append(event)

@@ -87,6 +87,7 @@ async def test_a_question_stays_open_across_runs_and_a_doubled_or_unknown_answer
     session = await world.start("go", using=[Gates, Asks], history=OFTEN)
     (question,) = (await session.when(lambda status: status.questions)).questions
     await crowd(session)
+    await session.signal("answer", {"values": {"too much to carry": "x" * 1_900_000}})
     for id in ("unknown", question.id, question.id):
         await session.signal("answer", {"id": id, "text": "this one"})
     await session.until("person/asked", 2)

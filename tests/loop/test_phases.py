@@ -1,5 +1,7 @@
 """Phases, waking, the inbox and cancellation."""
 
+import json
+
 import pytest
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import CancelledError
@@ -231,6 +233,7 @@ async def test_malformed_and_unknown_signals_are_logged_and_the_agent_lives(worl
         ["cancel", {"keep": True}],
         ["followup", {"id": "x", "txt": "hi"}],
         ["answer", "y"],
+        ["configure", {"output_schema": json.loads('{"not":' * 196 + "{}" + "}" * 196)}],
     ]
     for signal_ in bad:
         await session.signal(*signal_)
@@ -240,6 +243,7 @@ async def test_malformed_and_unknown_signals_are_logged_and_the_agent_lives(worl
     assert "must be JSON" in rejected[3]["reason"]
     assert "followup" in rejected[5]["reason"]
     assert rejected[7]["message_id"] == "x"
+    assert "nested more than 100 levels" in rejected[9]["reason"]
 
 
 @pytest.mark.parametrize(
