@@ -8,7 +8,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -43,14 +43,15 @@ class WorkflowIOError(PerdureError):
 @contextmanager
 def guarded(function: Callable[..., Any]) -> Generator[None]:
     _install()
-    outer = _running.get()
-    _running.set(function)
+    token = _running.set(function)
     try:
         yield
     except RestrictedWorkflowAccessError as error:
         raise WorkflowIOError(function, error.qualified_name) from None
     finally:
-        _running.set(outer)
+        # The collector may close an abandoned coroutine in any context, and that one must stay as it is.
+        with suppress(ValueError):
+            _running.reset(token)
 
 
 def invoke_now(function: Callable[..., Any], *arguments: Any) -> Any:
