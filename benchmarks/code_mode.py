@@ -17,7 +17,8 @@ from perdure import worker
 from perdure.store import open_store
 from perdure.testing import ScriptedModel, call, calls
 
-FILES, EVERY, LINES, ROUNDS = 200, 10, 80, 5
+FILES, EVERY, LINES = 200, 10, 80
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 OLD, NEW = "legacy_fetch(", "fetch("
 MATCHING = [f"src/module_{number:03}.py" for number in range(0, FILES, EVERY)]
 PROGRAM = (Path(__file__).parents[1] / "examples" / "programs" / "rename.py").read_text()

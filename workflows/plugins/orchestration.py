@@ -17,6 +17,8 @@ from ..plugin import Plugin
 from ..program import Program
 from .subagents import Subagents
 
+_HAND_OVER_TRIES = 10
+"""A child that ends during a hand-over spoils it."""
 _AGENT_PARAMETERS = ("prompt", "schema", "label", "phase", "provider", "model")
 _FUNCTIONS = {
     "_agent": Function(
@@ -140,8 +142,7 @@ class Orchestration(Plugin):
     async def _drive(self, program: Program) -> ToolOutput:
         call, at_once = program.call, self.config.max_at_once
         while True:
-            call.scope.check()
-            await call.checkpoint()
+            await self._continue_if_due(call)
             self._collect(program)
             step = await program.advance(at_once - len(program.position.open))
             for note in step.notes:
@@ -153,6 +154,13 @@ class Orchestration(Plugin):
                 self._launch(program, block)
             if not step.more or len(program.position.open) == at_once:
                 await call.wait(lambda: any(map(self._team.ending, program.position.open)))
+
+    async def _continue_if_due(self, call: Call) -> None:
+        """A child that is being started keeps the run from continuing, so start no more until it has."""
+        agent = self.agent
+        for _ in range(_HAND_OVER_TRIES):
+            await call.scope.wait(lambda: not (call.alone and agent.log.crowded and agent.tasks.holds))
+            await call.checkpoint()
 
     def _launch(self, program: Program, block: ToolCall) -> None:
         if block.blob:
