@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import structlog
 from rig import rig
 from temporalio.client import Client
 
@@ -18,7 +19,7 @@ from perdure.store import open_store
 from perdure.testing import ScriptedModel, call, calls
 
 FILES, EVERY, LINES = 200, 10, 80
-ROUNDS = int(os.environ.get("ROUNDS", 5))
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 OLD, NEW = "legacy_fetch(", "fetch("
 MATCHING = [f"src/module_{number:03}.py" for number in range(0, FILES, EVERY)]
 PROGRAM = (Path(__file__).parents[1] / "examples" / "programs" / "rename.py").read_text()
@@ -58,7 +59,7 @@ async def run_once(client: Client, folder: Path, case: str) -> tuple[int, int, f
 
 
 async def main() -> None:
-    worker.configure_logging()
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     results: dict[str, list[tuple[int, int, float]]] = {case: [] for case in CASES}
     async with rig() as place:
         os.environ["PERDURE_HOME"] = place.env["PERDURE_HOME"]
