@@ -27,7 +27,7 @@ format: $(READY)
 	$(BIN)/ruff format --quiet .
 
 test: lint
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 4 --dist loadfile
 
 $(LOCAL_MODEL): $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[local-model]'

@@ -23,7 +23,17 @@ Branches = set[tuple[str, tuple[int, int]]]
 
 
 def capture_runs(folder: Path) -> None:
-    command = [sys.executable, "-m", "pytest", "-n", "3", "-q", f"--basetemp={folder / 'tests'}"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-n",
+        "4",
+        "--dist",
+        "loadfile",
+        "-q",
+        f"--basetemp={folder / 'tests'}",
+    ]
     subprocess.run(command, env=os.environ | {"CAPTURE_HISTORIES": str(folder)}, cwd=ROOT, check=True)
 
 

@@ -25,7 +25,11 @@ async def stop_all(home: Path) -> None:
 
 async def discard_all(home: Path) -> None:
     """For a home that is about to be deleted: also remove what its sessions keep outside it."""
-    await asyncio.gather(*map(_discard, SessionFolder.all(home)))
+    folders = SessionFolder.all(home)
+    await asyncio.gather(*map(_discard, folders))
+    for folder in folders:
+        with suppress(OSError):  # Another home's sessions are in it too.
+            folder.scratch.parent.rmdir()
 
 
 async def sweep(store: Store, *, older_than: float = KEEP_SECONDS) -> None:

@@ -9,7 +9,7 @@ KILLS = int(os.environ.get("KILLS", 200))
 
 
 async def test_nothing_is_lost_or_done_twice_over_a_few_kills(tmp_path):
-    await soak(tmp_path, 5, seed=SEED, presets=("standard", "standard"))
+    await soak(tmp_path, 4, seed=SEED, presets=("standard", "code"))
 
 
 @pytest.mark.soak

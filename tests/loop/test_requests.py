@@ -8,7 +8,9 @@ from perdure.activities.model.hooks import ASSISTANT_STREAM, LLM_STREAM
 from perdure.core import events as ev
 from perdure.core.errors import PerdureError
 from perdure.core.extension import hook, tool
+from perdure.core.fold import Fold
 from perdure.core.messages import Message, Text, ToolResult
+from perdure.core.registry import Registry
 from perdure.core.tools import ToolSpec
 from perdure.testing import Gate, call, chunks, delta, error, hang_up, hold
 from perdure.workflows import hooks
@@ -357,9 +359,9 @@ async def test_the_log_refuses_what_would_break_the_surface(world, model):
 
 def test_a_reader_refuses_an_unknown_event_unless_it_is_ignorable():
     unknown = {"type": "from/the-future", "seq": 0, "time": 0, "data": {}}
-    assert ev.Event(**unknown, ignorable=True).body is None
+    Fold(Registry()).apply(ev.Event(**unknown, ignorable=True))
     with pytest.raises(PerdureError, match="from/the-future"):
-        _ = ev.Event(**unknown).body
+        Fold(Registry()).apply(ev.Event(**unknown))
 
 
 async def test_the_log_is_durable_before_each_request_and_each_tool_body(world, model):

@@ -1,3 +1,5 @@
+import re
+
 from PIL import Image
 from playwright.async_api import expect
 
@@ -30,8 +32,8 @@ async def test_questions_plans_and_commands_are_handled_in_place(tab, world, mod
 
     await expect(page.locator(".session-link[aria-current]")).to_contain_text("Needs you")
     await expect(page.locator(".composer .badge")).to_have_text("Plan mode")
-    await page.get_by_label("SQLite").check()
-    await page.get_by_label("PostgreSQL").check()
+    await page.get_by_label(re.compile("^SQLite")).check()
+    await page.get_by_label(re.compile("^PostgreSQL")).check()
     await page.get_by_label("What name?").get_by_role("textbox").fill("depot")
     await button(page, "Answer").click()
     await expect(page.get_by_role("heading", name="Plan A")).to_be_visible()
@@ -63,7 +65,7 @@ async def test_a_person_approves_a_call_reviews_the_changes_and_undoes_one(tab, 
     await expect(other.get_by_label("Approval needed")).to_have_count(0)
     await session.rest()
 
-    await page.get_by_role("link", name="Changes").click()
+    await page.get_by_role("link", name="Changes", exact=True).click()
     await expect(page.locator(".file .subject")).to_have_text(["a b.py", "café.txt"])
     await expect(page.locator(".line:not(.hunk) code")).to_have_text(["made", "old", "new"])
     await button(page, "Undo café.txt").click()
@@ -71,7 +73,7 @@ async def test_a_person_approves_a_call_reviews_the_changes_and_undoes_one(tab, 
     assert (world.cwd / "café.txt").read_text() == "old\n"
     await button(page, "Redo").click()
     await expect(page.locator(".file")).to_have_count(2)
-    assert "--blob" not in await other.get_by_label("Conversation").inner_text()
+    assert "--blob" not in await other.get_by_label("Conversation", exact=True).inner_text()
 
 
 async def test_the_trajectory_shows_overlap_tokens_retries_and_each_request(tab, world, model):
@@ -104,7 +106,7 @@ async def test_a_long_session_opens_at_its_end_scrolls_back_and_is_searched(tab,
     await expect(page.locator(".bubble", has_text="message 1999")).to_be_in_viewport()
     assert await page.locator(".row").count() == 300
 
-    await page.get_by_label("Conversation").evaluate("box => box.scrollTo(0, 0)")
+    await page.get_by_label("Conversation", exact=True).evaluate("box => box.scrollTo(0, 0)")
     await expect(page.locator(".row")).to_have_count(600)
     await expect(page.get_by_text("message 1700", exact=True)).to_be_in_viewport()
 
