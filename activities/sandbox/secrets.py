@@ -26,7 +26,7 @@ _NAME_A_FILE = ("TEMPORAL_CONFIG_FILE", "TEMPORAL_TLS_CLIENT_KEY_PATH", "PGPASSF
 
 
 def config_paths() -> list[Path]:
-    return [*config_files(), config_folder() / "presets", config_folder() / "bundles"]
+    return [*config_files(), *(config_folder() / name for name in ("mcp.json", "presets", "bundles"))]
 
 
 def hidden_paths(config: WorkerConfig) -> list[Path]:

@@ -57,6 +57,7 @@ async def test_nothing_is_written_outside_by_any_path(box, tmp_path):
 
 async def test_the_home_the_config_and_keys_cannot_be_read(box, tmp_path, monkeypatch):
     secrets = [box.put(name, "s3cret") for name in ("../home/store.db", "../user/.ssh/id", "../user/.netrc")]
+    secrets.append(box.put("../elsewhere/mcp.json", "s3cret"))
     secrets.append(box.put("../elsewhere/config.toml", "# s3cret"))
     monkeypatch.setenv("PERDURE_CONFIG", str(secrets[-1]))
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"DEEPSEEK_API_KEY": "s3cret"}) as worker:
