@@ -31,7 +31,8 @@ def capture(histories, folder):
 
 def _blank(message):
     for field, value in message.ListFields():
-        if field.name in ("identity", "stack_trace"):
+        sticky_queue = field.name == "name" and getattr(message, "normal_name", "")
+        if field.name in ("identity", "stack_trace") or sticky_queue:
             message.ClearField(field.name)
         elif field.message_type and not field.message_type.GetOptions().map_entry:
             for child in value if field.is_repeated else [value]:
