@@ -187,7 +187,7 @@ class CallModel(Record):
 class RunTool(Record):
     """The input of every tool's activity, whose type is the tool's name."""
 
-    arguments: JsonValue
+    arguments: JsonValue = None
     blob: Blob | None = None
     """The arguments' whole text, when `arguments` is a preview."""
     key: str

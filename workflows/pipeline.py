@@ -128,7 +128,7 @@ async def _run_as_activity(agent: "Agent", call: Call, tool: Offered, request: R
     try:
         return await agent.activities.run(
             SETTLE_CALL,
-            Settle(name=call.name, call=request.replace(arguments=None)),
+            Settle(name=call.name, call=request),
             workspace=workspace,
             summary=summary,
             patience=_SETTLE_PATIENCE_SECONDS,

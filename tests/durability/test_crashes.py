@@ -37,16 +37,29 @@ async def ended(process):
     await eventually(lambda: not process.is_running() or process.status() == "zombie", "the command to end")
 
 
-async def test_a_cancel_stops_a_command_whose_worker_has_died(mortal, model):
+async def test_a_cancel_stops_a_command_whose_worker_has_died(world, model, tmp_path):
+    """The workflow runs on another worker, so the cancel is sure to come before any retry of the call."""
     model.add(call("bash", command=f"{WAIT}; touch late"), "usable")
-    session = await mortal.start("go", using=BASIC)
-    command = await command_started(mortal)
-    mortal.worker.kill()
-    await session.signal("cancel")
-    mortal.worker.start()
-    await session.rest()
-    await ended(command)
+    name = unique("files")
+    files = WorkerProcess(world.env, tmp_path / "worker.log", "--role", "workspace", "--workspace", name)
+
+    async def settling():
+        pending = (await session.handle.describe()).raw_description.pending_activities
+        return [each.activity_type.name for each in pending] == ["settle_call"]
+
+    files.start()
+    try:
+        session = await world.start("go", using=BASIC, workspace=name)
+        command = await command_started(world)
+        files.kill()
+        await session.signal("cancel")
+        await eventually(settling, "the call to be settled")
+        files.start()
+        await session.rest()
+    finally:
+        files.kill()
     assert (await codes(session), await session.endings()) == (["ABORTED"], ["aborted"])
+    await ended(command)
     assert (await session.ask()).last_answer == "usable"
 
 

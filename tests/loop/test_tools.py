@@ -36,6 +36,11 @@ async def test_empty_arguments_are_an_empty_object_and_broken_ones_an_error_resu
     ]
 
 
+async def test_null_arguments_for_a_tool_in_an_activity_are_an_error_result(world, model):
+    model.add(raw_call("bash", "null"), "done")
+    assert await codes(await world.run(using=["local", "shell"])) == ["INVALID_ARGS"]
+
+
 @pytest.mark.parametrize(
     ("classify", "overlaps"),
     [(lambda arguments: arguments["gate"] in "ab", True), (lambda _: 1, False), (lambda _: 1 / 0, False)],
