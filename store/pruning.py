@@ -1,6 +1,6 @@
 """Deleting what no session needs. Whatever here writes must exclude all other writes."""
 
-from . import strands
+from . import removals, strands
 from .database import Sql, now
 from .seal import Seal
 
@@ -13,6 +13,7 @@ _UNCITED = "NOT EXISTS (SELECT 1 FROM citations c WHERE c.digest = blob_ages.dig
 def remove_session(sql: Sql, seal: Seal, session: str) -> None:
     head = sql.rows("DELETE FROM sessions WHERE id = ? RETURNING strand", session)
     sql.run("DELETE FROM runs WHERE session = ?", session)
+    removals.record(sql, session)
     own = sql.rows("UPDATE strands SET session = NULL WHERE session = ? RETURNING id", session)
     for (strand,) in sorted({*head, *own}, reverse=True):
         _trim_orphans(sql, seal, strand)

@@ -34,6 +34,7 @@ _TABLES = (
         header {bytes} NOT NULL, status {bytes} NOT NULL)""",
     "CREATE INDEX sessions_by_strand ON sessions (strand)",
     "CREATE TABLE runs (id {id}, session TEXT NOT NULL, run_id TEXT NOT NULL, UNIQUE (session, run_id))",
+    "CREATE TABLE removals (digest TEXT PRIMARY KEY)",
     "CREATE TABLE blobs (digest TEXT PRIMARY KEY, data {bytes} NOT NULL)",
     "CREATE TABLE blob_ages (digest TEXT PRIMARY KEY, put_at BIGINT NOT NULL, put_again_at BIGINT NOT NULL)",
     """CREATE TABLE citations (

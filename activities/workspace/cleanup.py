@@ -11,6 +11,7 @@ from pathlib import Path
 from ...core import paths
 from ...core.logs import warn
 from ...store.base import Store
+from ...store.removals import was_removed
 from .folders import SessionFolder
 from .processes import SupervisedProcess
 
@@ -33,13 +34,16 @@ async def discard_all(home: Path) -> None:
 
 
 async def sweep(store: Store, *, older_than: float = KEEP_SECONDS) -> None:
-    """Delete old ledger entries, output and spill files, and all that a removed session left."""
+    """Delete old ledger entries, output and spill files, and all that a removed session left.
+
+    A session that the store never had is left alone: it may be opening, or belong to another store.
+    """
     for folder in await asyncio.to_thread(SessionFolder.all, paths.home()):
         # Another worker on this host may be sweeping too.
         with suppress(FileNotFoundError):
             if stored := await store.session(folder.session):
                 await asyncio.to_thread(_trim, folder, older_than, busy=stored.status.busy)
-            else:
+            elif await was_removed(store, folder.session):
                 await _discard(folder)
 
 

@@ -11,6 +11,7 @@ from perdure.activities.workspace.processes import SupervisedProcess
 from perdure.core import paths
 from perdure.core.environment import save_environment
 from perdure.core.options import Options
+from perdure.store import open_store
 from support.waiting import eventually
 
 ESCAPING = """
@@ -101,10 +102,13 @@ async def test_a_flood_keeps_its_start_and_its_end_within_the_limit(tmp_path):
     assert ended.code == 0 and ended.size < 300_000
 
 
-async def test_a_sweep_removes_old_records_and_all_of_a_removed_session(tools):
+async def test_a_sweep_removes_old_records_and_all_of_a_removed_session(tools, tmp_path):
     store, folder = tools.services.store, SessionFolder.of(tools.session)
     saved = Path((await tools("bash", command="seq 20000")).meta["spill"])
     await tools("bash", command="sleep 300 & echo $! > pids")
+    another = await open_store(str(tmp_path / "another.db"))
+    await sweep(another, older_than=-1)
+    await another.close()
     await sweep(store)
     assert saved.exists() and len(list(folder.processes.iterdir())) == 2
     await sweep(store, older_than=-1)
