@@ -1,5 +1,6 @@
 """Starting a run. A new session, a resumed one, a fork and a continuation all start from a log head."""
 
+import asyncio
 from contextlib import suppress
 
 from temporalio import workflow
@@ -23,6 +24,9 @@ from .people import withdraw_questions
 from .runtime import Agent
 from .scheduler import answer_open_calls
 from .signals import Signals
+
+_CLOSE_GRACE_SECONDS = 5
+"""How long a session that is closed as it opens still waits for its workspace."""
 
 
 def refusal(error: Exception, code: str | None = None) -> ApplicationError:
@@ -55,7 +59,7 @@ async def take_over(carry: Carry, signals: Signals) -> Agent:
 async def open_session(input: AgentInput, signals: Signals) -> Agent:
     activities = Activities()
     try:
-        opened = await _resolve(activities, input)
+        opened = await _resolve(activities, input, signals)
         fold = await _load(activities, opened.head) if opened.head else Fold(INSTALLED)
         earlier = (
             calls.SIGNALS.validate_json(await _read(activities, opened.signals)) if opened.signals else []
@@ -89,19 +93,40 @@ async def _create(agent: Agent, *, resumed: bool) -> None:
     agent.driver.created = True
 
 
-async def _resolve(activities: Activities, input: AgentInput) -> Opened:
+async def _resolve(activities: Activities, input: AgentInput, signals: Signals) -> Opened:
     request = calls.Open(input=input.replace(prompt=None), now=now_ms())
     opened = await activities.run(calls.OPEN_SESSION, request)
     if opened.head and not opened.forked:
         return opened
-    located = await activities.run(
-        calls.LOCATE_WORKSPACE,
-        calls.Locate(header=opened.header, options=opened.options, fork_at=opened.head),
-        workspace=opened.options.workspace,
-    )
+    place = calls.Locate(header=opened.header, options=opened.options, fork_at=opened.head)
+    workspace = opened.options.workspace
+    locating = asyncio.create_task(activities.run(calls.LOCATE_WORKSPACE, place, workspace=workspace))
+    if workspace and await _abandoned(locating, signals):
+        raise PerdureError(
+            f"the session was closed before a worker of the workspace {workspace!r} had opened it",
+            code="CLOSED",
+        )
+    located = await locating
     return opened.replace(
         header=opened.header.replace(cwd=located.cwd), options=opened.options.replace(cwd=located.cwd)
     )
+
+
+async def _abandoned(locating: asyncio.Task[calls.Located], signals: Signals) -> bool:
+    """Whether a `close` ends the wait for a workspace. Input that came after it is still owed a session."""
+
+    def closed() -> bool:
+        names = [signal.name for signal in signals.waiting if signal.name != "cancel"]
+        return names[-1:] == ["close"] and not locating.done()
+
+    while not locating.done():
+        await workflow.wait_condition(lambda: locating.done() or closed())
+        if closed():
+            with suppress(TimeoutError):
+                await workflow.wait_condition(locating.done, timeout=_CLOSE_GRACE_SECONDS)
+        if closed():
+            return True
+    return False
 
 
 async def _load(activities: Activities, head: Head) -> Fold:

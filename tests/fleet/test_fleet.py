@@ -76,6 +76,9 @@ async def test_agents_outlive_a_worker_of_each_role_and_do_nothing_twice(fleet, 
             session = await world.start("Go.", cwd=str(cwd), workspace=place, preset="plain")
             sessions[session] = cwd / "lines", place
 
+        unserved = await world.start("Go.", workspace="nowhere", preset="plain")
+        await world.client.close(unserved.id)
+
         await workers.ready(first)
         waiting = list(sessions)[1]
 
@@ -108,6 +111,8 @@ async def test_agents_outlive_a_worker_of_each_role_and_do_nothing_twice(fleet, 
             await homeless.handle.result()
         with pytest.raises(SetupError, match="Name a workspace"):
             await world.client.status(homeless.id)
+        with pytest.raises(SetupError, match="closed before a worker of the workspace 'nowhere'"):
+            await world.client.wait(unserved.id)
 
 
 async def test_another_host_never_repeats_a_call_and_nothing_is_stored_in_plain_text(
