@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import psycopg
 
@@ -88,10 +89,11 @@ class Postgres:
     async def _binaries(self):
         on_path = shutil.which("initdb")
         found = [Path(on_path)] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-        prefix = found[-1].resolve().parents[1] if found else await programs.fetch("postgresql>=16")
-        if self._user and not all(folder.stat().st_mode & 0o001 for folder in (prefix, *prefix.parents)):
-            prefix = shutil.copytree(prefix, self._folder / "programs", symlinks=True)  # Out of root's home.
-        return prefix / "bin"
+        if found:
+            return found[-1].resolve().parent
+        # The build holds its own path, so it is installed where `nobody` can read it: not in root's home.
+        with mock.patch.dict(os.environ, {"XDG_CACHE_HOME": "/var/cache"} if self._user else {}):
+            return await programs.fetch("postgresql>=16") / "bin"
 
     def _initialise(self):
         if self._user:
