@@ -19,6 +19,7 @@ class Process:
 
     def spawn(self):
         with self.log.open("ab") as log:
+            self._logged_before = log.tell()
             self.process = subprocess.Popen(
                 self.command,
                 env=self.env,
@@ -27,6 +28,10 @@ class Process:
                 stdout=log,
                 stderr=log,
             )
+
+    def output(self):
+        """What it has written since it was last started."""
+        return self.log.read_bytes()[self._logged_before :].decode(errors="replace")
 
     def send(self, number):
         self.process.send_signal(number)
