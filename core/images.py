@@ -11,7 +11,8 @@ MAX_IMAGES = 20
 """In one message."""
 MAX_SOURCE_BYTES = 20 * 1024 * 1024
 MAX_SOURCE_PIXELS = 80_000_000
-MAX_SIDE = 2048
+MAX_SIDE = 2000
+"""Anthropic refuses a request with more than 20 images if one of them is larger."""
 MAX_BYTES = 4 * 1024 * 1024
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")

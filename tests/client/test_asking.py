@@ -140,7 +140,7 @@ async def test_an_image_reaches_the_model_and_a_bad_one_is_refused_by_name(world
     await agents.ask(id, "See?", images=[path])
     assert "data:image/png;base64," in str(world.model.requests[0].messages)
     block = (await world.session(id).events("user/message"))[0].message.content[1]
-    assert Image.open(io.BytesIO(await agents.blob(block.blob))).size == (2048, 32)
+    assert Image.open(io.BytesIO(await agents.blob(block.blob))).size == (2000, 31)
 
 
 async def test_starting_an_id_again_configures_it_but_refuses_another_folder(world, agents, begin, tmp_path):

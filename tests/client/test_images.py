@@ -26,7 +26,7 @@ def test_an_image_that_fits_keeps_its_bytes(format):
 
 def test_a_wide_screenshot_is_scaled_down_and_stays_a_png_with_its_transparency():
     normal = normalise(encoded(Image.new("RGBA", (4096, 100), (0, 0, 255, 0)), "PNG"))
-    assert normal[1:] == ("image/png", 2048, 50)
+    assert normal[1:] == ("image/png", 2000, 49)
     assert opened(normal).getpixel((5, 5))[3] == 0
 
 

@@ -52,7 +52,7 @@ async def test_an_image_reaches_the_model_scaled_down_and_other_files_are_named_
         part["image_url"]["url"] for part in model.requests[1].messages[-1]["content"] if "image_url" in part
     ]
     image = Image.open(io.BytesIO(base64.b64decode(url.removeprefix("data:image/png;base64,"))))
-    assert (image.size, image.getpixel((0, 0))) == ((2048, 50), (255, 0, 0))
+    assert (image.size, image.getpixel((0, 0))) == ((2000, 49), (255, 0, 0))
 
 
 async def test_read_image_says_so_when_the_model_cannot_see(configured, model):
