@@ -15,7 +15,6 @@ from .terminal import note
 if TYPE_CHECKING:
     from ...core.options import Options
 
-MAX_SCHEMA_BYTES = 256 * 1024
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -129,20 +128,17 @@ def _read_schema(path: Path) -> dict[str, Any]:
     import json
 
     from ...core.errors import SetupError, TooLarge
+    from ...core.plugins.output_schema import MAX_SCHEMA_BYTES, ensure_usable
 
     with path.open("rb") as file:
         data = file.read(MAX_SCHEMA_BYTES + 1)
     if len(data) > MAX_SCHEMA_BYTES:
         raise TooLarge(f"{path} is over the limit of {MAX_SCHEMA_BYTES // 1024} KiB for a schema")
-    from jsonschema import Draft202012Validator, SchemaError, validators
-
     try:
         schema = json.loads(data)
         if not isinstance(schema, dict):
             raise SetupError(f"{path} must hold a JSON object")
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+        ensure_usable(schema)
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path} is not JSON: {error}") from None
-    except SchemaError as error:
-        raise SetupError(f"{path} is not a JSON Schema: {error.json_path}: {error.message}") from None
     return schema

@@ -9,7 +9,7 @@ from perdure.client.cli.flags import SessionFlags
 from perdure.client.cli.questions import Choice, Field, match_choice
 from perdure.client.cli.terminal import printable
 from perdure.client.export import json_line
-from perdure.core.errors import SetupError
+from perdure.core.errors import PerdureError
 from perdure.core.options import Options
 
 
@@ -61,11 +61,19 @@ def test_a_schema_reads_the_same_however_it_was_saved(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("{,}", "is not JSON.*line 1"), ("[]", "object"), ('{"type": "strin"}', r"\$.type")]
+    ("text", "cause"),
+    [
+        ("{,}", "is not JSON.*line 1"),
+        ("[]", "object"),
+        ('{"type": "strin"}', r"\$.type"),
+        ('{"$schema": []}', "must be a string"),
+        ('{"$ref": "other.json"}', "nothing is fetched"),
+        pytest.param(json.dumps({"title": "x" * 128 * 1024}), "128 KiB", id="large"),
+    ],
 )
 def test_a_bad_schema_is_refused_with_the_cause(tmp_path, text, cause):
     (path := tmp_path / "schema.json").write_text(text)
-    with pytest.raises(SetupError, match=cause):
+    with pytest.raises(PerdureError, match=cause):
         SessionFlags(output_schema=path).options(new=False)
 
 
