@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Annotated, NamedTuple
@@ -21,7 +22,7 @@ from ..workspace.context import ToolContext
 from ..workspace.output import spill
 
 _RIPGREP = (
-    *("--no-config", "--hidden", "--no-require-git", "--no-messages", "--null", "--color=never"),
+    *("--no-config", "--hidden", "--no-messages", "--null", "--color=never"),
     *(f"--glob=!{folder}" for folder in (".git", ".hg", ".svn", ".jj", ".bzr")),
 )
 _MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
@@ -91,6 +92,8 @@ async def grep(
         raise ToolError(f"there is no file or folder {_shown(ctx, target)}.", code="FS_NOT_FOUND")
     folder, name = (target, ".") if found.kind == "folder" else (target.parent, f"./{target.name}")
     include = (include or "*").removeprefix("./")
+    if "," in include and "{" not in include:
+        raise ToolError("include takes one glob. For several, write `{*.py,*.js}`.", code=INVALID_ARGS)
     wanted = _matcher(include, anywhere="/" not in include)
     layout = ["--line-number", "--with-filename", "--no-heading", "--crlf", "--max-columns-preview"]
     options = [*layout, f"--max-columns={config.max_line_bytes}", *_name_filter(include)]
@@ -146,7 +149,9 @@ async def _ripgrep(ctx: ToolContext, folder: Path, arguments: Sequence[str]) -> 
     if any("\0" in argument for argument in arguments):
         raise ToolError("a pattern cannot contain a NUL character", code=INVALID_ARGS)
     config, key = ctx.config(Config), f"search-{os.urandom(8).hex()}"
-    argv = [str(await programs.find("rg")), *_RIPGREP, *arguments]
+    # This flag honours a .gitignore outside git, but in a repository it also applies those above the root.
+    outside = [] if await _is_in_repository(ctx, folder) else ["--no-require-git"]
+    argv = [str(await programs.find("rg")), *_RIPGREP, *outside, *arguments]
     seconds, size = config.timeout_ms / 1000, config.max_search_bytes
     try:
         command = Command(argv, folder, timeout=seconds, max_output=size, when_full="stop")
@@ -164,6 +169,14 @@ async def _ripgrep(ctx: ToolContext, folder: Path, arguments: Sequence[str]) -> 
             f"the search failed: {data[:2000].decode(errors='replace').strip()}", code="SEARCH_FAILED"
         )
     return data, ended.reason != "exited" or ended.size > size
+
+
+async def _is_in_repository(ctx: ToolContext, folder: Path) -> bool:
+    with suppress(OSError, ToolError):
+        for one in (folder, *folder.parents):
+            if await ctx.workspace.stat(one / ".git"):
+                return True
+    return False
 
 
 def _split_fixed_folder(pattern: str) -> tuple[str, str]:

@@ -38,10 +38,20 @@ async def test_grep_groups_matches_by_file(project):
     assert await grep("^first", include="src/**/*.ts") == "src/deep/é c.ts\n1: first"
     assert await grep("first", path="src", include="!*.ts") == "src/b.py\n1: first"
     assert await grep("first", path="ignored.py") == "ignored.py\n1: first"
+    assert "one glob" in await grep("first", include="*.py,*.ts")
+    assert await grep("first", include="{a.py,*.ts}") == "a.py\n1: first\n\nsrc/deep/é c.ts\n1: first"
     assert await grep("absent") == "No matches."
     assert "unclosed group" in await grep("(")
     project.put("data", b"\0needle")
     assert "binary file" in await grep("needle", path="data")
+
+
+async def test_ignore_files_count_without_git_and_stop_at_a_repositorys_root(tools):
+    for name in ("a.txt", "b.log", "clone/.git", "clone/src/c.log"):
+        tools.put(name, "needle")
+    tools.put(".gitignore", "*.log\n")
+    assert (await tools("glob", pattern="./*.{txt,log}")).text == "a.txt"
+    assert (await tools("grep", pattern="needle", path="clone/src")).text == "clone/src/c.log\n1: needle"
 
 
 async def test_a_long_list_is_cut_and_saved_whole(tools):
