@@ -76,13 +76,12 @@ class _Attempt:
         await self.workspace.create(staged, new, like=None if old is None else path)
         self.staged = staged
         shown = os.fsencode(path).decode(errors="replace")
-        value = {"path": shown, "created": old is None}
         return Change(
             target=os.fsencode(path).hex(),
             staged=staged.name,
             before=None if old is None else version_of(old),
             after=version_of(new),
-            output=ToolOutput.of(text, value={**value}, meta={"path": shown, "diff": diff}),
+            output=ToolOutput.of(text, meta={"path": shown, "diff": diff}),
         ).to_json()
 
     def _revised(self, old: bytes | None) -> tuple[bytes, str, str]:

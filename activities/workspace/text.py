@@ -55,11 +55,10 @@ def replace_text(data: bytes, old: str, new: str, *, everywhere: bool, name: str
         raise ToolError(message, code="FS_AMBIGUOUS_EDIT")
     if len(spans) * (len(given) - len(wanted)) > MAX_CONTENT_BYTES:
         raise ToolError(f"{name} would grow by more than {MAX_CONTENT_BYTES:,} bytes.", code="TOO_LARGE")
+    plain = literal or LF not in given
     parts, position = [], 0
-    for start, end in spans:
-        plain = literal or LF not in given
-        styled = given if plain else with_line_ends(given, data[start:end], line_end_at(data, start))
-        parts += [data[position:start], styled]
+    for (start, end), usual in zip(spans, _line_ends_at(data, spans), strict=True):
+        parts += [data[position:start], given if plain else with_line_ends(given, data[start:end], usual)]
         position = end
     return b"".join([*parts, data[position:]]), len(spans)
 
@@ -176,6 +175,15 @@ def _spans_as_shown(data: bytes, wanted: bytes) -> list[tuple[int, int]]:
         (start + bisect_left(dropped, start), end + bisect_left(dropped, end))
         for start, end in _spans(data.replace(CRLF, LF), wanted)
     ]
+
+
+def _line_ends_at(data: bytes, spans: list[tuple[int, int]]) -> Iterator[bytes]:
+    """Each line is searched once, however many of the spans start in it."""
+    usual, next_line = LF, 0
+    for start, _ in spans:
+        if start >= next_line:
+            usual, next_line = line_end_at(data, start), data.find(LF, start) + 1 or len(data)
+        yield usual
 
 
 def _overlaps_itself(data: bytes, span: tuple[int, int]) -> bool:

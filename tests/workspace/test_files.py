@@ -44,6 +44,11 @@ def test_any_mix_of_line_ends_survives_a_change_to_one_line():
         assert rewrite_text(data, expected.decode().replace("\r", ""), "f") == expected
 
 
+def test_each_of_many_replacements_takes_the_end_of_its_own_line():
+    new, count = replace_text(b"a,b,c\r\nd,e\nf,g\r\nh,i", ",", "\n", everywhere=True, name="f")
+    assert (new, count) == (b"a\r\nb\r\nc\r\nd\ne\nf\r\ng\r\nh\r\ni", 5)
+
+
 def test_a_window_shows_the_same_lines_however_the_file_is_cut_into_chunks():
     rng = random.Random(2)
     for _ in range(1000):
@@ -75,6 +80,11 @@ async def test_a_change_keeps_the_mode_and_goes_through_a_link(tools):
     assert script.read_bytes() == BOM + "é\r\né\r\n".encode()
     assert stat.S_IMODE(script.stat().st_mode) == 0o751 and (tools.cwd / "link").is_symlink()
     assert list(script.parent.iterdir()) == [script]
+
+
+async def test_a_program_gets_the_text_of_a_change_as_its_prompt_declares(tools):
+    output = await tools.attempt("write", tools.request(file_path="f", content="a").replace(nested=True))
+    assert (output.value, output.text) == (None, "Created f.")
 
 
 async def test_only_the_version_that_this_session_saw_can_be_changed(tools):
