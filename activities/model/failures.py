@@ -15,7 +15,7 @@ _OVERFLOW = re.compile(
     r"maximum context length|exceeds? the (available )?context|context[_ ](length|window)[_ ]exceeded"
     r"|exceed_context_size|input token count.{0,40}exceeds the maximum|greater than the context length"
     r"|prompt is too long|exceeds? context limit|context size has been exceeded|maximum prompt length"
-    r"|reduce the length of the messages|exceeded model token limit",
+    r"|reduce the length of the messages|exceeded model token limit|too much media|too many images",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance is too low", re.IGNORECASE)

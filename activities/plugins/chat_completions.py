@@ -34,6 +34,8 @@ async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
 
 def _fields(request: ModelRequest) -> Json:
     config, dialect = request.config, request.route.settings.dialect
+    # Unlike other models, Claude caches nothing unless it is asked to.
+    marked = dialect == "openrouter" and "anthropic/" in config.model
     return {
         "model": config.model,
         "stream": True,
@@ -41,6 +43,7 @@ def _fields(request: ModelRequest) -> Json:
         "max_completion_tokens" if dialect == "openai" else "max_tokens": config.max_tokens,
         "temperature": config.temperature,
         "stop": config.stop,
+        "cache_control": {"type": "ephemeral"} if marked else None,
         **_effort(config.reasoning_effort, dialect),
         "tools": [{"type": "function", "function": tool} for tool in request.tools] or None,
     }

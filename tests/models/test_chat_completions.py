@@ -224,6 +224,13 @@ async def test_each_dialect_names_the_cap_and_the_effort_its_own_way(
     } == common | expected
 
 
+async def test_claude_is_asked_to_cache_when_it_is_reached_through_openrouter(converse, model):
+    talk = converse("ok", dialect="openrouter")
+    talk.config = talk.config.replace(model="anthropic/claude-opus-5.5")
+    await talk.ask("Go.")
+    assert model.requests[0]["cache_control"] == {"type": "ephemeral"}
+
+
 @pytest.mark.parametrize(
     ("served", "code"),
     [

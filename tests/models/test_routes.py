@@ -80,6 +80,9 @@ async def test_a_binding_fills_in_defaults_that_suit_the_window(converse, monkey
         (await bind("responses", context_window=size)).config.max_tokens for size in (None, 4096, 128_000)
     ]
     assert caps == [None, 819, None]
+    for name, sees in {"deepseek-flash": True, "deepseek-v4-pro": False}.items():
+        bound = await bind_model(services, CallConfig(provider="deepseek", model=name))
+        assert bound.binding.context.accepts_images is sees
     own = await bind("mock", context_window=4096, reasoning_effort="high")
     assert (own.config.max_tokens, own.config.reasoning_effort) == (3000, "high")
     assert (own.adapter_defaults, own.context.price, own.context.context_window) == (
@@ -121,6 +124,7 @@ async def test_each_failure_gets_the_code_that_decides_its_retry(converse):
         "The input token count (9) exceeds the maximum number of tokens allowed",
         "tokens to keep from the initial prompt is greater than the context length",
         "prompt is too long: 9 tokens > 8 maximum",
+        "Too much media: 0 document pages + 101 images > 100",
     ]
     cases = [
         *((error(400, text), "CONTEXT_WINDOW_EXCEEDED") for text in overflows),
