@@ -7,6 +7,8 @@ import re
 import signal
 import socket
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psutil
@@ -167,8 +169,28 @@ async def check_lost_servers(session, model, web):
     assert await outcomes(session, model, call("mcp__web__add", **add)) == ["4"]
 
 
-async def test_servers_that_cannot_start_leave_no_tools_and_the_agent_goes_on(world, model, configure):
+@pytest.fixture
+def locked(monkeypatch):
+    """The URL of a server that wants a login, on a machine whose proxy is down."""
+
+    class Refuses(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_error(401)
+
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    with HTTPServer(("127.0.0.1", 0), Refuses) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield f"http://127.0.0.1:{server.server_port}/mcp"
+        server.shutdown()
+
+
+async def test_servers_that_cannot_start_leave_no_tools_and_the_agent_goes_on(
+    world, model, configure, locked
+):
     configure(
+        locked={"url": locked},
         absent={"command": "no-such-program"},
         mute={"command": "sleep", "args": ["600"], "start_timeout_ms": 2500},
         unset={"command": "true", "env": {"A": "${NEVER_SET}"}},
@@ -177,7 +199,7 @@ async def test_servers_that_cannot_start_leave_no_tools_and_the_agent_goes_on(wo
     session = await world.run(using=["local", "mcp"])
     assert await session.endings() == ["completed"]
     assert model.requests[0].tools == []
-    for cause in ("absent .*no-such-program", "mute .*in time", "unset .*NEVER_SET"):
+    for cause in ("absent .*no-such-program", "mute .*in time", "unset .*NEVER_SET", "locked .*HTTP 401"):
         assert re.search(cause, model.requests[0].text)
 
 
@@ -227,6 +249,26 @@ def test_credentials_are_blanked_and_other_settings_are_not(tmp_path):
     assert target.server.env["ROOT"] == str(tmp_path)
     assert target.redact("in-the-url in-the-query in-a-header in-a-variable").split() == ["[redacted]"] * 4
     assert target.redact(plain := f"the-project application/json Ada Lovelace {tmp_path}") == plain
+
+
+def test_a_schema_that_branches_at_its_top_becomes_one_that_providers_accept(tmp_path):
+    from mcp.types import Tool
+
+    from perdure.activities.plugins.mcp.results import listing_of
+
+    text, by_id, by_name = {"type": "string"}, {"const": "id"}, {"const": "name"}
+    branches = [
+        {"properties": {"by": by_id, "id": text}, "required": ["id"]},
+        {"$ref": "#/$defs/named"},
+        True,
+    ]
+    plain = {"type": "object", "$defs": {"named": {"properties": {"by": by_name, "name": text}}}}
+    tool = Tool(name="find", input_schema=plain | {"properties": {"in": text}, "oneOf": branches})
+    (listed,) = listing_of(Target.of("x", Server(command="x"), tmp_path), [tool]).tools
+    assert '"required":["id"]' in listed.parameters.pop("description")
+    assert listed.parameters == plain | {
+        "properties": {"in": text, "by": {"anyOf": [by_id, by_name]}, "id": text, "name": text},
+    }
 
 
 def test_altered_tool_names_fit_and_stay_distinct():

@@ -51,6 +51,7 @@ class Connection:
         self._failures = 0
         self._retry_at = 0.0
         self._problem = ""
+        self._status = 0
         self._in_use = 0
         self._used_at = time.monotonic()
 
@@ -89,7 +90,15 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         url, text = self._target.server.url, explain(error)
+        if isinstance(error, MCPError) and self._status >= 400:
+            advice = ": check its `headers`. OAuth is not supported" if self._status in (401, 403) else ""
+            text += f" (HTTP {self._status}{advice})"
         return one_line(self._target.redact(text.replace(url, "its URL") if url else text), 1000)
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The library's errors leave the status out."""
+        if response.request.method == "POST":
+            self._status = response.status_code
 
     async def _repeatable(self, request: Callable[[Client], Awaitable[T]]) -> T:
         try:
@@ -130,8 +139,9 @@ class Connection:
     async def _hold(self, attempt: asyncio.Future[Client | None], closing: asyncio.Event) -> None:
         try:
             await asyncio.sleep(self._retry_at - time.monotonic())
+            self._status = 0
             starting = asyncio.timeout(self._target.server.start_timeout_ms / 1000)
-            async with starting, _connected(self._target) as client:
+            async with starting, _connected(self._target, self._note_status) as client:
                 starting.reschedule(None)
                 self._failures, self._problem = 0, ""
                 attempt.set_result(client)
@@ -170,7 +180,9 @@ def connection_to(target: Target) -> Connection:
 
 
 @asynccontextmanager
-async def _connected(target: Target) -> AsyncGenerator[Client]:
+async def _connected(
+    target: Target, on_response: Callable[[httpx2.Response], Awaitable[None]]
+) -> AsyncGenerator[Client]:
     server = target.server
     async with AsyncExitStack() as stack:
         if server.command:
@@ -180,9 +192,14 @@ async def _connected(target: Target) -> AsyncGenerator[Client]:
             process = StdioServerParameters(command=command, args=list(server.args), env=server.env, cwd=cwd)
             transport = stdio_client(process, errlog=log)
         else:
-            # Each call has its own deadline. A redirect would carry the headers to another origin.
-            timeout = httpx2.Timeout(30, read=None)
-            http = httpx2.AsyncClient(headers=server.headers, timeout=timeout, follow_redirects=False)
+            http = httpx2.AsyncClient(
+                headers=server.headers,
+                # Each call has its own deadline.
+                timeout=httpx2.Timeout(30, read=None),
+                # A server on this machine is never behind the environment's proxy.
+                mounts={"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None},
+                event_hooks={"response": [on_response]},
+            )
             await stack.enter_async_context(http)
             transport = streamable_http_client(
                 server.url or "", http_client=http, keep_open_on_network_error=True

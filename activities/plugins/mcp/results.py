@@ -18,6 +18,8 @@ from ....store.base import Store
 from .servers import Target
 
 MAX_DESCRIPTION = 8000
+_BRANCHING = ("allOf", "anyOf", "oneOf")
+_REFUSED_AT_TOP = (*_BRANCHING, "const", "enum", "not")
 
 
 def listing_of(target: Target, tools: Sequence[types.Tool]) -> Listing:
@@ -28,12 +30,50 @@ def listing_of(target: Target, tools: Sequence[types.Tool]) -> Listing:
             name=public_name(target.name, name),
             original=name,
             description=shorten(target.redact(tool.description or tool.title or ""), MAX_DESCRIPTION),
-            parameters={"type": "object", "properties": {}} | _redacted(target, tool.input_schema),
+            parameters=_portable(_redacted(target, tool.input_schema)),
             read_only=bool(tool.annotations and tool.annotations.read_only_hint),
         )
         for name, tool in sorted(by_name.items())
     ]
     return Listing(tools=tuple(listed), timeout_ms=target.server.timeout_ms)
+
+
+def _portable(schema: dict[str, Any]) -> dict[str, Any]:
+    """Anthropic and OpenAI refuse a whole request if one tool's schema branches at its top.
+
+    The branches' properties are offered side by side and their rules quoted. The server enforces them.
+    """
+    rules = {key: schema[key] for key in _REFUSED_AT_TOP if key in schema}
+    plain = {"type": "object", "properties": {}} | {key: schema[key] for key in schema if key not in rules}
+    if not rules:
+        return plain
+    choices: dict[str, dict[bytes, Any]] = {}
+    for branch in (one for key in _BRANCHING if isinstance(rules.get(key), list) for one in rules[key]):
+        for name, field in _properties(_resolved(branch, schema)).items():
+            choices.setdefault(name, {})[to_json(field)] = field
+    merged = {
+        name: {"anyOf": [*fields.values()]} if len(fields) > 1 else next(iter(fields.values()))
+        for name, fields in choices.items()
+    }
+    quoted = shorten(to_json(rules).decode(), MAX_DESCRIPTION)
+    description = f"{schema.get('description') or ''} The arguments must also satisfy: {quoted}".lstrip()
+    return plain | {"properties": merged | _properties(schema), "description": description}
+
+
+def _resolved(branch: object, root: dict[str, Any]) -> object:
+    match branch, root.get("$defs") or root.get("definitions"):
+        case {"$ref": str(reference)}, dict(definitions):
+            return definitions.get(reference.rpartition("/")[2])
+        case _:
+            return branch
+
+
+def _properties(schema: object) -> dict[str, Any]:
+    match schema:
+        case {"properties": dict(fields)}:
+            return fields
+        case _:
+            return {}
 
 
 async def output_of(target: Target, result: types.CallToolResult, store: Store) -> ToolOutput:
