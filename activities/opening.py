@@ -6,12 +6,15 @@ from pydantic_core import to_json
 from temporalio import activity
 
 from ..core.calls import Open, Opened
+from ..core.ceilings import require_ceilings
 from ..core.composition import Composition
+from ..core.drafts import check_sections
 from ..core.errors import SetupError, UnknownSession
 from ..core.events import SessionHeader
 from ..core.options import Adjustable, Options
 from ..core.segments import Head
-from ..core.stacking import with_defaults
+from ..core.stacking import files_of, with_defaults
+from ..core.state import SessionState
 from ..core.wire import AgentInput, Fork
 from .composition import compose, compose_again
 from .context import Services
@@ -59,10 +62,26 @@ async def _compose(
         async with services.views.at(session_id(), head) as view:
             before = view.fold.session
             if options.preset == before.composition.preset:
+                same_depth = depth == (before.session.delegation_depth or 0)
+                if same_depth and options.preset not in files_of("preset"):
+                    return _as_logged(services, before, recover=bool(input.recover))
                 return compose_again(
                     settings, registry, options, before, depth=depth, recover=bool(input.recover)
                 )
     return compose(settings, registry, options, depth=depth)
+
+
+def _as_logged(services: Services, before: SessionState, *, recover: bool) -> Composition:
+    """For a session whose preset has been deleted. Only `recover` does without a plugin that is gone too."""
+    settings, registry, logged = services.settings, services.registry, before.composition
+    for entry in () if recover else logged.entries:
+        registry.require(entry, before.session.id)
+    kept = {entry.id: entry for entry in logged.entries if entry.plugin in registry.plugins}
+    tools = tuple(spec for spec in logged.tools if spec.plugin in kept)
+    composition = logged.replace(entries=tuple(kept.values()), tools=tools)
+    check_sections(settings, registry)
+    require_ceilings(settings, registry, composition)
+    return composition
 
 
 def _new_header(id: str, now: int, input: AgentInput, seed: Head | None) -> SessionHeader:

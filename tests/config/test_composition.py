@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 from perdure.activities.composition import compose
-from perdure.core.config import load_settings, save_patch
+from perdure.core.config import config_folder, load_settings, save_patch
 from perdure.core.errors import SetupError
 from perdure.core.options import Options
 from perdure.core.registry import PluginDefinition, Registry
@@ -233,6 +233,25 @@ def test_a_session_can_name_only_what_is_in_the_workers_home(write, tmp_path, mo
     monkeypatch.setenv("PERDURE_HOME", str(tmp_path / "another machine"))
     with pytest.raises(SetupError, match="shares your PERDURE_HOME"):
         composed(patches=[digest])
+
+
+async def test_a_session_whose_preset_was_deleted_goes_on_with_the_plugins_in_its_log(world, model):
+    model.otherwise = "Yes."
+    preset = world.preset("local", draw, erase)
+    session = await world.run(preset=preset)
+    (config_folder() / "presets" / f"{preset}.toml").unlink()
+    await session.handle.terminate()
+    await world.client.ask(session.id, "Again.")
+    assert sorted(model.requests[-1].tools) == ["draw", "erase"]
+
+    await session.handle.terminate()
+    (opened,) = await session.events("session/opened")
+    del world.services.registry.plugins[gone := opened.body.composition.entries[-1].plugin]
+    with pytest.raises(SetupError, match="perdure recover"):
+        await world.client.ask(session.id, "Again.")
+    assert await world.client.recover(session.id) == [f"The session goes on without the plugin {gone!r}."]
+    await world.client.ask(session.id, "Again.")
+    assert model.requests[-1].tools == ["draw"]
 
 
 def test_the_shipped_presets_and_the_manuals_examples_compose(write):
