@@ -147,11 +147,13 @@ async def test_hostile_markdown_and_html_stay_inert(browser, web, world, model):
         f'<form action="{spy}"><button class="button primary">Allow once</button></form>\n\n'
         f"a <code><img src={spy} onerror=window.hacked=1 </code> "
         f'![x" onmouseover="window.hacked=1]({spy})\n\n'
-        '```"><img src=x onerror=window.hacked=1>\n</code><script>window.hacked = 1</script>\n```\n\n**bold**'
+        '```"><img src=x onerror=window.hacked=1>\n</code><script>window.hacked = 1</script>\n```\n\n'
+        "**bold**\nline"
     )
     (world.cwd / "page.html").write_text(hostile)
     model.add(
-        call("bash", command="cat page.html"), call("write", file_path="<img src=x>.html", content=hostile)
+        call("bash", command=r"printf '\033]unended\n'; cat page.html"),
+        call("write", file_path="<img src=x>.html", content=hostile),
     )
     model.add(say(hostile, reasoning=hostile))
     session = await world.run(hostile, using=SHELL)
@@ -161,6 +163,7 @@ async def test_hostile_markdown_and_html_stay_inert(browser, web, world, model):
         await page.goto(web.url(session.id))
         await page.get_by_text("Thought").click(timeout=90_000)
         await expect(page.locator(".markdown strong")).to_have_text(["bold", "bold"])
+        await expect(page.locator(".markdown strong + br")).to_have_count(2)
         for place in (".bubble", ".terminal", ".diff", ".assistant .markdown"):
             await expect(page.locator(place)).to_contain_text("<script>window.hacked = 1</script>")
         await page.locator(".assistant a", has_text="click").click()

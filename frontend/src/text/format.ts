@@ -31,7 +31,7 @@ export const cachedShare = (usage: Usage) =>
 /** A command's output without its colour and cursor codes. A line that was redrawn shows its last state. */
 export function terminalText(text: string) {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it removes
-  const plain = text.replace(/\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)?/g, "");
+  const plain = text.replace(/\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)/g, "");
   return plain
     .split("\n")
     .map((line) => line.split("\r").findLast(Boolean) ?? "")
@@ -40,4 +40,4 @@ export function terminalText(text: string) {
 
 /** Spells out characters that would hide or reorder part of what a person is asked to approve. */
 export const unmasked = (text: string) =>
-  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);
+  text.replace(/(?![\n\t ])[\p{C}\p{Z}]/gu, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);

@@ -6,6 +6,7 @@ const MAX_CHARS = 300_000;
 
 /** Raw HTML is shown as text, and an image as a link, so that nothing loads by itself. */
 const marked = new Marked({
+  breaks: true,
   renderer: {
     html: ({ text, block }) => (block ? `<p>${escapeHtml(text)}</p>` : escapeHtml(text)),
     image: ({ href, text }) => `<a href="${escapeHtml(href)}">[image: ${escapeHtml(text || href)}]</a>`,
