@@ -7,6 +7,8 @@ import httpx
 from httpx_sse import aconnect_sse
 from PIL import Image
 
+from perdure.client.local.stack import StackDown
+from perdure.client.web.problems import answer_error
 from perdure.core.messages import Message
 from perdure.testing import Gate, call, hold, say
 from support.stored_log import StoredLog
@@ -138,3 +140,7 @@ async def test_editing_a_queued_message_keeps_its_image_and_an_id_may_hold_a_sla
     assert (await api.get("/folders", params={"path": str(world.cwd)[:-2]})).json() == [str(world.cwd)]
     assert (await api.delete(own)).status_code == 204
     assert id not in [listed["id"] for listed in (await api.get("/sessions")).json()]
+
+
+async def test_a_stopped_stack_is_an_outage_and_not_the_callers_mistake():
+    assert (await answer_error(None, StackDown())).status_code == 503
