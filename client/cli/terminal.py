@@ -11,15 +11,22 @@ from .exits import ExitCode
 
 _COLOURS = re.compile(r"\x1b\[[0-9;:]*m|\r(?=\n)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_UNUSUAL = re.compile(r"[^\t\n -~]")
 
 
 def printable(text: str, *, exact: bool = False) -> str:
     """Text with its control characters spelled out, as `\\x1b`. Line ends and tabs stay.
 
-    Colour codes and the CR of a CRLF are dropped, unless the reader must see all of it to decide.
+    Colour codes and the CR of a CRLF are dropped. If the reader must see all of it to decide, `exact`
+    spells those out too, and every other character that cannot be told from a space or from nothing.
     """
-    text = text if exact else _COLOURS.sub("", text)
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    if exact:
+        return _UNUSUAL.sub(lambda found: found[0] if found[0].isprintable() else _spelled(found), text)
+    return _CONTROLS.sub(_spelled, _COLOURS.sub("", text))
+
+
+def _spelled(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()
 
 
 def say(text: str, *, end: str = "\n", color: str | None = None) -> None:

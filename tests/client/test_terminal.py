@@ -27,6 +27,7 @@ def test_colours_are_dropped_and_other_sequences_are_spelled_out():
 
 def test_a_command_up_for_approval_is_shown_with_nothing_left_out():
     assert printable("echo \x1b[;mv a b\r\n", exact=True) == "echo \\x1b[;mv a b\\r\n"
+    assert printable("ls é\u200b\xa0#;mv 日本", exact=True) == "ls é\\u200b\\xa0#;mv 日本"
 
 
 def test_a_json_line_keeps_its_value_and_carries_no_raw_control():
