@@ -21,6 +21,13 @@ _PAGE = 64
 _SLOW_WORKER_SECONDS = 30
 
 
+async def newest_first(store: Store, head: Head) -> AsyncGenerator[Event]:
+    for stop in range(head.seq + 1, 0, -_PAGE):
+        page = [event async for event in store.read(head, start=max(0, stop - _PAGE), stop=stop)]
+        for event in reversed(page):
+            yield event
+
+
 class SessionReader:
     def __init__(self, runs: Runs, store: Store) -> None:
         self._runs = runs
@@ -99,12 +106,11 @@ class SessionReader:
 
     async def last_answer(self, id: str) -> str:
         """The answer of the latest turn, in full. `Status` has only the start of a long one."""
-        head = await self.head(id)
-        for stop in range(head.seq + 1 if head else 0, 0, -_PAGE):
-            for event in reversed(await self.events(id, start=max(0, stop - _PAGE), limit=min(stop, _PAGE))):
+        if head := await self.head(id):
+            async for event in newest_first(self.store, head):
                 match event.body:
                     case TurnStart():
-                        return ""
+                        break
                     case AnswerSet(content=parts):
                         return (await self.in_full(Message(content=parts))).text
                     case AssistantMessage(message=message) if message.text.strip():
