@@ -1,23 +1,24 @@
 """The part of the client that reviews an agent's changes to files, and takes them back."""
 
 import shlex
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from ..core.errors import PerdureError
+from ..core.errors import PerdureError, SetupError
 from ..core.events import CommandDone
 from ..core.plugins.checkpoints import Changes, Undone
 from .sessions import SessionReader
 
 
-class Reviewer(SessionReader):
+class Reviewer(SessionReader, ABC):
     """The files may be on another machine, so these ask the agent, and resume a closed session to do so.
 
     `to` keeps to the changes of calls after that seq. `paths` are files or folders, absolute or
     relative to the session's folder.
     """
 
-    async def command(self, id: str, name: str, args: str = "") -> CommandDone:
-        raise NotImplementedError
+    @abstractmethod
+    async def command(self, id: str, name: str, args: str = "") -> CommandDone: ...
 
     async def changes(self, id: str, *, to: int | None = None, paths: Sequence[str] = ()) -> Changes:
         """The files that the agent and its subagents changed, and the calls that did it."""
@@ -39,6 +40,10 @@ class Reviewer(SessionReader):
         return Undone.model_validate_json(await self._report(id, "redo", None, ()))
 
     async def _report(self, id: str, name: str, to: int | None, paths: Sequence[str]) -> bytes:
+        # The letters of one name, or an empty name, could stand for the whole folder.
+        paths = [paths] if isinstance(paths, str) else paths
+        if not all(paths):
+            raise SetupError("a path is empty. Give none to take in every file")
         words = ["--blob", *(() if to is None else ("--to", str(to))), "--", *paths]
         done = await self.command(id, name, shlex.join(words))
         if done.kind == "error" or done.text is None:

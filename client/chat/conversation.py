@@ -248,9 +248,8 @@ class Conversation:
 
     async def _diff(self, command: str, paths: list[str]) -> None:
         patch = (await self._client.diff(self._id, paths=paths)).decode(errors="replace")
-        self._page(
-            command, indented(diff(excerpt(patch or "The agent has changed no file.", MAX_PAGE_LINES)))
-        )
+        nothing = f"The agent has changed no file{' there' if paths else ''}."
+        self._page(command, indented(diff(excerpt(patch or nothing, MAX_PAGE_LINES))))
 
     async def _unqueue(self) -> None:
         queued = [one for one in (await self._client.status(self._id)).inbox if one.source == "user"]

@@ -1,6 +1,7 @@
 """`diff`, `undo` and `redo`."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -35,7 +36,7 @@ async def diff(
     steps: Annotated[bool, typer.Option("--steps", help="List the calls that changed files.")] = False,
     json: AsJson = False,
 ) -> None:
-    """Show what an agent changed in its folder, without your own edits."""
+    """Show an agent's changes to files, without your own edits."""
     async with connected() as client:
         changes = await client.changes(id, to=to, paths=await _locate(client, id, paths))
         if json:
@@ -45,6 +46,8 @@ async def diff(
                 files = f"{point.files:,} file{'s' * (point.files != 1)}"
                 step = f"turn {point.turn}, step {point.step}"
                 say(f"--to {point.seq - 1:<6} before {step}: {point.tool}, {files}")
+        elif paths and not changes.files:
+            note(f"The agent has changed nothing in {', '.join(paths)}.")
         elif stat or changes.patch is None:
             (say if changes.files else note)(changes.summary())
         elif sys.stdout.isatty():
@@ -62,7 +65,7 @@ async def undo(id: SessionId, paths: Paths = None, to: To = None, json: AsJson =
     """Take back an agent's changes to files, and keep your own."""
     async with connected() as client:
         undone = await client.undo(id, to=to, paths=await _locate(client, id, paths))
-    _show(undone, json, f"To bring the changes back: perdure redo {id}")
+    _show(undone, json, f"To bring the changes back: perdure redo {shlex.quote(id)}")
 
 
 @app.command()
@@ -75,8 +78,8 @@ async def redo(id: SessionId, json: AsJson = False) -> None:
 
 async def _locate(client: "AgentClient", id: str, paths: list[str] | None) -> list[str]:
     """From inside the session's folder, paths start here. From elsewhere, they start at that folder."""
-    if not paths:
-        return []
+    if not paths or not all(paths):  # An empty one is refused, so it must not become this folder.
+        return paths or []
     status = await client.status(id)
     inside = status.cwd and not status.workspace and Path.cwd().is_relative_to(status.cwd)
     return [os.path.normpath(Path.cwd() / path) for path in paths] if inside else paths

@@ -152,3 +152,10 @@ async def test_an_export_has_large_text_in_full_and_fences_that_hold(world, agen
     assert [event["seq"] for event in events] == list(range(len(events)))
     first = next(event for event in events if event["type"] == "user/message")
     assert first["data"]["content"] == [{"type": "text", "text": message}]
+
+
+async def test_one_path_given_as_a_string_takes_back_that_file_alone(world, agents, begin):
+    world.model.add(*(call("write", file_path=name, content="x") for name in ("a.py", "b.py")), "Done.")
+    id = await begin("Go.", using=["local", "files", "checkpoints"])
+    await agents.wait(id)
+    assert (await agents.undo(id, paths="a.py")).restored == ("a.py",)
