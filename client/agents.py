@@ -87,9 +87,7 @@ class AgentClient(Reviewer):
         if stored:
             starting.check_unchanged(options, stored.status)
         elif not (run and run.open):
-            fresh = (
-                starting.on_this_machine(options) if self.connection and self.connection.local else options
-            )
+            fresh = self._placed(options)
             input = AgentInput(**dict(fresh), prompt=message, once=once)
             summary = message.to_message().text if message else fresh.cwd
             if await self._runs.start(id, input, self.task_queue, summary or "", None):
@@ -280,6 +278,12 @@ class AgentClient(Reviewer):
         if run := await self._runs.latest(id):
             await self._runs.bury(run)
         await self.store.remove(id)
+
+    def _placed(self, options: Options) -> Options:
+        """With a Temporal client of the caller's own, paths are left for the worker to read."""
+        if self.connection is None:
+            return options
+        return starting.on_this_machine(options) if self.connection.local else starting.from_here(options)
 
     async def _say(self, id: str, verb: str, message: str | Prompt, images: Sequence[ImageSource]) -> str:
         prompt = await self.compose(message, images=images)

@@ -12,7 +12,8 @@ from ..core.messages import Image, Message
 from ..core.wire import Prompt
 from ..store.base import Store
 
-ImageSource = Path | bytes
+ImageSource = Path | str | bytes
+"""A file, or what it holds."""
 
 
 def new_id(prefix: str = "") -> str:
@@ -65,7 +66,7 @@ def _images(sources: Sequence[ImageSource], kept: blobs.Blobs) -> list[Image]:
         raise TooLarge(f"the message has {len(sources)} images; the limit is {images.MAX_IMAGES}")
     blocks: list[Image] = []
     for number, source in enumerate(sources, 1):
-        name = source if isinstance(source, Path) else f"image {number}"
+        name = f"image {number}" if isinstance(source, bytes) else source
         try:
             image = images.normalise(_read(source, images.MAX_SOURCE_BYTES + 1))
         except OSError as error:
@@ -77,7 +78,7 @@ def _images(sources: Sequence[ImageSource], kept: blobs.Blobs) -> list[Image]:
 
 
 def _read(source: ImageSource, limit: int) -> bytes:
-    if not isinstance(source, Path):
+    if isinstance(source, bytes):
         return source
-    with source.open("rb") as file:
+    with Path(source).open("rb") as file:
         return file.read(limit)

@@ -1,14 +1,13 @@
 """Choosing the session of a chat, and what is said on leaving it."""
 
 import shlex
-from pathlib import Path
 
 from ...core.errors import SetupError
 from ...store import open_store
 from ..agents import AgentClient
 from ..cli.flags import SessionFlags
 from ..cli.terminal import note
-from ..starting import session_id
+from ..starting import full_path, session_id
 from .conversation import Conversation
 
 
@@ -30,7 +29,7 @@ async def open_chat(chosen: str | None, *, last: bool, flags: SessionFlags) -> N
 
 
 async def _last_session(flags: SessionFlags) -> str:
-    folder = flags.cwd if flags.workspace else str(Path(flags.cwd or ".").expanduser().resolve())
+    folder = flags.cwd if flags.workspace else full_path(flags.cwd or ".")
     store = await open_store()
     try:
         sessions = await store.sessions()

@@ -25,6 +25,16 @@ def _duration(text: str) -> float:
     return float(found[1]) * _SECONDS[found[2]]
 
 
+def _host(text: str) -> str:
+    from ...core.plugins.sandbox import host_pattern
+
+    try:
+        host_pattern(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--allow-host") from None
+    return text
+
+
 def _flag(metavar: str | None, help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, **more)
 
@@ -91,7 +101,7 @@ class SessionFlags:
             if new and not self.workspace
             else None,
             "add_dirs": [self._folder(folder) for folder in self.add_dir] if self.add_dir else None,
-            "allow_hosts": self.allow_host or None,
+            "allow_hosts": list(map(_host, self.allow_host)) if self.allow_host else None,
             "patches": [save_patch(path) for path in self.patch] if self.patch else None,
             "output_schema": _read_schema(self.output_schema) if self.output_schema else None,
             "worktree": self.worktree or None,
@@ -102,7 +112,9 @@ class SessionFlags:
 
     def _folder(self, path: str) -> str:
         """A workspace worker's paths mean nothing on this machine."""
-        return path if self.workspace else str(Path(path).expanduser().resolve())
+        from ..starting import full_path
+
+        return path if self.workspace else full_path(path)
 
 
 def with_session_flags(command: Callable[..., None]) -> Callable[..., None]:

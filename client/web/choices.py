@@ -10,6 +10,7 @@ from ...core.options import Options
 from ...core.providers import choose, routes
 from ...core.records import Record
 from ...core.stacking import files_of, with_defaults
+from ..starting import full_path
 
 MAX_FOLDERS = 50
 
@@ -49,9 +50,7 @@ def options_for(asked: Options, given: Options) -> Options:
     options = given.adjusted(asked).replace(**{name: getattr(asked, name) for name in asked.model_fields_set})
     if options.workspace or not (folder := options.cwd or given.cwd):
         return options
-    if "\0" in folder:
-        raise SetupError("a folder's name cannot hold a NUL character")
-    return options.replace(cwd=os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111
+    return options.replace(cwd=full_path(folder))
 
 
 def folders_like(typed: str) -> list[str]:

@@ -1,10 +1,22 @@
 import asyncio
+import contextlib
 import io
 
 import pytest
 from PIL import Image
 
-from perdure import Adjustable, NotAnswered, Options, Prompt, SetupError, TooLarge, UnknownSession
+from perdure import (
+    Adjustable,
+    AgentClient,
+    NotAnswered,
+    Options,
+    Prompt,
+    SetupError,
+    TooLarge,
+    UnknownSession,
+)
+from perdure.client.connection import Connection
+from perdure.client.starting import on_this_machine
 from perdure.core.blobs import MAX_CONTENT_BYTES
 from perdure.core.events import AnswerSet
 from perdure.core.extension import hook
@@ -12,6 +24,7 @@ from perdure.core.messages import Text
 from perdure.testing import Gate, call, error, hold, say
 from perdure.workflows import hooks
 from perdure.workflows.plugin import Plugin, command
+from support.world import unique
 
 
 async def behind_a_held_turn(world, begin, then=None):
@@ -137,10 +150,33 @@ async def test_an_image_reaches_the_model_and_a_bad_one_is_refused_by_name(world
     id = await begin()
     with pytest.raises(SetupError, match=r"notes\.png: it is not a PNG"):
         await agents.followup(id, "See?", images=[bad])
-    await agents.ask(id, "See?", images=[path])
+    await agents.ask(id, "See?", images=[str(path)])
     assert "data:image/png;base64," in str(world.model.requests[0].messages)
     block = (await world.session(id).events("user/message"))[0].message.content[1]
     assert Image.open(io.BytesIO(await agents.blob(block.blob))).size == (2000, 31)
+
+
+async def test_a_folder_may_be_named_from_here_or_from_home(world, monkeypatch):
+    agents = AgentClient(Connection(world.temporal), world.store, task_queue=world.queue)
+    options = Options(**world.options, preset=world.preset("local"))
+    monkeypatch.setenv("HOME", str(world.cwd.parent))
+    with contextlib.chdir(world.cwd):
+        id = await agents.start(id=world.session(unique("agent")).id, options=options.replace(cwd="."))
+    assert (await agents.wait_until_open(id)).cwd == str(world.cwd)
+    assert await agents.start(id=id, options=Options(cwd=f"~/{world.cwd.name}")) == id
+
+
+def test_a_folder_that_is_not_there_is_refused_before_a_local_session_starts(tmp_path):
+    (tmp_path / "file").touch()
+    options = Options(model="any", base_url="http://127.0.0.1/v1", cwd=str(tmp_path))
+    mistakes = {
+        "typo does not exist": {"add_dirs": ("typo",)},
+        "file is not a folder": {"cwd": str(tmp_path / "file")},
+        "~no-such-user does not exist": {"cwd": "~no-such-user"},
+    }
+    for cause, mistake in mistakes.items():
+        with pytest.raises(SetupError, match=cause):
+            on_this_machine(options.replace(**mistake))
 
 
 async def test_starting_an_id_again_configures_it_but_refuses_another_folder(world, agents, begin, tmp_path):
