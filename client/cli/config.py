@@ -21,7 +21,7 @@ def commands(installed: Callable[[], "Registry"]) -> typer.Typer:
         profile: Annotated[str | None, typer.Option(metavar="NAME", help="A profile of yours.")] = None,
         patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Repeatable.")] = None,
     ) -> None:
-        """Print what a new session would be made of, and where each entry came from."""
+        """Print what a new session would be made of. Each entry says where it came from."""
         from ...core.config import load_settings, read_patch
         from ...core.drafts import resolve
         from ...core.options import Options

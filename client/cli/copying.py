@@ -16,7 +16,7 @@ app = typer.Typer()
 @asynchronous
 async def copy_sessions(
     source: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="A SQLite store. By default, the one in the home.")
+        Path | None, typer.Argument(metavar="FILE", help="A SQLite store. By default, the one in the home.")
     ] = None,
     to: Annotated[str | None, typer.Option(metavar="STORE", help="By default, PERDURE_STORE.")] = None,
 ) -> None:

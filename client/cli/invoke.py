@@ -1,6 +1,7 @@
 """What commands share: an event loop, a client, and their common arguments."""
 
 import functools
+import os
 import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import asynccontextmanager
@@ -47,6 +48,8 @@ def text_or_stdin(text: str | None) -> str:
     from ...core.errors import SetupError, TooLarge
 
     if text is not None and text != "-":
+        if _has_piped_input():
+            note("Standard input is not read, since the text is an argument. `-` reads it.", color="yellow")
         return text
     if sys.stdin is None:
         return ""
@@ -59,3 +62,14 @@ def text_or_stdin(text: str | None) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SetupError(f"standard input is not UTF-8 text (at byte {error.start})") from None
+
+
+def _has_piped_input() -> bool:
+    """It neither waits nor takes anything."""
+    import fcntl
+    import termios
+
+    try:
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    except OSError:
+        return False

@@ -89,6 +89,14 @@ async def search(
 @asynchronous
 async def rm(ids: Annotated[list[str], typer.Argument(metavar="ID", help="The sessions.")]) -> None:
     """Stop agents and delete their sessions. Forks keep what they need."""
+    from ...core.errors import UnknownSession
+
+    code = ExitCode.OK
     async with connected() as client:
-        for id in ids:
-            await client.delete(id)
+        for id in dict.fromkeys(ids):
+            try:
+                await client.delete(id)
+            except UnknownSession as error:
+                note(f"perdure: {error}", color="red")
+                code = ExitCode.SETUP
+    raise typer.Exit(code)

@@ -36,7 +36,7 @@ def down() -> None:
 @app.command()
 @asynchronous
 async def setup() -> None:
-    """Fetch the programs that Perdure runs, so that it needs no download later."""
+    """Fetch the programs that Perdure runs. It then needs no download."""
     from ...core import programs
 
     for name in programs.PACKAGES:

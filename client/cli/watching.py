@@ -20,7 +20,9 @@ app = typer.Typer()
 @app.command()
 @asynchronous
 async def ls(
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the latest N.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only the latest N.")
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """List the sessions, latest first."""

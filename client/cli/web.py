@@ -15,7 +15,7 @@ app = typer.Typer()
 @with_session_flags
 @asynchronous
 async def web(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The session to show first.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="The session to show first.")] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 3080, or any free one.")
     ] = None,

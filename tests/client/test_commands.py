@@ -65,9 +65,10 @@ async def test_run_reads_stdin_shows_progress_on_stderr_and_prints_only_the_answ
 
 async def test_a_refusal_by_the_provider_is_one_line_and_its_own_exit_code(world, model_flags):
     world.model.add(error(401, "the key is wrong"))
-    done = await world.cli("run", "Go.", *model_flags)
+    done = await world.cli("run", "Go.", *model_flags, input="A patch.")
     assert (done.returncode, done.stdout) == (4, "")
-    greeting, *_, line = done.stderr.splitlines()
+    unread, greeting, *_, line = done.stderr.splitlines()
+    assert unread.startswith("Standard input is not read")
     assert line.startswith("perdure: ") and "the key is wrong" in line
     await world.session(greeting.split()[1]).rest()
 
@@ -209,7 +210,8 @@ async def test_a_session_goes_through_its_whole_life_on_the_command_line(world, 
     await out("recover", id)
     cut = next(event["seq"] for event in events if event["type"] == "turn/end")
     assert await out("fork", id, "--at", cut, "--id", fork) == f"{fork}\n"
-    await out("rm", id)
+    removed = await perdure("rm", "nobody", id)
+    assert (removed.returncode, removed.stderr.count("'nobody'")) == (3, 1)
     listed = await out("ls")
     assert fork in listed and id not in listed
     await out("export", fork, "-o", path := world.cwd / "out.md")
@@ -241,6 +243,7 @@ async def test_a_mistake_is_one_line_that_names_it(world, perdure, model_flags):
         "no-such-file": [
             [*start, flag, "no-such-file"] for flag in ("--image", "--patch", "--output-schema")
         ],
+        "a path is empty": [["undo", "nobody", ""]],
         "no task": [["run", " "]],
     }
     for cause, commands in mistakes.items():
@@ -249,3 +252,6 @@ async def test_a_mistake_is_one_line_that_names_it(world, perdure, model_flags):
             assert (done.returncode, done.stdout, done.stderr.count("\n")) == (3, "", 1), done
             assert cause in done.stderr
     assert kept.read_text() == "mine"
+    for wrong in ([*start, "--allow-host", "https://example.com/"], ["ls", "--limit", 10**30]):
+        done = await perdure(*wrong)
+        assert done.returncode == 2 and wrong[-2] in done.stderr
