@@ -25,7 +25,8 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _DIFF_HEADER = re.compile(r"diff --git |(---|\+\+\+) (\"?[ab]/|/dev/null)")
 # The terminal's own palette and no backgrounds, to suit both light and dark.
 _THEME = Theme({"markdown.code": "cyan", "markdown.link_url": "dim", "markdown.h1": "bold underline"})
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+# An image becomes a link, whose address is shown.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("image")
 
 
 class _Code(CodeBlock):

@@ -97,6 +97,8 @@ class Screen:
             pass
         finally:
             ticking.cancel()
+            if self.input.text.strip():
+                self._take()  # An error may end the chat in the middle of a message.
 
     def leave(self) -> None:
         if self._app.is_running and not self._app.is_done:

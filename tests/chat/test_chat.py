@@ -1,5 +1,6 @@
 import re
 
+from perdure.core.paths import home
 from perdure.testing import Gate, call, calls, hold, say
 from support.waiting import eventually
 
@@ -162,7 +163,7 @@ async def test_a_worker_killed_in_a_reply_longer_than_the_screen_doubles_no_text
     assert chat.text.count("still there?") == 1
 
 
-async def test_the_work_of_a_subagent_and_of_a_program_is_shown(world, terminal):
+async def test_subagents_and_programs_are_shown_and_a_draft_outlives_its_session(world, terminal):
     program = "await write(file_path='made.txt', content='by a program')"
     world.model.add(call("subagent", prompt="Look.", run_in_background=False), "The child saw it.", "Told.")
     delegating = await world.run(using=["subagents"])
@@ -171,6 +172,11 @@ async def test_the_work_of_a_subagent_and_of_a_program_is_shown(world, terminal)
     first, second = terminal(world, "chat", delegating.id), terminal(world, "chat", coding.id)
     await first.rests("● subagent: Look.", "The child saw it.", "Told.")
     await second.rests("● write: made.txt", "+by a program", "Ran.")
+    second.press(draft := f"A draft for {coding.id}")
+    await second.shows(draft)
+    await world.client.delete(coding.id)
+    assert await second.ended() == 3
+    assert draft in (home() / "chat-history").read_text()
 
 
 async def test_a_chat_in_which_nothing_was_said_leaves_no_session_to_continue(world, terminal):

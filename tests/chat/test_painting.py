@@ -65,3 +65,8 @@ def test_after_a_rewind_nothing_is_repeated_and_what_did_not_come_back_is_retrac
     assert transcript.entry(reply(6, "same")) is None
     assert "1 of the entries" in uncoloured(paint(transcript.retraction(), 80))
     assert transcript.entry(reply(7, "same")) and transcript.retraction() is None
+
+
+def test_an_image_stays_in_its_place_and_shows_its_address():
+    [shown] = paint(prose("See ![plot](http://a.test/p.png) here."), 80)
+    assert shown.index("See") < shown.index("plot") < shown.index("http://a.test/p.png") < shown.index("here")
