@@ -27,6 +27,8 @@ async def chat(
 
     if id and last:
         raise typer.BadParameter("give either this or an ID", param_hint="--continue")
+    if id and " " in id:
+        raise typer.BadParameter('this names a session. To give a task: perdure run "TASK"', param_hint="ID")
     if not _at_terminal():
         raise SetupError('chat needs a terminal; in a script, use `perdure run "TASK"`')
     from ..chat.opening import open_chat
@@ -35,10 +37,13 @@ async def chat(
 
 
 def by_default(arguments: list[str]) -> list[str]:
-    """At a terminal, a command line that names no command is one of `chat`."""
+    """At a terminal, a command line that names no command is one of `chat`.
+
+    So is one that starts with a sentence, for which `chat` has advice.
+    """
     first = arguments[0] if arguments else "-"
     bare = first.startswith("-") and first not in ("-h", "--help", "--version", "--")
-    return ["chat", *arguments] if bare and _at_terminal() else arguments
+    return ["chat", *arguments] if (bare and _at_terminal()) or " " in first else arguments
 
 
 def _at_terminal() -> bool:

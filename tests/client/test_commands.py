@@ -255,3 +255,5 @@ async def test_a_mistake_is_one_line_that_names_it(world, perdure, model_flags):
     for wrong in ([*start, "--allow-host", "https://example.com/"], ["ls", "--limit", 10**30]):
         done = await perdure(*wrong)
         assert done.returncode == 2 and wrong[-2] in done.stderr
+    done = await perdure("fix the test")
+    assert done.returncode == 2 and 'perdure run "TASK"' in done.stderr
