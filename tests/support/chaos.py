@@ -187,14 +187,18 @@ class Chaos:
             await asyncio.sleep(pauses.random())
 
     async def _cancel(self):
+        def a_command_runs():
+            return self.script.finishing or _commands_in(self.script.cancelled_cwd)
+
         pauses = random.Random(self.random.random())
         # A cancel ahead of the first step would drop the prompt, by which the script knows this agent.
         await eventually(lambda: self.script.met_the_cancelled, "the first request", timeout=300)
         while not self.script.finishing:
-            await asyncio.sleep(pauses.random() * 4)
+            if pauses.random() < 0.7:
+                await eventually(a_command_runs, "a command to cancel", timeout=600)
+            await asyncio.sleep(pauses.random() ** 2 * 5)
             await self.client.cancel(self.cancelled, keep_inbox=True)
             self.done["cancels"] += 1
-            await self._send(self.cancelled)
 
     async def _revive(self):
         """A worker that starts while the server or the store is down gives up, as it should."""
