@@ -6,6 +6,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Literal
 
+from temporalio.api.enums.v1 import TaskQueueType, WorkerVersioningMode
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+
 from .activities.context import Services
 from .activities.model.request import Item, ModelRequest
 from .activities.model.routes import bind_model, resolve
@@ -19,6 +25,7 @@ from .client.runs import Runs
 from .core import programs, providers
 from .core.config import Settings, config_path, load_settings
 from .core.drafts import resolve as resolve_preset
+from .core.encryption import KEY_VARIABLE
 from .core.errors import Failure, ModelError, PerdureError, SetupError
 from .core.messages import Message
 from .core.options import Options
@@ -75,7 +82,7 @@ class Doctor:
                     yield Finding(check=name, state="ok", text=await check())
                 except _Skipped as why:
                     yield Finding(check=name, state="skipped", text=str(why))
-                except (PerdureError, OSError) as error:
+                except (PerdureError, OSError, RPCError) as error:
                     yield Finding(check=name, state="failed", text=explain(error))
         finally:
             if self._store:
@@ -100,8 +107,10 @@ class Doctor:
             )
             return f"the local stack is not running; `perdure up` or any task starts it{fetch}"
         except SetupError as error:
+            if KEY_VARIABLE in str(error):
+                raise
             remedy = "`perdure down` and `perdure up` start it afresh." if is_local() else _REMOTE_REMEDY
-            raise SetupError(f"{str(error).rstrip('.')}. {remedy}") from None
+            raise SetupError(_advice(error, remedy)) from None
         found = f"{connection.address}, namespace {connection.client.namespace}"
         if await has_search_attributes(connection.client):
             return found
@@ -114,7 +123,7 @@ class Doctor:
             await store.put_blobs({digest_of(b""): b""})
         except PerdureError as error:
             remedy = "Check PERDURE_STORE, and that the database is up and has room."
-            raise error if isinstance(error, SetupError) else SetupError(f"{error}. {remedy}") from None
+            raise error if isinstance(error, SetupError) else SetupError(_advice(error, remedy)) from None
         kind = (
             "PostgreSQL" if os.environ.get("PERDURE_STORE", "").lower().startswith("postgres") else "SQLite"
         )
@@ -136,6 +145,7 @@ class Doctor:
         ]
         if missing:
             raise SetupError("; ".join(missing))
+        await _check_versions(self._connection.client, queue)
         return f"polling {' and '.join(wanted)}"
 
     async def _check_sandbox(self) -> str:
@@ -167,6 +177,36 @@ class Doctor:
         if self._settings is None:
             raise _Skipped("the config must be readable first")
         return self._settings
+
+
+def _advice(error: Exception, remedy: str) -> str:
+    return f"{str(error).rstrip('.?')}. {remedy}"
+
+
+async def _check_versions(client: Client, queue: str) -> None:
+    """New agents go to the current version or, while there is none, to workers without a version."""
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    )
+    found = await client.workflow_service.describe_task_queue(request, retry=True)
+    current = found.versioning_info.current_deployment_version
+    versioned = WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED
+    polling = [
+        (each.deployment_name, each.build_id) if each.worker_versioning_mode == versioned else ("", "")
+        for each in (poller.deployment_options for poller in found.pollers)
+    ]
+    if not polling or (current.deployment_name, current.build_id) in polling:
+        return
+    deployment, build = max(polling)
+    remedy = (
+        f"run `temporal worker deployment set-current-version --deployment-name {deployment} "
+        f"--build-id {build}`"
+        if build
+        else f"start `perdure worker --deployment {current.deployment_name} --build-id {current.build_id}`"
+    )
+    raise SetupError(f"no worker on {queue!r} has the current version, so new agents would wait: {remedy}")
 
 
 async def _ask(request: ModelRequest) -> Failure | None:

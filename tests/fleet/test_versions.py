@@ -1,6 +1,6 @@
 """Deploys in the middle of a turn."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 
 import pytest
 from temporalio.api.workflowservice.v1 import SetWorkerDeploymentCurrentVersionRequest
@@ -11,6 +11,8 @@ from temporalio.worker import Replayer
 
 from perdure import worker
 from perdure.core.errors import SetupError
+from perdure.core.options import Options
+from perdure.doctor import Doctor
 from perdure.testing import Gate, call, say
 from perdure.workflows.agent import AgentWorkflow
 from perdure.workflows.preparing import sandbox_for
@@ -46,7 +48,7 @@ async def build_of(session):
     return info.versioning_info.deployment_version.build_id
 
 
-async def test_agents_move_to_a_new_version_in_mid_turn_and_at_rest(own, model):
+async def test_agents_move_to_a_new_version_in_mid_turn_and_at_rest(own, model, monkeypatch):
     def running(build, **role):
         version = WorkerDeploymentVersion(own.queue, build)
         return worker.running(own.temporal, own.services, task_queue=own.queue, version=version, **role)
@@ -56,12 +58,23 @@ async def test_agents_move_to_a_new_version_in_mid_turn_and_at_rest(own, model):
     def next_step(request):
         return say("Done.") if moved else call("bash", command="echo line >> lines")
 
+    async def advised():
+        return "set-current-version" in (await workers_check()).text
+
+    async def workers_check():
+        async with aclosing(Doctor("agents", Options()).examine()) as findings:
+            return await anext(each async for each in findings if each.check == "workers")
+
+    for name in ("TEMPORAL_ADDRESS", "PERDURE_TASK_QUEUE"):
+        monkeypatch.setenv(name, own.env[name])
     gate = Gate()
     model.add("Resting.", call("bash", command="echo line >> lines").after(gate), *[next_step] * 1000)
     async with running("none", role="workspace", workspace="files"), running("two", role="agents"):
         async with running("one", role="agents"):
+            await eventually(advised, "the doctor to miss a current version")
             await make_current(own, "one")
             resting = await own.run(using=PLUGINS, workspace="files")
+            assert (await workers_check()).state == "ok"
             working = await own.start("Go.", using=PLUGINS, workspace="files")
             await model.arrived(2)
             await make_current(own, "two")
