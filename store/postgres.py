@@ -99,13 +99,16 @@ class _Tables:
         return await pool.run(lambda: self._attempt(pool, lambda sql: sql.transact(locks, work)))
 
     def _attempt(self, pool: Pool[_Connection], work: Callable[[_Connection], T], again: bool = True) -> T:
-        """A connection that died while idle, as in a restart, is replaced unseen."""
+        """A connection that died while idle, as in a restart, is replaced unseen.
+
+        So is one to a standby, which a name can still lead to just after a failover.
+        """
         sql = None
         try:
             sql = pool.connection()
             return work(sql)
         except psycopg.Error as error:
-            if sql and sql.raw.closed:
+            if sql and (sql.raw.closed or isinstance(error, errors.ReadOnlySqlTransaction)):
                 pool.discard_connection()
                 if again:
                     return self._attempt(pool, work, again=False)

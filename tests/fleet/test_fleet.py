@@ -10,7 +10,7 @@ import pytest
 from temporalio.client import Client, WorkflowFailureError
 
 from perdure.core.encryption import KEY_VARIABLE, data_converter
-from perdure.core.errors import SetupError
+from perdure.core.errors import SetupError, StoreUnavailable
 from perdure.store import open_store
 from perdure.testing import call, error, say
 from support.invariants import check_log
@@ -168,3 +168,16 @@ async def test_a_call_belongs_to_the_first_ledger_that_claims_it(kind, postgres,
         assert await store.claim("s", "latest", "e")
     finally:
         await store.close()
+
+
+async def test_a_store_that_reached_a_standby_writes_again_once_its_name_leads_to_the_primary(postgres):
+    await (await open_store(url := postgres.new_store())).close()
+    postgres.execute("ALTER ROLE perdure SET default_transaction_read_only = on")
+    store = await open_store(url)
+    try:
+        with pytest.raises(StoreUnavailable, match="read-only"):
+            await store.claim("s", "call", "ledger")
+    finally:
+        postgres.execute("BEGIN READ WRITE; ALTER ROLE perdure RESET ALL; COMMIT")
+    assert await store.claim("s", "call", "ledger")
+    await store.close()
