@@ -51,6 +51,7 @@ def configure_logging() -> None:
     )
     # Libraries log every HTTP request at `info`, with its URL.
     logging.basicConfig(level=logging.ERROR if level == "error" else logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)  # Or the SDK's warnings would break the JSON lines.
 
 
 def _add_session(_logger: object, _method: str, line: EventDict) -> EventDict:

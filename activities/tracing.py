@@ -100,9 +100,15 @@ class Tracing:
             trace.set_span_in_context(trace.NonRecordingSpan(root)) if root else None,
             kind,
             _common(operation, session, turn) | _given(more),
+            # An exception's text may quote a prompt or a result.
             record_exception=False,
+            set_status_on_exception=False,
         ) as span:
-            yield span
+            try:
+                yield span
+            except Exception as error:
+                _fail(span, error.code if isinstance(error, PerdureError) else type(error).__name__)
+                raise
 
     def _root(self, session: SessionHeader, turn: int) -> SpanContext | None:
         if self._samples is None:

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -7,15 +8,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
 from perdure import worker
+from perdure.activities.tracing import Tracing
 from perdure.client.local.server import free_port
 from perdure.core.errors import SetupError
-from perdure.core.events import Question
+from perdure.core.events import Question, SessionHeader
 from perdure.core.extension import tool
 from perdure.observability import runtime
 from perdure.testing import call, error, say
@@ -112,12 +117,27 @@ async def test_a_worker_reports_a_turn_in_log_lines_metrics_and_one_trace(
     assert "PRIVATE" not in f"{spans}{metrics}{process.log.read_text()}"
 
 
-def test_with_tracing_off_no_exporter_is_even_imported():
-    program = """import sys, perdure.worker as w
+def test_with_tracing_off_no_exporter_is_imported_and_a_librarys_warning_is_a_json_line():
+    program = """import sys, warnings, perdure.worker as w
+w.configure_logging()
+warnings.warn("careful")
 with w.exported_traces() as tracing:
     print(tracing, [name for name in sys.modules if name.startswith("opentelemetry.sdk")])"""
     done = subprocess.run([sys.executable, "-c", program], env={}, capture_output=True, text=True)
     assert done.stdout == "None []\n", done.stderr
+    assert "careful" in json.loads(done.stderr)["event"]
+
+
+def test_the_span_of_work_that_raised_has_the_code_and_not_the_text():
+    provider, spans = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    with (
+        pytest.raises(SetupError),
+        Tracing(provider).tool(SessionHeader(id="s", created_at=0), 1, 1, "a", "b"),
+    ):
+        raise SetupError("PRIVATE")
+    [span] = spans.get_finished_spans()
+    assert span.attributes["error.type"] == SetupError.code and "PRIVATE" not in span.to_json()
 
 
 class Asking(Plugin):
