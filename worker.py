@@ -30,7 +30,7 @@ from perdure.observability import configure_logging, exported_traces, runtime
 from perdure.store import open_store
 from perdure.store.base import Store
 from perdure.workflows.agent import AgentWorkflow
-from perdure.workflows.preparing import build_validators, sandbox_for
+from perdure.workflows.preparing import build_validators
 
 if TYPE_CHECKING:
     from perdure.activities.tracing import Tracing
@@ -83,16 +83,8 @@ async def running(
     async with AsyncExitStack() as workers:
         if role != "workspace":
             pinned = version and WorkerDeploymentConfig(version, True, VersioningBehavior.PINNED)
-            runner = sandbox_for(services.registry)
-            await workers.enter_async_context(
-                worker(
-                    task_queue,
-                    role,
-                    workflows=[AgentWorkflow],
-                    workflow_runner=runner,
-                    deployment_config=pinned,
-                )
-            )
+            agents = worker(task_queue, role, workflows=[AgentWorkflow], deployment_config=pinned)
+            await workers.enter_async_context(agents)
         if workspace:
             await workers.enter_async_context(worker(workspace_queue(task_queue, workspace), "workspace"))
         yield

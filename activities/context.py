@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
+from temporalio import activity
 
 from ..core.composition import Entry
-from ..core.extension import CallContext, Hook, Listens
+from ..core.extension import CallContext, Hook, Listens, Mark
 from ..core.fold import Fold
 from ..core.registry import Registry
 from ..core.segments import Head
@@ -21,6 +22,12 @@ if TYPE_CHECKING:
 
 S = TypeVar("S", bound=Folded)
 C = TypeVar("C", bound=BaseModel)
+M = TypeVar("M", bound=Mark)
+
+
+def session_id() -> str:
+    """The session that the activity at hand works for."""
+    return activity.info().workflow_id or ""
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,14 @@ class Context(CallContext):
 
     def listeners(self, point: Hook) -> Iterator[tuple[Entry, Callable[..., Any]]]:
         """The session's activity-side listeners at a hook, outermost first."""
-        for entry in self.session.composition.entries:
-            if definition := self.services.registry.plugins.get(entry.plugin):
-                yield from (
-                    (entry, function) for mark, function in definition.marked(Listens) if mark.hook == point
-                )
+        return ((entry, function) for entry, mark, function in self.marked(Listens) if mark.hook == point)
+
+    def marked(self, kind: type[M]) -> list[tuple[Entry, M, Callable[..., Any]]]:
+        """The functions of the session's plugins that carry a mark of this kind, in the preset's order."""
+        installed = self.services.registry.plugins
+        return [
+            (entry, mark, function)
+            for entry in self.session.composition.entries
+            if (definition := installed.get(entry.plugin))
+            for mark, function in definition.marked(kind)
+        ]

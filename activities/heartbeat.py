@@ -14,17 +14,18 @@ INTERVAL_SECONDS = 0.1
 async def heartbeating(details: Callable[[], object] = lambda: None) -> AsyncGenerator[None]:
     """Heartbeat while the block runs. The Temporal UI shows what `details` returns."""
 
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(INTERVAL_SECONDS)
-            shown = details()
-            activity.heartbeat(*([] if shown is None else [shown]))
+    def beat() -> None:
+        nonlocal timer
+        timer = loop.call_later(INTERVAL_SECONDS, beat)
+        shown = details()
+        activity.heartbeat(*([] if shown is None else [shown]))
 
-    task = asyncio.create_task(beat())
+    loop = asyncio.get_running_loop()
+    timer = loop.call_later(INTERVAL_SECONDS, beat)
     try:
         yield
     finally:
-        task.cancel()
+        timer.cancel()
 
 
 def cancel_requested() -> bool:

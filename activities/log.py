@@ -1,23 +1,17 @@
 """Activities that write the log and read its state back."""
 
-from temporalio import activity
-
 from ..core.calls import Append, Appended, Load, Nothing, Page, ReadPage
 from ..core.events import AssistantAttempt, AssistantMessage
 from ..core.fold import Fold
 from ..core.messages import Blob
 from ..core.records import digest_of
 from ..store.base import Store
-from .context import Services
-from .model.call import end_stream
+from .context import Services, session_id
+from .model.live import end_stream
 
 PAGE_BYTES = 768 * 1024
 """Escaping can double a page, which must stay under Temporal's limit for a payload."""
 _ENDS_A_STREAM = (AssistantMessage.event_type, AssistantAttempt.event_type)
-
-
-def session_id() -> str:
-    return activity.info().workflow_id or ""
 
 
 async def append_log(services: Services, request: Append) -> Appended:

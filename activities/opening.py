@@ -17,8 +17,8 @@ from ..core.stacking import files_of, with_defaults
 from ..core.state import SessionState
 from ..core.wire import AgentInput, Fork
 from .composition import compose, compose_again
-from .context import Services
-from .log import put, session_id
+from .context import Services, session_id
+from .log import put
 from .redelivery import Runs
 
 MAX_ID_CHARS = 200

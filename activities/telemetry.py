@@ -17,9 +17,8 @@ from ..core.logs import note
 from ..core.requests import CallConfig, Reply
 from ..core.segments import Head
 from ..core.tools import ToolOutput
-from .context import Services
+from .context import Services, session_id
 from .heartbeat import heartbeating
-from .log import session_id
 
 if TYPE_CHECKING:
     from .tracing import Tracing

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ from ..core.tools import (
     outcome_unknown,
     parse_arguments,
 )
-from .context import Services
+from .context import Services, session_id
 from .heartbeat import cancel_requested, heartbeating
 from .workspace.context import LOCATE, TOOL_BODY, Call, DynamicTools, Resumable, ToolContext
 from .workspace.results import fit_for_history
@@ -243,7 +243,7 @@ async def _find_body(services: Services, call: Call, request: RunTool) -> _Body:
 
 
 async def _context(services: Services, call: Call, head: Head, entry_id: str | None) -> ToolContext:
-    async with services.views.at(activity.info().workflow_id or "", head) as view:
+    async with services.views.at(session_id(), head) as view:
         fold = view.fold
     composition = fold.session.composition
     entry_id = entry_id or next((spec.plugin for spec in composition.tools if spec.name == call.name), "")
@@ -252,8 +252,8 @@ async def _context(services: Services, call: Call, head: Head, entry_id: str | N
     return ToolContext(services, head, fold, entry, call)
 
 
-def _marked(ctx: ToolContext, kind: type[M]) -> list[tuple[M, Callable[..., Any]]]:
-    return list(ctx.services.registry.require(ctx.entry, ctx.session.session.id).marked(kind))
+def _marked(ctx: ToolContext, kind: type[M]) -> Sequence[tuple[M, Callable[..., Any]]]:
+    return ctx.services.registry.require(ctx.entry, ctx.session.session.id).marked(kind)
 
 
 async def _invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

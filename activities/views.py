@@ -21,7 +21,7 @@ MAX_TOKENS = 8_000_000
 """The cache holds surfaces up to about this size in all, but always the one in use."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Shown:
     """A message on the surface."""
 
@@ -42,6 +42,8 @@ class View:
     surface: list[Shown] = field(default_factory=list)
     request_seq: int = -1
     """The last event that changed what a request would be."""
+    cache: dict[str, Any] = field(default_factory=dict)
+    """What one request leaves for the next."""
 
     def apply(self, event: Event) -> None:
         if event.message is not None and surface.adds_node(event):

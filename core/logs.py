@@ -7,6 +7,8 @@ from typing import Any
 import structlog
 from temporalio import workflow
 
+_logger = structlog.get_logger("perdure")
+
 
 def note(message: str, **fields: Any) -> None:
     _write("info", message, fields)
@@ -20,9 +22,8 @@ def warn(message: str, *, exc_info: bool = False, **fields: Any) -> None:
 
 def _write(level: str, message: str, fields: dict[str, Any]) -> None:
     if not (workflow.in_workflow() and workflow.unsafe.is_replaying()):
-        with workflow.unsafe.sandbox_unrestricted(), workflow.unsafe.imports_passed_through():
-            if structlog.is_configured():
-                getattr(structlog.get_logger("perdure"), level)(message, **fields)
-            else:  # In somebody else's process, whose own logging decides what is shown.
-                fields = structlog.contextvars.get_contextvars() | fields
-                getattr(logging.getLogger("perdure"), level)("%s %s", message, fields)
+        if structlog.is_configured():
+            getattr(_logger, level)(message, **fields)
+        else:  # In somebody else's process, whose own logging decides what is shown.
+            fields = structlog.contextvars.get_contextvars() | fields
+            getattr(logging.getLogger("perdure"), level)("%s %s", message, fields)

@@ -1,7 +1,7 @@
 """Installed plugins. A plugin is one or more modules, and is whatever they define."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
@@ -77,17 +77,20 @@ class PluginDefinition:
     def effects(self) -> frozenset[str]:
         return frozenset(mark.effect.name for mark, _ in self.marked(Implements))
 
-    def marked(self, kind: type[M]) -> Iterator[tuple[M, Callable[..., Any]]]:
+    def marked(self, kind: type[M]) -> Sequence[tuple[M, Callable[..., Any]]]:
         """The module-level functions that carry a mark of this kind."""
-        return ((mark, function) for mark, function in self._function_marks if isinstance(mark, kind))
+        if (found := self._by_kind.get(kind)) is None:
+            marks = ((mark, function) for function in self.functions for mark in marks_of(function))
+            found = self._by_kind[kind] = [pair for pair in marks if isinstance(pair[0], kind)]
+        return found
 
     def marked_methods(self, kind: type[M]) -> Iterator[tuple[M, str]]:
         """The same for the deterministic half's methods, by name and in the order of definition."""
         return ((mark, name) for mark, name in self._method_marks if isinstance(mark, kind))
 
     @cached_property
-    def _function_marks(self) -> list[tuple[Mark, Callable[..., Any]]]:
-        return [(mark, function) for function in self.functions for mark in marks_of(function)]
+    def _by_kind(self) -> dict[type[Mark], list[Any]]:
+        return {}
 
     @cached_property
     def _method_marks(self) -> list[tuple[Mark, str]]:
@@ -152,4 +155,4 @@ class Registry:
 
 
 INSTALLED = Registry()
-"""This process's plugins. The worker fills it once, and the workflow sandbox passes it through."""
+"""This process's plugins. The worker fills it once, and its workflows read it."""

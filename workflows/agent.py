@@ -22,7 +22,8 @@ from .signals import Signals
 from .status import details_of, result_of, status_of, working
 
 
-@workflow.defn(name=WORKFLOW_TYPE)
+# The sandbox would pass Perdure and its plugins through unchecked, and still slow every `isinstance`.
+@workflow.defn(name=WORKFLOW_TYPE, sandboxed=False)
 class AgentWorkflow:
     """Arguments arrive raw and are validated here: the SDK would drop a signal that does not fit."""
 

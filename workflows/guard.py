@@ -1,19 +1,17 @@
 """Refuses I/O in a plugin's deterministic half.
 
-The workflow sandbox does not police code that it passes through, and plugins are passed through.
-An audit hook does it instead. Reading the environment raises no audit event, so `os.environ` is watched.
+Plugins are imported once for all agents, so Temporal's workflow sandbox could not police them.
+An audit hook does. Reading the environment raises no audit event, so `os.environ` is watched.
 """
 
 import inspect
 import os
 import sys
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
-
-from temporalio.worker.workflow_sandbox import RestrictedWorkflowAccessError
 
 from ..core.errors import PerdureError
 
@@ -40,30 +38,26 @@ class WorkflowIOError(PerdureError):
         )
 
 
-@contextmanager
-def guarded(function: Callable[..., Any]) -> Generator[None]:
+def invoke_now(function: Callable[..., Any], *arguments: Any) -> Any:
     _install()
     token = _running.set(function)
     try:
-        yield
-    except RestrictedWorkflowAccessError as error:
-        raise WorkflowIOError(function, error.qualified_name) from None
-    finally:
-        # The collector may close an abandoned coroutine in any context, and that one must stay as it is.
-        with suppress(ValueError):
-            _running.reset(token)
-
-
-def invoke_now(function: Callable[..., Any], *arguments: Any) -> Any:
-    with guarded(function):
         return function(*arguments)
+    finally:
+        _running.reset(token)
 
 
 async def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Call plugin code, which may or may not be a coroutine function."""
-    with guarded(function):
+    _install()
+    token = _running.set(function)
+    try:
         result = function(*arguments, **keywords)
         return await result if inspect.isawaitable(result) else result
+    finally:
+        # The collector may close an abandoned coroutine in any context, and that one must stay as it is.
+        with suppress(ValueError):
+            _running.reset(token)
 
 
 @cache

@@ -13,7 +13,7 @@ from .signals import prepare_readers
 
 
 def sandbox_for(registry: Registry, runner: SandboxedWorkflowRunner | None = None) -> SandboxedWorkflowRunner:
-    """Perdure and its plugins are imported once and passed through, so that an agent costs little."""
+    """For the user's own workflows, which may import Perdure and its plugins."""
     runner = runner or SandboxedWorkflowRunner()
     halves = {plugin.half.__module__.partition(".")[0] for plugin in registry.plugins.values() if plugin.half}
     passed = runner.restrictions.with_passthrough_modules("perdure", "pydantic_core", "structlog", *halves)

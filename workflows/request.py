@@ -7,7 +7,6 @@ from ..core import events as ev
 from ..core.errors import Failure, ModelError
 from ..core.messages import Message, Source
 from ..core.requests import Binding, Header, Reply
-from ..core.state import HeaderOutline
 from . import hooks
 from .log import MAX_UNSTORED
 from .prompt import Assembly, marked
@@ -71,7 +70,7 @@ def _log_header(agent: "Agent", prompt: Assembly, binding: Binding, *, starts_se
     header = Header(
         config=binding.config, adapter_defaults=binding.adapter_defaults or None, tools=prompt.tools or None
     )
-    outline, starts_series = HeaderOutline.of(header), starts_series or state.rewritten
+    outline, starts_series = agent.route.outline(header), starts_series or state.rewritten
     if last is None:
         reason = "initial"
     elif state.reopened:

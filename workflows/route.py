@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from ..core.calls import BIND_MODEL, CHOOSE_MODEL, ChooseModel, Chosen
 from ..core.errors import Failure, ModelError
 from ..core.options import Adjustable
-from ..core.requests import Binding, CallConfig
+from ..core.requests import Binding, CallConfig, Header
+from ..core.state import HeaderOutline
 from . import hooks
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Route:
         self._agent = agent
         self._chosen: tuple[tuple[int, Adjustable], Chosen] | None = None
         self._bound: tuple[tuple[int, CallConfig], Binding] | None = None
+        self._outlined: tuple[Header, HeaderOutline] | None = None
 
     async def proposal(self) -> CallConfig:
         """The config before hooks: the last header's, or the options' when those are newer."""
@@ -50,6 +52,12 @@ class Route:
             # A header for the old model would hide a switch that arrived meanwhile.
             if options == self._options():
                 return binding
+
+    def outline(self, header: Header) -> HeaderOutline:
+        """Comparing a header with the last one costs far less than encoding its tools."""
+        if self._outlined is None or self._outlined[0] != header:
+            self._outlined = header, HeaderOutline.of(header)
+        return self._outlined[1]
 
     def _options(self) -> Adjustable:
         given = self._agent.state.options

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..core.logs import warn
 from ..core.messages import text_of
@@ -11,6 +11,7 @@ from ..core.records import shorten
 from ..core.tools import parse_arguments, summarize_call
 from ..core.wire import AgentResult, Queued, RunningCall, Status
 from .guard import invoke_now
+from .plugin import Plugin
 from .runtime import Agent
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ def working(agent: Agent) -> bool:
     """Whether anything is under way that needs no new input."""
     if agent.phase != "idle" or agent.tasks.holds or agent.signals.waiting:
         return True
-    return any(_ask(plugin.busy) for plugin in agent.plugins.values())
+    return any(_ask(method) for _, method in _overridden(agent, "busy"))
 
 
 def status_of(agent: Agent) -> Status:
@@ -31,7 +32,7 @@ def status_of(agent: Agent) -> Status:
         for target, messages in state.inbox.items()
         for message in messages
     )
-    reports = {id: _ask(plugin.report) for id, plugin in agent.plugins.items()}
+    reports = {id: _ask(report) for id, report in _overridden(agent, "report")}
     return Status(
         id=agent.id,
         status="running" if agent.phase == "running" else "idle",
@@ -83,7 +84,7 @@ def details_of(agent: Agent, status: Status) -> str:
     sections = {
         "Waiting for a person": "\n".join(question.title for question in status.questions),
         "Running": "\n".join(call.summary for call in status.running_calls),
-        **{id.capitalize(): _ask(plugin.describe) for id, plugin in agent.plugins.items()},
+        **{id.capitalize(): _ask(describe) for id, describe in _overridden(agent, "describe")},
         "Last answer": status.last_answer,
     }
     parts = [f"**{status.phase.capitalize()}**{where}{ending} · {status.usage.total_tokens:,} tokens"]
@@ -107,6 +108,12 @@ def _running_calls(agent: Agent) -> tuple[RunningCall, ...]:
             summary = summarize_call(call.name, parse_arguments(call.arguments), tool and tool.spec.summary)
             running.append(RunningCall(call_id=call.id, name=call.name, summary=summary))
     return tuple(running)
+
+
+def _overridden(agent: Agent, name: str) -> list[tuple[str, Callable[[], Any]]]:
+    """By entry id, the plugins' own methods of this name. Most have none, and every append asks."""
+    default, plugins = getattr(Plugin, name), agent.plugins.items()
+    return [(id, getattr(one, name)) for id, one in plugins if getattr(type(one), name) is not default]
 
 
 def _ask(method: Callable[[], T]) -> T | None:

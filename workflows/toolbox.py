@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..core.errors import PerdureError
@@ -24,6 +25,10 @@ class Offered:
     classify: Classifier | None = None
     finalize: Callable[["Call", ToolOutput], tuple[Content, ...]] | None = None
     """Has the last word on the content of every result, errors included."""
+
+    @cached_property
+    def schema(self) -> ToolSchema:
+        return self.spec.for_model()
 
     def is_parallel(self, call: "Call") -> bool:
         if self.classify is None:
@@ -67,7 +72,7 @@ class Toolbox:
         return [self._tools[name].spec for name in sorted(self._tools)]
 
     def schemas(self) -> tuple[ToolSchema, ...]:
-        return tuple(spec.for_model() for spec in self.specs() if self._shown(spec))
+        return tuple(tool.schema for _, tool in sorted(self._tools.items()) if self._shown(tool.spec))
 
     def _shown(self, spec: ToolSpec) -> bool:
-        return all(shown(spec) for shown in self._filters)
+        return not self._filters or all(shown(spec) for shown in self._filters)

@@ -6,8 +6,6 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, aclosing
 from itertools import takewhile
 
-from temporalio import activity
-
 from ...core import blobs
 from ...core.calls import Aside, CallModel
 from ...core.errors import Failure, ModelError, PerdureError, StoreUnavailable
@@ -15,22 +13,20 @@ from ...core.messages import Source
 from ...core.records import explain
 from ...core.requests import Header, Reply
 from ...core.stream import Chunk, Finish, Frame
-from ..context import Services
+from ..context import Services, session_id
 from ..heartbeat import cancel_requested, heartbeating
 from ..views import Shown
 from .assembly import Assembly
 from .hooks import ASSISTANT_STREAM, LLM_STREAM, Listeners, listeners_at
-from .live import broadcast, end_stream
+from .live import broadcast
 from .packing import Packed
 from .request import ModelRequest, derive
 from .routes import resolve
 
-__all__ = ["call_model", "end_stream"]
-
 
 async def call_model(services: Services, call: CallModel) -> Reply:
     """A provider's failure is returned. Only a lost store or a departing worker raises."""
-    attempt = _Attempt(services, activity.info().workflow_id or "", call)
+    attempt = _Attempt(services, session_id(), call)
     async with heartbeating(lambda: attempt.assembly.tail or None):
         try:
             return await attempt.run()
@@ -84,7 +80,8 @@ class _Attempt:
             live = broadcast(services.store, self._session, start, watchers)
             show = None if aside else await stack.enter_async_context(live)
             route, instruction = resolve(services, header.config), aside and aside.instruction
-            request = await derive(services.store, self._session, route, header, surface, instruction)
+            store, session = services.store, self._session
+            request = await derive(store, session, route, header, surface, instruction, cache=view.cache)
             await self._read(await stack.enter_async_context(aclosing(_chain(middleware, request))), show)
 
     async def _read(self, chunks: AsyncGenerator[Chunk], show: Callable[[Chunk], None] | None) -> None:

@@ -2,9 +2,9 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -69,6 +69,34 @@ class ModelRequest:
         return b'%b,"%b":[%b]}' % (head[:-1], name.encode(), b",".join(entries))
 
 
+Renames = tuple[tuple[str, str], ...]
+
+
+@dataclass
+class _Derived:
+    """The items for the start of a surface. The next request has only to add to them."""
+
+    key: object
+    shown: list[Shown] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+    call_ids: set[str] = field(default_factory=set)
+    renames: Renames = ()
+    """Those of the last reply, which its results need too."""
+
+    def copy(self) -> Self:
+        return replace(self, shown=[*self.shown], items=[*self.items], call_ids={*self.call_ids})
+
+    def rename_calls(self, reply: Shown, model: str) -> None:
+        """Providers repeat call ids and make ids that others refuse. Such a call gets another."""
+        message, self.renames = reply.message, ()
+        for index, block in enumerate(message.content):
+            if block.type == "tool-call":
+                usable = message.source.name == model or PORTABLE_ID.fullmatch(block.id)
+                if block.id in self.call_ids or not usable:
+                    self.renames += ((block.id, f"call_at_{reply.event.seq}_{index}"),)
+                self.call_ids.add(block.id)
+
+
 async def derive(
     store: Store,
     session: str,
@@ -76,48 +104,37 @@ async def derive(
     header: Header,
     surface: Sequence[Shown],
     instruction: Message | None = None,
+    *,
+    cache: dict[str, Any],
 ) -> ModelRequest:
+    """`cache` is the view's. It is bounded in tokens and an image is few of them, so none is kept there."""
     config, settings = header.config, route.settings
-    owner = _owner(route, config)
-    items: list[Item] = []
-    for shown, ids in _with_call_ids(surface, config.model):
-        as_system = shown is surface[0] or settings.system_prompt_update == "append"
-        key = (owner, settings.accepts_images, as_system, ids)
+    owner, sees = _owner(route, config), settings.accepts_images
+    always_system = settings.system_prompt_update == "append"
+    done, last = _Derived((owner, sees, always_system)), cache.get("derived")
+    if last and last.key == done.key and last.shown == surface[: len(last.shown)]:
+        done = last.copy()
+    keepable = True
+    for shown in surface[len(done.shown) :]:
+        if shown.message.role == "assistant":
+            done.rename_calls(shown, config.model)
+        as_system = always_system or shown is surface[0]
+        key = (owner, sees, as_system, done.renames)
         cached_key, item = shown.encoded.get("item", (None, None))
         if item is None or cached_key != key:
-            item = await _prepare(store, shown.message, owner, settings.accepts_images, as_system, dict(ids))
-            # The cache is bounded in tokens, and an image is few tokens but many bytes.
+            item = await _prepare(store, shown.message, owner, sees, as_system, dict(done.renames))
             if not item.images:
                 shown.encoded["item"] = (key, item)
-        if item.message.content:
-            items.append(item)
-    if instruction:
-        items.append(await _prepare(store, instruction, owner, settings.accepts_images, False, {}))
-    return ModelRequest(session, config, route, header.tools or (), tuple(items), instruction is not None)
+        keepable = keepable and not item.images
+        done.shown.append(shown)
+        done.items += [item] if item.message.content else []
+    cache["derived"] = done if keepable else None
+    asked = [await _prepare(store, instruction, owner, sees, False, {})] if instruction else []
+    return ModelRequest(session, config, route, header.tools or (), (*done.items, *asked), bool(instruction))
 
 
 def _owner(route: Route, config: CallConfig) -> str:
     return f"{route.settings.protocol}:{config.provider}/{config.model}"
-
-
-Renames = tuple[tuple[str, str], ...]
-
-
-def _with_call_ids(surface: Sequence[Shown], model: str) -> Iterator[tuple[Shown, Renames]]:
-    """Providers repeat call ids and make ids that others refuse. Such a call is renamed, with its result."""
-    seen: set[str] = set()
-    renames: Renames = ()
-    for shown in surface:
-        message = shown.message
-        if message.role == "assistant":
-            renames = ()
-            for index, block in enumerate(message.content):
-                if block.type != "tool-call":
-                    continue
-                if block.id in seen or not (message.source.name == model or PORTABLE_ID.fullmatch(block.id)):
-                    renames += ((block.id, f"call_at_{shown.event.seq}_{index}"),)
-                seen.add(block.id)
-        yield shown, renames
 
 
 async def _prepare(

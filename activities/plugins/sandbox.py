@@ -1,7 +1,10 @@
 """Confines the workspace. The worker's ceiling is applied here, on every call."""
 
 import re
+import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,11 +25,13 @@ from ...core.plugins.sandbox import (
     is_planning,
     session_access,
 )
-from ...core.tools import ToolOutput
+from ...core.tools import ToolOutput, ToolSpec
 from ..sandbox import backends
+from ..sandbox.backends import Backend
 from ..sandbox.closed import ClosedWorkspace
 from ..sandbox.confined import ConfinedWorkspace
-from ..sandbox.rules import Places, layout_for
+from ..sandbox.layout import Layout
+from ..sandbox.rules import Places, expose, layout_for, program_folders
 from ..sandbox.tripwire import Watch
 from ..workspace.base import Workspace, WrappedWorkspace
 from ..workspace.context import TOOL_BODY, WORKSPACE, ToolContext
@@ -72,9 +77,14 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     """Undo changes to guarded paths, and tell the model when the sandbox was in its way."""
     if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
         return await next()
-    spec = {spec.name: spec for spec in ctx.session.composition.tools}.get(ctx.name)
-    tripwire = None if spec and spec.read_only else _set_tripwire(ctx, workspace)
-    output = await next()
+    spec = _spec(ctx)
+    changes = not (spec and spec.read_only)
+    tripwire = _set_tripwire(ctx, workspace) if changes else None
+    try:
+        output = await next()
+    finally:
+        if changes:
+            _lay_out.cache_clear()
     notes = [_undone(changed)] if tripwire and (changed := tripwire.restore()) else []
     if blocked := _what_blocked(output, workspace.access):
         notes.append(_advice(ctx, *blocked, can_ask=spec is not None and can_escalate(spec)))
@@ -106,13 +116,28 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
     if not access.confined:
         return inner
     backend = await backends.probe(ceiling.backend)
-    places = Places(
-        inner.root, options.add_dirs or (), await inner.scratch(), ctx.services.settings.workspace_roots
-    )
-    writable = access.permission == "workspace-write"
+    roots = ctx.services.settings.workspace_roots
+    places = Places(inner.root, options.add_dirs or (), await inner.scratch(), roots)
+    spec, second = _spec(ctx), int(time.monotonic())
+    lay_out = _lay_out if spec and spec.brief else _lay_out.__wrapped__
+    layout, environment = lay_out(places, ceiling, backend, access, options.environment, second)
+    return ConfinedWorkspace(inner, backend, replace(layout, rules={**layout.rules}), access, environment)
+
+
+@lru_cache(maxsize=256)
+def _lay_out(
+    places: Places, ceiling: WorkerConfig, backend: Backend, access: Access, saved: str | None, _second: int
+) -> tuple[Layout, dict[str, str]]:
+    """It costs more than a read does, so reads share it for up to a second, or until a tool makes changes."""
+    writable, environment = access.permission == "workspace-write", load_environment(saved)
     layout = layout_for(places, ceiling, writable=writable, mounts=backend.mounts, nests=backend.nests)
     backend.check(layout)
-    return ConfinedWorkspace(inner, backend, layout, access, load_environment(options.environment))
+    expose(layout, program_folders(environment))
+    return layout, environment
+
+
+def _spec(ctx: ToolContext) -> ToolSpec | None:
+    return next((spec for spec in ctx.session.composition.tools if spec.name == ctx.name), None)
 
 
 def _set_tripwire(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | None:

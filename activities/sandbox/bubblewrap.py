@@ -19,7 +19,7 @@ _ISOLATION = (
 _SUPPLIED = {Path("/dev"): "--dev", Path("/proc"): "--proc"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Bubblewrap:
     program: Path
     name: str = "bubblewrap"

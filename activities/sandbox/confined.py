@@ -17,7 +17,7 @@ from .caches import prepare_private_folders, private_variables
 from .layout import TMP, Layout
 from .network import proxy_for, proxy_variables
 from .pinning import make_folders, pinned, pinned_entry
-from .rules import expose, program_folders
+from .rules import expose
 
 
 class ConfinedWorkspace(WrappedWorkspace):
@@ -31,7 +31,6 @@ class ConfinedWorkspace(WrappedWorkspace):
     ) -> None:
         super().__init__(inner)
         self.backend, self.layout, self.access, self._environment = backend, layout, access, environment
-        expose(layout, program_folders(environment))
 
     @property
     def confinement(self) -> str:

@@ -24,7 +24,7 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom",
 """Terminals are left out: the user's are among them. Locks between processes need /dev/shm."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Landlock:
     name: str = "landlock"
     mounts: bool = False

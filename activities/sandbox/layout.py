@@ -53,15 +53,18 @@ class Layout:
 
     def walk(self, path: Path) -> Iterator[tuple[Path, bool]]:
         """Each link on the way to a path, and last where it leads, with whether that is a link."""
-        at, todo, links = ROOT, list(reversed(path.parts[1:])), 0
+        at, ruling, todo, links = ROOT, ROOT, list(reversed(path.parts[1:])), 0
         while todo:
             name = todo.pop()
             at = at.parent if name == ".." else at / name
-            if (target := None if self.mode(at) == "hide" else _link(self.on_host(at))) is not None:
+            ruling = self.ruling(at) if name == ".." or at in self.rules else ruling
+            on_host = self.tmp / at.relative_to(TMP) if self.private_tmp and ruling == TMP else at
+            if (target := None if self.rules[ruling] == "hide" else _link(on_host)) is not None:
                 if (links := links + 1) > MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
                 yield at, True
                 at = ROOT if target.is_absolute() else at.parent
+                ruling = self.ruling(at)
                 todo += reversed(target.parts[target.is_absolute() :])
         yield at, False
 

@@ -1,4 +1,4 @@
-"""Works out a session's layout. It is done for every call, from what is on disk then."""
+"""Works out a session's layout. It depends on what is on disk at the time."""
 
 import os
 import sys

@@ -16,7 +16,7 @@ _RULES = {
 _PROXY = '(allow network-outbound (remote tcp (string-append "localhost:" (param "PROXY_PORT"))))'
 
 
-@dataclass
+@dataclass(eq=False)
 class Seatbelt:
     name: str = "seatbelt"
     mounts: bool = False

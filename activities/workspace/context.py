@@ -1,7 +1,7 @@
 """What a tool is given, and the points at which plugins take part in running one."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
@@ -146,16 +146,11 @@ class ToolContext(Context):
         return await run(0)
 
     async def with_workspace(self) -> Self:
-        if not (providers := list(self._providers())):
+        if not (providers := self.marked(ProvidesWorkspace)):
             raise SetupError("this session has no workspace provider: add the plugin `local` to its preset")
-        context, provide = providers[-1]
-        return replace(self, opened=await self.through(WORKSPACE, lambda: provide(context)))
-
-    def _providers(self) -> Iterator[tuple[Self, Callable[..., Any]]]:
-        for entry in self.session.composition.entries:
-            if definition := self.services.registry.plugins.get(entry.plugin):
-                for _, function in definition.marked(ProvidesWorkspace):
-                    yield replace(self, entry=entry), function
+        entry, _, provide = providers[-1]
+        opened = await self.through(WORKSPACE, lambda: provide(replace(self, entry=entry)))
+        return replace(self, opened=opened)
 
     @property
     def _request(self) -> RunTool:

@@ -22,7 +22,6 @@ from perdure.core.errors import SetupError
 from perdure.core.plugins.mcp import public_name
 from perdure.testing import call, calls
 from perdure.workflows.agent import AgentWorkflow
-from perdure.workflows.preparing import sandbox_for
 from support.processes import Process, WorkerProcess
 from support.waiting import eventually
 from support.world import World, unique
@@ -109,7 +108,7 @@ async def test_both_transports_work_through_changes_and_crashes_and_leak_no_secr
             for history in await each.histories():
                 assert not any(SECRET.encode() in event.SerializeToString() for event in history.events)
                 # This process has never spoken to either server.
-                replayer = Replayer(workflows=[AgentWorkflow], workflow_runner=sandbox_for(services.registry))
+                replayer = Replayer(workflows=[AgentWorkflow])
                 await replayer.replay_workflow(history)
         assert SECRET not in worker.log.read_text()
 

@@ -15,7 +15,6 @@ from perdure.core.options import Options
 from perdure.doctor import Doctor
 from perdure.testing import Gate, call, say
 from perdure.workflows.agent import AgentWorkflow
-from perdure.workflows.preparing import sandbox_for
 from support.waiting import eventually
 from support.world import World, unique
 
@@ -95,7 +94,7 @@ async def test_agents_move_to_a_new_version_in_mid_turn_and_at_rest(own, model, 
         assert await resting.endings() == ["completed"] * 2
     histories = await working.histories()
     assert len(histories) == 2
-    replayer = Replayer(workflows=[AgentWorkflow], workflow_runner=sandbox_for(own.services.registry))
+    replayer = Replayer(workflows=[AgentWorkflow])
     for history in histories:
         await replayer.replay_workflow(history)
 

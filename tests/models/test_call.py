@@ -9,8 +9,8 @@ from temporalio.activity import ActivityCancellationDetails
 
 from perdure.activities.model import assembly, transport
 from perdure.activities.model.assembly import Assembly
-from perdure.activities.model.call import end_stream
 from perdure.activities.model.hooks import ASSISTANT_STREAM, LLM_STREAM
+from perdure.activities.model.live import end_stream
 from perdure.activities.views import Views
 from perdure.core import blobs
 from perdure.core.calls import Aside

@@ -7,7 +7,6 @@ from temporalio.worker import Replayer
 
 from perdure.testing import Gate, call, calls, hold, say
 from perdure.workflows.agent import AgentWorkflow
-from perdure.workflows.preparing import sandbox_for
 from support.invariants import check_log
 from support.team import PLUGINS, children, closed, last_id, letters
 from support.waiting import eventually
@@ -38,7 +37,7 @@ async def test_both_sides_continue_as_new_and_a_terminated_child_is_found_and_re
         f"{lead} finished. Its last message:\n\nBack.",
     ]
     await closed(child)
-    replayer = Replayer(workflows=[AgentWorkflow], workflow_runner=sandbox_for(world.services.registry))
+    replayer = Replayer(workflows=[AgentWorkflow])
     for history in [*await parent.histories(), *await child.histories()]:
         await replayer.replay_workflow(history)
 

@@ -11,7 +11,7 @@ from temporalio.worker import Replayer
 from perdure.core.registry import PluginDefinition
 from perdure.discovery import load_plugins
 from perdure.workflows.agent import AgentWorkflow
-from perdure.workflows.preparing import build_validators, sandbox_for
+from perdure.workflows.preparing import build_validators
 from support.gates import Gates
 
 FOLDER = Path(__file__).parents[1] / "upgrades" / "histories"
@@ -48,4 +48,4 @@ def replayer():
     registry = load_plugins()
     registry.add(PluginDefinition("gates", half=Gates))
     build_validators(registry)
-    return Replayer(workflows=[AgentWorkflow], workflow_runner=sandbox_for(registry), build_id="replay")
+    return Replayer(workflows=[AgentWorkflow], build_id="replay")

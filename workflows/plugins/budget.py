@@ -117,8 +117,7 @@ class Budget(Plugin):
 
     @property
     def _delegating(self) -> bool:
-        team = self.agent.plugin(Subagents)
-        if team is None or self.agent.state.options.timeout is None:
+        if self.agent.state.options.timeout is None or (team := self.agent.plugin(Subagents)) is None:
             return False
         return any(not team.state.children[id].stopped for id in team.state.working)
 
