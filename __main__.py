@@ -1,5 +1,7 @@
 """The `perdure` command, which joins the client's commands and the worker."""
 
+import atexit
+import gc
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -84,6 +86,9 @@ async def doctor(
 
 
 def main() -> None:
+    # Most objects are modules and classes that live to the end, and collecting among them slows a command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     run()
 
 

@@ -1,6 +1,7 @@
 """The composition root: settings and plugins become Temporal workers. Also runs as `python worker.py`."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -54,6 +55,12 @@ def services_for(store: Store, settings: Settings | None = None) -> Services:
     check_sections(settings, registry)
     build_validators(registry)
     return Services(settings, registry, store, Views(store, registry))
+
+
+def tune_collector() -> None:
+    """For a process that is only a worker. What it has loaded stays, and a step's objects die young."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @asynccontextmanager
@@ -110,6 +117,7 @@ async def serve(
         store = await open_store()
         stack.push_async_callback(store.close)
         services = services_for(store)
+        tune_collector()
         connection = await connect_configured(runtime=runtime(metrics or _variable("METRICS")))
         serves: dict[str, Any] = {"task_queue": connection.task_queue, "role": role, "workspace": workspace}
         await stack.enter_async_context(

@@ -208,6 +208,7 @@ class DeveloperMessage(SurfaceBody, type="developer/message", essential=True):
 
 class AssistantMessage(SurfaceBody, type="assistant/message", essential=True):
     stream: Blob | None = None
+    """The chunks as they came, if the reply was cut short. Otherwise the message has all of them."""
     usage: Usage | None = None
     interrupted: bool | None = None
     dropped_calls: tuple[str, ...] | None = None

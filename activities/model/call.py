@@ -55,10 +55,11 @@ class _Attempt:
             return await self.keep(reply)
 
     async def keep(self, reply: Reply) -> Reply:
-        """Store what is too large to travel, and the stream itself."""
+        """Store what is too large to travel, and the stream of a reply that did not come whole."""
         stored: blobs.Blobs = {}
         message = blobs.offload(reply.message, stored)
-        stream = blobs.keep(self._stream.to_json(), stored) if self._stream else None
+        whole = reply.finish in ("stop", "tool-calls")
+        stream = blobs.keep(self._stream.to_json(), stored) if self._stream and not whole else None
         if stored:
             await self._services.store.put_blobs(stored)
         return reply.replace(message=message, stream=stream)

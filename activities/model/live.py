@@ -19,8 +19,8 @@ from .packing import Packed
 BATCH_SECONDS = 0.02
 """The least time between two frames of chunks. A chunk that comes after a pause goes out at once."""
 
-_endings: set[asyncio.Task[None]] = set()
-"""End frames on their way. The log already has the reply, so a step need not wait for them."""
+_under_way: set[asyncio.Task[None]] = set()
+"""A reply's last frames. The log has the whole reply, so a step need not wait for them."""
 
 
 @asynccontextmanager
@@ -60,7 +60,7 @@ async def broadcast(
     finally:
         ending.set()
         wake.set()
-        await sender
+        await _let_finish(sender, listeners)
 
 
 async def end_stream(services: Services, session: str, head: Head, event: Event) -> None:
@@ -78,11 +78,15 @@ async def end_stream(services: Services, session: str, head: Head, event: Event)
         async with services.views.at(session, head) as view:
             listeners = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
     frame = Frame(kind="end", stream=stream, turn=body.turn, step=body.step)
-    ending = asyncio.create_task(_publish(services.store, session, [frame], listeners))
-    _endings.add(ending)
-    ending.add_done_callback(_endings.discard)
+    await _let_finish(asyncio.create_task(_publish(services.store, session, [frame], listeners)), listeners)
+
+
+async def _let_finish(sending: asyncio.Task[None], listeners: Listeners) -> None:
+    """Listeners hear the frames in order, so those are waited for."""
+    _under_way.add(sending)
+    sending.add_done_callback(_under_way.discard)
     if listeners:
-        await ending
+        await sending
 
 
 async def _publish(store: Store, session: str, frames: Sequence[Frame], listeners: Listeners) -> None:

@@ -35,10 +35,10 @@ class Item:
 
     def encoded(self, encode: "Callable[..., T]", *options: object) -> T:
         """`encode(item, *options)`, computed once for as long as the worker remembers the session."""
-        key = (encode, options)
-        if key not in self._encodings:
-            self._encodings[key] = encode(self, *options)
-        return self._encodings[key]
+        try:
+            return self._encodings[encode, options]
+        except KeyError:
+            return self._encodings.setdefault((encode, options), encode(self, *options))
 
     def base64(self, image: Image) -> str:
         return base64.b64encode(self.images[image.blob.digest]).decode()

@@ -55,8 +55,8 @@ async def post(
 
     `headers` replace the default, which sends the key as a bearer token. Redirects are not followed.
     """
-    request = _request(route, path, body, headers)
-    url = str(request.url.copy_with(userinfo=b"", query=None))
+    target, url = _endpoint(route.base_url, path)
+    request = _request(route, target, body, headers)
     shared = _connections(asyncio.get_running_loop())
     try:
         async with shared.turn(route), aclosing(await shared.client.send(request, stream=True)) as response:
@@ -71,8 +71,15 @@ async def post(
         raise _broken(route, url, error) from None
 
 
-def _request(route: Route, path: str, body: bytes, headers: Mapping[str, str] | None) -> httpx.Request:
-    base = httpx.URL(route.base_url)
+@lru_cache(maxsize=64)
+def _endpoint(base_url: str, path: str) -> tuple[httpx.URL, str]:
+    """The URL, and as much of it as messages may show."""
+    base = httpx.URL(base_url)
+    url = base.copy_with(path=base.path.rstrip("/").removesuffix(path) + path)
+    return url, str(url.copy_with(userinfo=b"", query=None))
+
+
+def _request(route: Route, url: httpx.URL, body: bytes, headers: Mapping[str, str] | None) -> httpx.Request:
     if headers is None:
         headers = {"Authorization": f"Bearer {route.key}"} if route.key else {}
     merged = httpx.Headers(
@@ -86,7 +93,6 @@ def _request(route: Route, path: str, body: bytes, headers: Mapping[str, str] | 
     merged.update(route.headers)
     # The read timeout starts afresh with any bytes, so a keep-alive comment counts as a sign of life.
     timeout = httpx.Timeout(route.settings.idle_timeout_ms / 1000, connect=CONNECT_SECONDS)
-    url = base.copy_with(path=base.path.rstrip("/").removesuffix(path) + path)
     return httpx.Request("POST", url, content=body, headers=merged, extensions={"timeout": timeout.as_dict()})
 
 

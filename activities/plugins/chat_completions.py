@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 from pydantic_core import to_json
@@ -21,7 +20,7 @@ Json = dict[str, Any]
 @adapter("chat-completions")
 async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
     reader = _Reader(request)
-    body = request.body(_fields(request), "messages", list(_messages(request)))
+    body = request.body(_fields(request), "messages", _messages(request))
     async with post(request.route, "/chat/completions", body) as events:
         async for event in events:
             if event is DONE:
@@ -64,18 +63,24 @@ def _effort(effort: str | None, dialect: str | None) -> Json:
             return {"reasoning_effort": level}
 
 
-def _messages(request: ModelRequest) -> Iterator[bytes]:
+def _messages(request: ModelRequest) -> list[bytes]:
     model, dialect = request.config.model, request.route.settings.dialect
-    for role, group in groupby(request.items, lambda item: item.message.role):
-        items = list(group)
-        if role == "assistant":
-            yield from (item.encoded(_assistant, model, dialect) for item in items)
-        elif role == "tool":
-            yield from (item.encoded(_results) for item in items)
-            # A result can hold only text, and nothing may come between the results of one reply.
-            yield from (_result_images(item) for item in items if item.images)
-        else:
-            yield from (item.encoded(_spoken) for item in items)
+    messages: list[bytes] = []
+    # A result can hold only text, and nothing may come between the results of one reply.
+    images: list[bytes] = []
+    for item in request.items:
+        if (role := item.message.role) == "tool":
+            messages.append(item.encoded(_results))
+            if item.images:
+                images.append(_result_images(item))
+            continue
+        if images:
+            messages += images
+            images = []
+        messages.append(
+            item.encoded(_assistant, model, dialect) if role == "assistant" else item.encoded(_spoken)
+        )
+    return messages + images
 
 
 def _spoken(item: Item) -> bytes:

@@ -122,6 +122,8 @@ async def read_window(ctx: ToolContext, path: Path, name: str, window: Window) -
             version.update(chunk)
         elif window.full:
             return
+        if len(chunk) < CHUNK_BYTES:
+            break
         await asyncio.sleep(0)
     window.finish()
     if window.first > max(window.total or 0, 1):

@@ -40,6 +40,7 @@ async def main() -> None:
     INSTALLED.add(PluginDefinition.of("bench", sys.modules[__name__]))
     client, store = await Client.connect(common.TEMPORAL), await open_store()
     services = worker.services_for(store, Settings.model_validate({"plugins": ["bench"]}))
+    worker.tune_collector()
     options = {
         "cwd": str(Path.cwd()),
         "model": os.environ["TOOL"],

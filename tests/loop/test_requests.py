@@ -180,8 +180,7 @@ async def test_chunks_are_not_events_and_the_end_frame_follows_the_logged_reply(
     model.add(chunks(delta(content="a"), delta(content="b"), delta("stop")))
     session = await world.run(using=[watch])
     assert (seen[0], seen[1], seen[-1]) == (("start", 0), ("chunks", 0), ("end", 1))
-    reply = await session.until("assistant/message")
-    assert await world.store.get_blob(reply.body.stream.digest)
+    assert (await session.until("assistant/message")).body.stream is None
 
 
 async def test_the_output_cap_drops_every_call_and_the_next_request_says_so(world, model):

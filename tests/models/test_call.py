@@ -145,7 +145,7 @@ async def test_a_reply_or_an_event_past_the_limit_fails_without_waiting_for_its_
     assert [(await talk.ask("Go.")).failure.code for _ in range(2)] == ["TOO_LARGE"] * 2
 
 
-async def test_tokens_are_live_before_the_reply_ends_and_the_stream_is_stored_packed(converse, log_store):
+async def test_tokens_are_live_before_the_reply_ends_and_a_cut_stream_is_stored_packed(converse, log_store):
     seen = []
 
     @hook(ASSISTANT_STREAM)
@@ -157,7 +157,7 @@ async def test_tokens_are_live_before_the_reply_ends_and_the_stream_is_stored_pa
         seen.append((ctx.entry.id, frame.kind))
 
     gate = Gate()
-    rest = chunks(*[delta(content="!")] * 300, delta("stop"))
+    rest = chunks(*[delta(content="!")] * 300, delta("length"))
     talk = converse(hold(gate, "Hello", then=rest), plugins=[plugin("watcher", broken, watch)])
     frames = []
     async with asyncio.timeout(60), log_store.subscribe(talk.id) as live:
@@ -175,7 +175,7 @@ async def test_tokens_are_live_before_the_reply_ends_and_the_stream_is_stored_pa
     assert seen[0] == ("watcher", "start") and seen[-1] == ("watcher", "end") and len(seen) < 150
     assert json.loads(await log_store.get_blob(reply.stream.digest)) == [
         {"type": "text-delta", "index": 0, "text": "Hello" + "!" * 300},
-        {"type": "finish", "reason": "stop"},
+        {"type": "finish", "reason": "max-tokens"},
     ]
 
 
