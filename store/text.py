@@ -33,9 +33,17 @@ def fold(text: str) -> str:
 
 
 def searchable(event: Event, read_blob: BlobReader) -> str:
-    """What a person, the model or a tool said. A pruned copy of a result would only repeat it."""
+    """What a person, the model or a tool said. A pruned copy of a result would only repeat it.
+
+    What plugins add, such as instructions, is alike in every session, and would make them all match.
+    """
     pruned = event.type == "tool/result" and isinstance(event.surface_op, Replace)
-    if event.type not in _SEARCHED or pruned or event.message is None:
+    if (
+        event.type not in _SEARCHED
+        or pruned
+        or event.message is None
+        or event.message.source.kind == "plugin"
+    ):
         return ""
     parts: list[str] = []
     room = MAX_SEARCHED_CHARS

@@ -3,7 +3,7 @@ import pytest
 from perdure.core.blobs import offload
 from perdure.core.errors import TooLarge
 from perdure.core.events import AssistantMessage, SystemMessage, ToolAnswered
-from perdure.core.messages import Message, Text, ToolCall, ToolResult
+from perdure.core.messages import Message, Source, Text, ToolCall, ToolResult
 from perdure.store.text import MAX_SEARCHED_CHARS
 from support.stored_log import StoredLog
 
@@ -46,7 +46,7 @@ async def test_text_is_found_in_any_language_and_a_query_is_never_syntax(store):
         await store.search("x" * 1001)
 
 
-async def test_calls_results_and_offloaded_text_are_searched_but_not_the_system_prompt(store):
+async def test_calls_results_and_offloaded_text_are_searched_but_not_the_system_prompt_or_plugins(store):
     def at(body, block, **more):
         return body(turn=1, step=1, message=offload(Message(content=(block,)), blobs), **more)
 
@@ -54,6 +54,7 @@ async def test_calls_results_and_offloaded_text_are_searched_but_not_the_system_
     long = "ß" * 200_000 + " the Needle " + "." * MAX_SEARCHED_CHARS + " beyond"
     await StoredLog(store).say(
         at(SystemMessage, Text(text="needle")),
+        Message.of("needle", source=Source(kind="plugin", name="instructions")),
         at(AssistantMessage, ToolCall(id="1", name="grep", arguments='{"pattern": "n\\u00e9edle"}')),
         at(ToolAnswered, ToolResult(call_id="1", content=(Text(text=long),)), name="grep"),
         blobs=blobs,
