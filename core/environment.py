@@ -13,7 +13,7 @@ from pathlib import Path
 from . import paths
 from .records import digest_of
 
-_SECRET = re.compile("KEY|SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE", re.IGNORECASE)
+_SECRET = re.compile("KEY|SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE|^OTEL_.*HEADERS$", re.IGNORECASE)
 _OURS = ("TEMPORAL_", "PERDURE_STORE")
 """With these, a command could drive agents or read their logs."""
 _GIT_SETTINGS = ("GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE_")

@@ -40,6 +40,7 @@ async def test_commands_get_the_starting_shells_environment_without_secrets(tool
     secrets = {"my_api_key": "s3cret", "TEMPORAL_ADDRESS": "s3cret", "PERDURE_STORE": "s3cret"}
     monkeypatch.setenv("OF_WORKER", "worker")
     monkeypatch.setenv("A_TOKEN", "s3cret")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=s3cret")
     of_worker = (await tools("bash", command="env")).text
     digest = save_environment({"PATH": os.environ["PATH"], "OF_SHELL": "é\nx", **secrets})
     await tools.open(options=Options(environment=digest))
