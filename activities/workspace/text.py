@@ -9,6 +9,7 @@ import unicodedata
 from array import array
 from bisect import bisect_left
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 from ...core.blobs import MAX_CONTENT_BYTES
@@ -93,8 +94,11 @@ def with_line_ends(new: bytes, replaced: bytes, usual: bytes) -> bytes:
     old, (*lines, last) = replaced.split(LF)[:-1], new.replace(CRLF, LF).split(LF)
     result = []
     for i1, i2, j1, j2 in _aligned([line.removesuffix(b"\r") for line in old], lines):
+        same: dict[bytes, deque[bytes]] = defaultdict(deque)
+        for line in old[i1:i2]:
+            same[line.removesuffix(b"\r")].append(line)
         for step, line in enumerate(lines[j1:j2]):
-            model = old[max(min(i1 + step, i2 - 1), 0)]
+            model = same[line].popleft() if same.get(line) else old[max(min(i1 + step, i2 - 1), 0)]
             result.append(line + (CRLF if model.endswith(b"\r") else LF))
     return b"".join([*result, last])
 
@@ -144,7 +148,7 @@ def _shared(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _aligned(old: list[bytes], new: list[bytes]) -> Iterator[tuple[int, int, int, int]]:
-    """Ranges of old and new lines that correspond. A long changed middle is paired up by position."""
+    """Ranges of old and new lines that correspond. A long changed middle is one range."""
     head = _shared(old, new)
     tail = _shared(old[head:][::-1], new[head:][::-1])
     i2, j2 = len(old) - tail, len(new) - tail

@@ -44,6 +44,14 @@ def test_any_mix_of_line_ends_survives_a_change_to_one_line():
         assert rewrite_text(data, expected.decode().replace("\r", ""), "f") == expected
 
 
+def test_lines_between_two_distant_changes_keep_their_ends():
+    rng = random.Random(1)
+    middle = b"".join(b"%d%b" % (n % 700, rng.choice([b"\n", b"\r\n"])) for n in range(5000))
+    expected = b"new\nfirst\n" + middle + b"end\n"
+    data = b"old\n" + middle + b"last\n"
+    assert middle in rewrite_text(data, expected.decode().replace("\r", ""), "f")
+
+
 def test_each_of_many_replacements_takes_the_end_of_its_own_line():
     new, count = replace_text(b"a,b,c\r\nd,e\nf,g\r\nh,i", ",", "\n", everywhere=True, name="f")
     assert (new, count) == (b"a\r\nb\r\nc\r\nd\ne\nf\r\ng\r\nh\r\ni", 5)
