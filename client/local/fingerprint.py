@@ -1,6 +1,7 @@
 """What a worker reads only when it starts, so that a command can tell when it needs a new one."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,14 +12,15 @@ from urllib.request import url2pathname
 
 from pydantic_core import from_json
 
-from ...core.config import config_files, load_settings
+from ...core.config import config_files, config_folder, load_settings
 from ...core.encryption import KEY_VARIABLE
-from ...core.providers import VARIABLE, key_variables
+from ...core.providers import key_variables
 from ...core.records import Record, digest_of
 
 PINNED = ("PERDURE_STORE", "PERDURE_TASK_QUEUE", KEY_VARIABLE)
 """Running agents would be stranded by a change to these, so they hold until the stack is stopped."""
 _NETWORK = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_NAMED = re.compile(r"""(?:\$\{(?:env:)?|key_env\s*=\s*["'])(\w+)""")
 _OF_THE_CLIENT = ("PERDURE_HOME", "PERDURE_DEBUG", "PERDURE_PORT", "PERDURE_UI_PORT", "PERDURE_STACK_WORKER")
 _NOT_SOURCE = frozenset({"tests", "docs", "build", "venv", "node_modules"})
 _MAX_FOLDERS = 200
@@ -38,9 +40,10 @@ class Fingerprint(Record):
     def of(cls, environ: Mapping[str, str]) -> Self:
         """Raises `SetupError` for a config that no worker could start with."""
         configs = [_content(path) for path in config_files()]
-        named = [name for text in configs for name in VARIABLE.findall(text.decode(errors="replace"))]
+        texts = [*configs, _content(config_folder() / "mcp.json")]
+        named = [name for text in texts for name in _NAMED.findall(text.decode(errors="replace"))]
         keys = [*key_variables(load_settings().providers), *named, *_NETWORK, *map(str.lower, _NETWORK)]
-        keys += [name for name in environ if name.startswith("OTEL_")]
+        keys += ["BRAVE_API_KEY", *(name for name in environ if name.startswith("OTEL_"))]
         settings = [name for name in environ if name.startswith("PERDURE_") and name not in _OF_THE_CLIENT]
         setup = (sys.prefix, configs, _digests(environ, settings), sorted(_installed_code()))
         return cls(

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from perdure.client.local import parts
+from perdure.client.local.fingerprint import Fingerprint
 from perdure.client.local.server import free_port
 from perdure.testing import Gate, call, hold
 from support.shell import output_of, refusal_of, using
@@ -118,6 +119,13 @@ def test_a_new_key_or_config_replaces_the_worker_and_a_missing_key_does_not(shel
     assert {request.headers["authorization"] for request in model.requests} == {"Bearer new-secret"}
     assert shell.pid("server") == before["server_pid"]
     assert not any(b"new-secret" in path.read_bytes() for path in shell.home.rglob("*") if path.is_file())
+
+
+def test_the_keys_of_search_engines_and_mcp_servers_are_watched_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERDURE_HOME", str(tmp_path))
+    (tmp_path / "mcp.json").write_text('{"mcpServers": {"a": {"url": "http://a/${env:ONE}/${TWO:-x}"}}}')
+    keys = Fingerprint.of(dict.fromkeys(["ONE", "TWO", "THREE", "BRAVE_API_KEY"], "set")).keys
+    assert set(keys) == {"ONE", "TWO", "BRAVE_API_KEY"}
 
 
 def test_a_worker_that_cannot_start_gives_its_reason(shell):
