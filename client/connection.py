@@ -56,7 +56,7 @@ class Connection:
         state = await until_serving(self._stack, self.task_queue)
         if state.address != self.address:
             raise SetupError(
-                f"another program took {self.address}, so the local server moved to {state.address}. "
+                f"the local server has moved from {self.address} to {state.address}. "
                 "Its agents go on: `perdure wait ID` follows one again."
             )
 

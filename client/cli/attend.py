@@ -23,6 +23,18 @@ CANCEL_SECONDS = 15
 """How long to wait for a cancelled turn to end. Temporal keeps the cancel, however long it takes."""
 
 
+def report_end(id: str, reason: ev.EndReason) -> ExitCode:
+    """Say why a turn did not complete, if it did not."""
+    code = code_of(reason)
+    if code == ExitCode.SETUP and reason.failure:
+        raise SetupError(reason.failure.message)
+    if code != ExitCode.OK:
+        note(f"perdure: {describe_end(reason).removeprefix('error: ')}", color="red")
+    if code == ExitCode.BUDGET:
+        note(f"To go on, raise the budget: perdure run --id {id} --max-steps N (or the one reached)")
+    return code
+
+
 class Attendant:
     def __init__(self, client: AgentClient, id: str, *, json: bool, wait_for_approval: bool) -> None:
         self._client, self._id, self._json, self._wait_for_approval = client, id, json, wait_for_approval
@@ -145,15 +157,7 @@ class Attendant:
         stored = await self._client.store.session(self._id)
         if stored and (stored.status.usage.total_tokens or outcome.reason.kind == "completed"):
             note(describe_spending(stored.status), color="dim")
-        code = code_of(outcome.reason)
-        if code == ExitCode.SETUP and outcome.reason.failure:
-            raise SetupError(outcome.reason.failure.message)
-        if code != ExitCode.OK:
-            note(f"perdure: {describe_end(outcome.reason).removeprefix('error: ')}", color="red")
-        if code == ExitCode.BUDGET:
-            note(
-                f"To go on, raise the budget: perdure run --id {self._id} --max-steps N (or the one reached)"
-            )
+        code = report_end(self._id, outcome.reason)
         return ExitCode.CANCELLED if self._interrupted and code == ExitCode.OTHER else code
 
     def _finish(self, outcome: Outcome | None) -> None:

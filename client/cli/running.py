@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .exits import ExitCode, code_of
+from .exits import ExitCode
 from .flags import SessionFlags, with_session_flags
 from .invoke import AsJson, Images, SessionId, asynchronous, connected, text_or_stdin
 from .terminal import note, say, say_json
@@ -38,7 +38,7 @@ async def run(
     wait_for_approval: WaitForApproval = False,
     json: Annotated[bool, typer.Option("--json", help="Print the events as JSON Lines.")] = False,
 ) -> None:
-    """Give an agent a task, show its progress and print its answer."""
+    """Run a task and print the answer."""
     from ...core.errors import SetupError
     from .. import local
     from ..starting import session_id
@@ -101,8 +101,8 @@ async def start(
 async def wait(id: SessionId, json: AsJson = False) -> None:
     """Wait until an agent is at rest, and print its last answer."""
     from ...core.events import Event, PersonAsked
-    from ..export import describe_end
     from ..follow import Stalled
+    from .attend import report_end
     from .questions import tell_how_to_answer
 
     async with connected() as client:
@@ -127,9 +127,8 @@ async def wait(id: SessionId, json: AsJson = False) -> None:
     if status.stalled:
         note(f"perdure: {id}: {status.stalled}", color="red")
         raise typer.Exit(ExitCode.OTHER)
-    if status.last_reason and status.last_reason.kind != "completed":
-        note(f"perdure: {describe_end(status.last_reason)}", color="red")
-        raise typer.Exit(code_of(status.last_reason))
+    if status.last_reason:
+        raise typer.Exit(report_end(id, status.last_reason))
 
 
 def _piped() -> str:
