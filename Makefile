@@ -50,7 +50,7 @@ chaos: $(READY)
 chaos-fleet: $(READY)
 	$(BIN)/pytest -s -m soak tests/durability/test_chaos.py -k fleet
 
-.PHONY: bench bench-endurance record-histories
+.PHONY: bench bench-endurance record-histories record-sample
 bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
 
@@ -59,6 +59,9 @@ bench-endurance: $(READY)
 
 record-histories: $(READY)
 	PYTHONPATH=tests $(BIN)/python scripts/record_histories.py
+
+record-sample: $(READY)
+	PYTHONPATH=tests $(BIN)/python scripts/record_sample.py
 
 .PHONY: bench-checkpoints
 bench-checkpoints: $(READY)

@@ -46,11 +46,20 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://perdure@127.0.0.1:{self.port}/{database}"
 
-    def new_store(self):
+    def new_store(self, name=None):
         """The URL of an empty store. It is a schema, which is much quicker to make than a database."""
-        name = f"store_{next(self._names)}"
+        name = name or f"store_{next(self._names)}"
         self.execute(f"CREATE SCHEMA {name}")
-        return f"{self.url()}?options=-csearch_path%3D{name},public"
+        return self.url_of(name)
+
+    def url_of(self, schema):
+        return f"{self.url()}?options=-csearch_path%3D{schema},public"
+
+    def dump(self, schema):
+        """As plain statements, without the settings and psql commands that only some versions know."""
+        command = [self._bin / "pg_dump", "--inserts", "--no-owner", f"--schema={schema}", self.url()]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+        return "\n".join(line for line in lines if not line.startswith(("SET ", "\\", "--")))
 
     def execute(self, statement):
         with psycopg.connect(self.url(), autocommit=True) as connection:
