@@ -35,8 +35,7 @@ class Role(StrEnum):
 
 
 @workers.command()
-@asynchronous
-async def worker(
+def worker(
     role: Annotated[Role, typer.Option(help="Serve agents, the files of a workspace, or both.")] = Role.all,
     workspace: Annotated[str | None, typer.Option(metavar="NAME", help="The workspace to serve.")] = None,
     build_id: Annotated[
@@ -52,10 +51,10 @@ async def worker(
     ] = None,
 ) -> None:
     """Run a worker in the foreground."""
-    from .worker import serve
+    from .worker import run_process, serve
 
-    await serve(
-        role=role.value, workspace=workspace, deployment=deployment, build_id=build_id, metrics=metrics
+    run_process(
+        serve(role=role.value, workspace=workspace, deployment=deployment, build_id=build_id, metrics=metrics)
     )
 
 

@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from importlib import metadata
@@ -36,6 +36,8 @@ from perdure.workflows.preparing import build_validators
 if TYPE_CHECKING:
     from perdure.activities.tracing import Tracing
 
+STOP_SECONDS = 20
+"""A worker that is still shutting down after this long is ended. That loses no more than any crash."""
 TUNING: dict[str, Any] = {
     # Another worker takes over a dead one's workflows after this long.
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
@@ -61,6 +63,16 @@ def tune_collector() -> None:
     """For a process that is only a worker. What it has loaded stays, and a step's objects die young."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def run_process(main: Coroutine[Any, Any, None]) -> None:
+    """As `asyncio.run`, but faster. On macOS uvloop's clock runs during sleep, and would use up deadlines."""
+    if sys.platform == "linux":
+        import uvloop
+
+        uvloop.run(main)
+    else:
+        asyncio.run(main)
 
 
 @asynccontextmanager
@@ -129,6 +141,7 @@ async def serve(
             warn("PERDURE_STORE is not set, so only workers with this same home can share agents")
         await stack.enter_async_context(cleaning_up(store))
         await stopping.wait()
+        signal.alarm(STOP_SECONDS)
 
 
 def check_role(role: Role, workspace: str | None) -> None:
@@ -158,6 +171,6 @@ def _version(deployment: str | None, build_id: str | None) -> WorkerDeploymentVe
 
 if __name__ == "__main__":
     try:
-        asyncio.run(serve())
+        run_process(serve())
     except PerdureError as error:
         sys.exit(f"perdure: {error}")

@@ -96,7 +96,7 @@ class Serving:
                 raise ApplicationError(f"Activity {name} is not registered here", type="NotFoundError")
             if self._services.registry.implements(name):
                 return await _serve(partial(self._run_effect, name), calls.RunEffect, arguments[0])
-            return await _serve(partial(self._run_tool, name), calls.RunTool, arguments[0])
+            return await _serve(partial(self._append_and_run, name), calls.RunTool, arguments[0])
 
         return run
 
@@ -125,6 +125,13 @@ class Serving:
     async def _run_effect(self, name: str, request: calls.RunEffect) -> Record:
         self._check_role(name)
         return await tools.run_effect(self._services, name, request)
+
+    async def _append_and_run(self, name: str, request: calls.RunTool) -> Record:
+        if request.append is None:
+            return await self._run_tool(name, request)
+        appended = await self._append_log(self._services, request.append)
+        output = await self._run_tool(name, request.replace(head=appended.head, append=None))
+        return calls.AppendedAndRun(appended=appended, output=output)
 
     async def _run_tool(self, name: str, request: calls.RunTool) -> ToolOutput:
         try:

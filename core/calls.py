@@ -154,6 +154,10 @@ class Appended(Head):
     crowded: bool | None = None
     """An echo. A replay may see another history length than the run did, but it sees this."""
 
+    @property
+    def head(self) -> Head:
+        return Head(digest=self.digest, seq=self.seq)
+
 
 class ChooseModel(Record):
     options: Adjustable
@@ -201,6 +205,13 @@ class RunTool(Record):
     """A program made the call, so it wants the result's `value`."""
     plugin: str | None = None
     """The entry behind a tool that was registered after the session started."""
+    append: Append | None = None
+    """For a local activity: store this first, run at its head, and return `AppendedAndRun`."""
+
+
+class AppendedAndRun(Record):
+    appended: Appended
+    output: ToolOutput
 
 
 class RunEffect(Record):

@@ -111,6 +111,10 @@ class Store(Protocol):
         """Delete a session, keeping the segments and blobs that other sessions need."""
         ...
 
+    async def was_removed(self, id: str) -> bool:
+        """Tells a removed session from one that this store never had. It stays true if the id is reused."""
+        ...
+
     async def collect_garbage(self, *, older_than: float = 7 * 86400) -> None:
         """Delete dead branches, unused blobs and stale frames that are this many seconds old."""
         ...

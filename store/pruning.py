@@ -1,6 +1,7 @@
 """Deleting what no session needs. Whatever here writes must exclude all other writes."""
 
-from . import removals, strands
+from ..core.records import digest_of
+from . import strands
 from .database import Sql, now
 from .seal import Seal
 
@@ -13,7 +14,8 @@ _UNCITED = "NOT EXISTS (SELECT 1 FROM citations c WHERE c.digest = blob_ages.dig
 def remove_session(sql: Sql, seal: Seal, session: str) -> None:
     head = sql.rows("DELETE FROM sessions WHERE id = ? RETURNING strand", session)
     sql.run("DELETE FROM runs WHERE session = ?", session)
-    removals.record(sql, session)
+    # Only a digest stays, since the id may itself say something.
+    sql.run("INSERT INTO removals VALUES (?) ON CONFLICT DO NOTHING", digest_of(session.encode()))
     own = sql.rows("UPDATE strands SET session = NULL WHERE session = ? RETURNING id", session)
     for (strand,) in sorted({*head, *own}, reverse=True):
         _trim_orphans(sql, seal, strand)

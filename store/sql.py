@@ -6,6 +6,7 @@ from functools import partial
 
 from ..core.errors import PerdureError
 from ..core.events import Event, SessionHeader
+from ..core.records import digest_of
 from ..core.segments import Head, Segment, Writer
 from ..core.stream import Frame
 from ..core.wire import Status
@@ -140,6 +141,10 @@ class SqlStore:
         await self.backend.live.write(lambda sql: live.drop(sql, id), key=id)
         await self._claims.write(lambda sql: claims.drop(sql, id), key=id)
         await self.backend.scrub()
+
+    async def was_removed(self, id: str) -> bool:
+        query, digest = "SELECT 1 FROM removals WHERE digest = ?", digest_of(id.encode())
+        return bool(await self._log.read(lambda sql: sql.rows(query, digest)))
 
     async def collect_garbage(self, *, older_than: float = 7 * 86400) -> None:
         """Each deletion is a short transaction that checks again, so agents can go on meanwhile."""

@@ -55,6 +55,13 @@ class Activities:
     def local_running(self) -> bool:
         return self._local.locked()
 
+    def reserve_local(self) -> bool:
+        """Whether the workflow task has room for the result of something brief."""
+        if self._local_bytes >= _LOCAL_BYTES:
+            return False
+        self._local_bytes += _LOCAL_OVERHEAD_BYTES * 6  # Its result may arrive after others have started.
+        return True
+
     async def run(
         self,
         activity: Activity[In, Out],
@@ -115,8 +122,7 @@ class Activities:
         summary: str | None = None,
     ) -> Out:
         """Run something short and repeatable here if that works, and as a full activity if not."""
-        if self._local_bytes < _LOCAL_BYTES:
-            self._local_bytes += _LOCAL_OVERHEAD_BYTES * 6  # Its result may arrive after others have started.
+        if self.reserve_local():
             with suppress(ActivityFailed):
                 return await self.try_local(activity, request, summary=summary)
         return await self.run(activity, request, scope=scope, summary=summary)

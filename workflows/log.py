@@ -1,6 +1,7 @@
 """The session log as the workflow writes it: events apply at once and are stored in batches."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from temporalio import workflow
@@ -23,6 +24,9 @@ _MAX_EVENT_NESTING = 150
 MAX_UNSTORED = 256
 """Whoever has more events than this to emit lets the store catch up, which also lets the workflow yield."""
 
+Carrier = Callable[[Append], Awaitable[Appended]]
+"""A local activity that stores a segment before its own work."""
+
 
 def now_ms() -> int:
     return workflow.time_ns() // 1_000_000
@@ -44,6 +48,8 @@ class Log:
         self._activities = activities
         self._pending: list[Event] = []
         self._blobs: blobs.Blobs = {}
+        self._carrier: Carrier | None = None
+        self._appending = False
         self._opening_events = workflow.info().get_current_history_length()
         self._opening_bytes = workflow.info().get_current_history_size()
 
@@ -54,6 +60,11 @@ class Log:
     @property
     def behind(self) -> bool:
         return self.fold.session.next_seq - self._stored() >= MAX_UNSTORED
+
+    @property
+    def needs_carrier(self) -> bool:
+        """Events wait, and nothing is about to store them but the writer's next append."""
+        return bool(self._pending) and not (self._appending or self._carrier)
 
     def emit(
         self,
@@ -87,6 +98,15 @@ class Log:
         assert self.head is not None
         return self.head
 
+    async def flush_through(self, carrier: Carrier, scope: Scope) -> None:
+        """As `flush`, for a log that `needs_carrier`. If the carrier fails, the usual attempts follow."""
+        self._carrier = carrier
+        try:
+            await self.flush(scope)
+        finally:
+            if self._carrier is carrier:
+                self._carrier = None
+
     async def write(self, describe: Callable[[], tuple[Status, int]]) -> NoReturn:
         """Store what is pending whenever the workflow has nothing else to do, one segment at a time.
 
@@ -95,14 +115,16 @@ class Log:
         while True:
             await workflow.wait_condition(lambda: bool(self._pending))
             request = self._take(*describe())
+            self._appending = True
             appended = await self._append(request)
+            self._appending = False
             if appended.seq != request.segment.events[-1].seq:
                 raise workflow.NondeterminismError(
                     f"this replay reached event {request.segment.events[-1].seq} where the run had reached "
                     f"{appended.seq}, so the code or a plugin has changed. Go back to the earlier version, "
                     f"or go on from the log: perdure recover {request.header.id}"
                 )
-            self.head = Head(digest=appended.digest, seq=appended.seq)
+            self.head = appended.head
             self.crowded = bool(appended.crowded)
 
     def _stored(self) -> int:
@@ -132,7 +154,10 @@ class Log:
         return events >= limits.events or size >= limits.bytes or suggested or outdated
 
     async def _append(self, request: Append) -> Appended:
-        waited = 0.0
+        carrier, self._carrier, waited = self._carrier, None, 0.0
+        if carrier:
+            with suppress(ActivityFailed):
+                return await carrier(request)
         while True:
             try:
                 appended = await self._activities.try_local(APPEND_LOG, request)

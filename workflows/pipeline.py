@@ -6,10 +6,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..core import tools
-from ..core.calls import SETTLE_CALL, RunTool, Settle, tool_activity
+from ..core.calls import (
+    SETTLE_CALL,
+    Activity,
+    Append,
+    Appended,
+    AppendedAndRun,
+    RunTool,
+    Settle,
+    tool_activity,
+)
 from ..core.errors import ToolError
 from ..core.extension import output_of, output_of_error
 from ..core.records import explain
+from ..core.segments import Head
 from ..core.tools import ToolOutput
 from ..core.wire import Cancel
 from . import hooks
@@ -91,14 +101,22 @@ async def execute(agent: "Agent", call: Call, tool: Offered) -> Outcome:
 
 
 async def _run_body(agent: "Agent", call: Call, tool: Offered) -> ToolOutput:
+    workspace = agent.state.options.workspace if tool.spec.place == "workspace" else None
+    local = tool.spec.brief and workspace is None and not tool.body
     try:
+        if local and (output := await _append_and_run(agent, call, tool)):
+            return output
         head = await agent.log.flush(None if call.resumed else call.scope)
     except Cancelled:
         return tools.aborted(dispatched=False)
     if tool.body:
         return await _run_in_workflow(call, tool.body)
+    return await _run_as_activity(agent, call, tool, _request(agent, call, tool, head), workspace)
+
+
+def _request(agent: "Agent", call: Call, tool: Offered, head: Head) -> RunTool:
     known = any(spec.name == call.name for spec in agent.state.composition.tools)
-    request = RunTool(
+    return RunTool(
         arguments=call.arguments,
         blob=call.block.blob,
         key=call.key,
@@ -109,11 +127,29 @@ async def _run_body(agent: "Agent", call: Call, tool: Offered) -> ToolOutput:
         nested=True if call.parent else None,
         plugin=None if known else tool.spec.plugin,
     )
-    return await _run_as_activity(agent, call, tool, request)
 
 
-async def _run_as_activity(agent: "Agent", call: Call, tool: Offered, request: RunTool) -> ToolOutput:
-    workspace = agent.state.options.workspace if tool.spec.place == "workspace" else None
+async def _append_and_run(agent: "Agent", call: Call, tool: Offered) -> ToolOutput | None:
+    """One local activity makes the log durable and then runs a brief tool. None if that did not happen."""
+    head, output = agent.log.head, None
+    if not (head and agent.log.needs_carrier and agent.activities.reserve_local()):
+        return None
+
+    async def carry(append: Append) -> Appended:
+        nonlocal output
+        activity = Activity(call.name, RunTool, AppendedAndRun)
+        request = _request(agent, call, tool, head).replace(append=append)
+        done = await agent.activities.try_local(activity, request, summary=call.summary)
+        output = done.output
+        return done.appended
+
+    await agent.log.flush_through(carry, call.scope)
+    return output
+
+
+async def _run_as_activity(
+    agent: "Agent", call: Call, tool: Offered, request: RunTool, workspace: str | None
+) -> ToolOutput:
     activity, summary = tool_activity(call.name), call.summary
     try:
         if tool.spec.brief and workspace is None:

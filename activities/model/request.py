@@ -66,7 +66,11 @@ class ModelRequest:
         """A JSON object of the fields that are not None, and under `name` a list of encoded entries."""
         merged = {**fields, **self.route.settings.body}
         head = to_json({key: value for key, value in merged.items() if value is not None})
-        return b'%b,"%b":[%b]}' % (head[:-1], name.encode(), b",".join(entries))
+        # One join, since the entries may be megabytes and every copy of them counts.
+        parts = [*entries] or [b""]
+        parts[0] = b'%b,"%b":[%b' % (head[:-1], name.encode(), parts[0])
+        parts[-1] += b"]}"
+        return b",".join(parts)
 
 
 Renames = tuple[tuple[str, str], ...]

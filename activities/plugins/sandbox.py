@@ -119,7 +119,7 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
     roots = ctx.services.settings.workspace_roots
     places = Places(inner.root, options.add_dirs or (), await inner.scratch(), roots)
     spec, second = _spec(ctx), int(time.monotonic())
-    lay_out = _lay_out if spec and spec.brief else _lay_out.__wrapped__
+    lay_out = _lay_out if spec and spec.read_only else _lay_out.__wrapped__
     layout, environment = lay_out(places, ceiling, backend, access, options.environment, second)
     return ConfinedWorkspace(inner, backend, replace(layout, rules={**layout.rules}), access, environment)
 
@@ -128,7 +128,7 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
 def _lay_out(
     places: Places, ceiling: WorkerConfig, backend: Backend, access: Access, saved: str | None, _second: int
 ) -> tuple[Layout, dict[str, str]]:
-    """It costs more than a read does, so reads share it for up to a second, or until a tool makes changes."""
+    """This costs more than a read. Read-only calls share it for up to a second, or until another ends."""
     writable, environment = access.permission == "workspace-write", load_environment(saved)
     layout = layout_for(places, ceiling, writable=writable, mounts=backend.mounts, nests=backend.nests)
     backend.check(layout)

@@ -11,7 +11,6 @@ from pathlib import Path
 from ...core import paths
 from ...core.logs import warn
 from ...store.base import Store
-from ...store.removals import was_removed
 from .folders import SessionFolder
 from .processes import SupervisedProcess
 
@@ -43,7 +42,7 @@ async def sweep(store: Store, *, older_than: float = KEEP_SECONDS) -> None:
         with suppress(FileNotFoundError):
             if stored := await store.session(folder.session):
                 await asyncio.to_thread(_trim, folder, older_than, busy=stored.status.busy)
-            elif await was_removed(store, folder.session):
+            elif await store.was_removed(folder.session):
                 await _discard(folder)
 
 

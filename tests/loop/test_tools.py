@@ -2,17 +2,21 @@
 
 import asyncio
 import dataclasses
+import json
+from itertools import dropwhile
 
 import pytest
 
 from perdure.core.errors import ToolError
 from perdure.core.extension import hook, tool
 from perdure.core.messages import Message, Text
+from perdure.plugin import ToolContext
 from perdure.testing import call, calls, chunks, delta
 from perdure.workflows import hooks
 from perdure.workflows.call import Call
 from perdure.workflows.plugin import Plugin
 from support.gates import Gates, codes, note, notes, pause, reached, release
+from support.invariants import check_log
 
 
 def raw_call(name, arguments):
@@ -329,3 +333,26 @@ async def test_a_hidden_tool_is_unknown_to_the_model_before_any_policy_hook(worl
         ["UNKNOWN_TOOL"],
         [],
     )
+
+
+@pytest.mark.parametrize("stalls", [0, 1])
+async def test_a_brief_tool_stores_the_log_in_its_own_activity_before_it_runs(world, model, stalls):
+    last_stored = []
+
+    @tool(brief=True, place="agent")
+    async def peek(ctx: ToolContext) -> str:
+        last_stored.append((await world.session(ctx.session.session.id).types())[-1])
+        if len(last_stored) <= stalls:
+            await asyncio.Event().wait()
+        return "seen"
+
+    model.add(call("peek"), "done")
+    session = await world.run(using=[peek])
+    assert last_stored == ["tool/call"] * (1 + stalls)
+    assert await texts(session) == ["seen"]
+    check_log(await session.events())
+    [history] = await session.histories()
+    later = dropwhile(lambda event: "call_model" not in str(event), history.events)
+    markers = [event.marker_recorded_event_attributes.details for event in later]
+    names = [json.loads(each["data"].payloads[0].data)["activity_type"] for each in markers if "data" in each]
+    assert names == ["peek", "append_log"] * (1 + stalls) + ["append_log"]
