@@ -41,8 +41,6 @@ STOP_SECONDS = 20
 TUNING: dict[str, Any] = {
     # Another worker takes over a dead one's workflows after this long.
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
-    # A cancel reaches an activity with the answer to a heartbeat.
-    "max_heartbeat_throttle_interval": timedelta(milliseconds=150),
     # Activities spend their time waiting on models and commands, so there can be many.
     "max_concurrent_activities": 2000,
     "max_concurrent_local_activities": 500,
@@ -95,6 +93,7 @@ async def running(
     def worker(queue: str, role: Role, **more: Any) -> Worker:
         if not more.get("deployment_config"):
             more["build_id"] = f"perdure-{metadata.version('perdure')}"  # Or the SDK hashes every module.
+        more["max_heartbeat_throttle_interval"] = heartbeat_interval()
         serving = Serving(services.registry, role)
         serving.attach(services, tracing)
         return Worker(client, task_queue=queue, activities=serving.activities(), **TUNING | more | options)
@@ -155,6 +154,14 @@ def check_role(role: Role, workspace: str | None) -> None:
         raise SetupError(
             "a workspace's name is 1 to 100 letters, digits, dots, dashes or underscores"
         ) from None
+
+
+def heartbeat_interval() -> timedelta:
+    """A cancel reaches an activity with the answer to a heartbeat, and each is a write for the server."""
+    text = _variable("HEARTBEAT_MS") or "150"
+    if not (text.isdecimal() and len(text) <= 4 and 100 <= int(text) <= 2000):
+        raise SetupError(f"PERDURE_HEARTBEAT_MS must be a number from 100 to 2000, not {text!r}")
+    return timedelta(milliseconds=int(text))
 
 
 def _variable(name: str) -> str | None:

@@ -2,7 +2,8 @@
 
 A prompt with "steps=N" gets N replies that each call a tool, and then "done". Progress travels in the
 call's id, so the script survives compaction and the server parses no JSON. The model's name picks
-the tool. GET /log returns the arrival time of each request since the last GET.
+the tool, and the model `stream` answers at a real one's pace.
+GET /log returns the arrival time of each request since the last GET.
 """
 
 import json
@@ -13,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 SUMMARY_WANTED = b"about to be replaced with a summary"
+SLOW_SECONDS, TOKENS_A_SECOND = 20, 50
 arrivals: list[float] = []
 
 
@@ -66,7 +68,9 @@ class Handler(BaseHTTPRequestHandler):
         tokens = len(raw) // 4
         usage = {"prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5}
         head = {"id": f"cmpl-{len(arrivals)}", "created": 1, "model": "mock", "usage": usage}
-        if re.search(rb'"stream":\s*true', raw):
+        if b'"model":"stream"' in raw[:100]:
+            self.stream_slowly(head)
+        elif re.search(rb'"stream":\s*true', raw):
             choice = {"index": 0, "delta": message, "finish_reason": finish}
             chunk = json.dumps(head | {"object": "chat.completion.chunk", "choices": [choice]})
             self.reply("text/event-stream", f"data: {chunk}\n\ndata: [DONE]\n\n")
@@ -76,18 +80,32 @@ class Handler(BaseHTTPRequestHandler):
                 "application/json", json.dumps(head | {"object": "chat.completion", "choices": [choice]})
             )
 
+    def stream_slowly(self, head: dict[str, Any]) -> None:
+        def event(text: str, finish: str | None = None) -> bytes:
+            choice = {"index": 0, "delta": {"content": text}, "finish_reason": finish}
+            return b"data: %b\n\n" % json.dumps({"id": head["id"], "choices": [choice]}).encode()
+
+        events = [event(" ")] * (SLOW_SECONDS * TOKENS_A_SECOND) + [event("done", "stop")]
+        self.begin("text/event-stream", sum(map(len, events)))
+        began = time.monotonic()
+        for number, data in enumerate(events):
+            time.sleep(max(0, began + number / TOKENS_A_SECOND - time.monotonic()))
+            self.wfile.write(data)
+
     def do_GET(self) -> None:
         body = json.dumps(arrivals)
         arrivals.clear()
         self.reply("application/json", body)
 
     def reply(self, kind: str, text: str) -> None:
-        body = text.encode()
+        self.begin(kind, len(body := text.encode()))
+        self.wfile.write(body)
+
+    def begin(self, kind: str, length: int) -> None:
         self.send_response(200)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", str(length))
         self.end_headers()
-        self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

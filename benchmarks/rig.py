@@ -64,7 +64,7 @@ async def rig(*, tuned: bool = True) -> AsyncGenerator[Rig]:
         try:
             mock.spawn()
             await server.start()
-            yield Rig(folder, server, env)
+            yield Rig(folder, server, env | {"SERVER_PID": str(server.process.pid)})
         finally:
             mock.kill()
             server.kill()

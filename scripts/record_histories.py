@@ -33,6 +33,7 @@ def capture_runs(folder: Path) -> None:
         "loadfile",
         "-q",
         f"--basetemp={folder / 'tests'}",
+        "--ignore=tests/upgrades",
     ]
     subprocess.run(command, env=os.environ | {"CAPTURE_HISTORIES": str(folder)}, cwd=ROOT, check=True)
 

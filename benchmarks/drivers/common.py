@@ -8,10 +8,13 @@ import json
 import os
 import random
 import sys
+import threading
 import time
 import urllib.request
 import uuid
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from temporalio.client import Client, WorkflowExecutionDescription
 
@@ -19,6 +22,8 @@ TEMPORAL = os.environ["TEMPORAL_ADDRESS"]
 MOCK = os.environ["MOCK_URL"]
 QUEUE = f"bench-{uuid.uuid4().hex[:8]}"
 LIMIT_SECONDS = float(os.environ.get("LIMIT_SECONDS", 300))
+THREADS = {"MainThread": "loop", "temporal_workflow": "workflow", "store": "store"}
+CPU_KINDS = ("server", "worker", *THREADS.values())
 
 Start = Callable[[str, list[str]], Awaitable[str]]
 """Runs one turn on a prompt as the workflow `ids[0]`, which it may replace, and returns the answer."""
@@ -33,6 +38,17 @@ def arrivals() -> list[float]:
         return json.load(response)
 
 
+def cpu_seconds() -> Counter[str]:
+    """So far, of the server and of each kind of thread here."""
+    ticks = Path(f"/proc/{os.environ['SERVER_PID']}/stat").read_text().rpartition(")")[2].split()[11:13]
+    used = Counter(server=sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), worker=time.process_time())
+    for thread in threading.enumerate():
+        kind = next((kind for start, kind in THREADS.items() if thread.name.startswith(start)), None)
+        if kind and thread.ident:
+            used[kind] += time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
+    return used
+
+
 async def measure(client: Client, start: Start) -> None:
     await run_case(client, start, agents=1, steps=3)  # Warms up.
     for case in sys.argv[1:]:
@@ -43,13 +59,13 @@ async def measure(client: Client, start: Start) -> None:
 async def run_case(client: Client, start: Start, agents: int, steps: int) -> dict[str, object]:
     arrivals()
     ids = [[f"bench-{uuid.uuid4().hex[:12]}"] for _ in range(agents)]
-    began, cpu = time.time(), time.process_time()
+    began, before = time.time(), cpu_seconds()
     try:
         turns = asyncio.gather(*(start(f"steps={steps}", id) for id in ids))
-        outcome = ", ".join(set(await asyncio.wait_for(turns, LIMIT_SECONDS)))
+        outcome = ", ".join({answer.strip() for answer in await asyncio.wait_for(turns, LIMIT_SECONDS)})
     except Exception as error:
         outcome = f"{type(error.__cause__ or error).__name__}: {error.__cause__ or error}"[:200]
-    seconds, cpu, times = time.time() - began, time.process_time() - cpu, arrivals()
+    seconds, cpu, times = time.time() - began, cpu_seconds() - before, arrivals()
     done = max(len(times) - agents, 1)
     runs = await _runs(client, ids[0][0])
     if runs[0].close_time is None:
@@ -60,7 +76,7 @@ async def run_case(client: Client, start: Start, agents: int, steps: int) -> dic
         "outcome": outcome,
         "done": done,
         "ms_a_step": round(1000 * seconds / done, 1),
-        "worker_cpu_ms_a_step": round(1000 * cpu / done, 1),
+        "cpu_ms_a_step": {kind: round(1000 * cpu[kind] / done, 1) for kind in CPU_KINDS},
         "history_bytes": sum(run.raw_info.history_size_bytes for run in runs),
         "history_events": sum(run.history_length for run in runs),
         "runs": len(runs),

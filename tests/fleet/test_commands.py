@@ -1,7 +1,12 @@
 import json
+from datetime import timedelta
 
+import pytest
+
+from perdure.core.errors import SetupError
 from perdure.store import open_store
 from perdure.testing import error
+from perdure.worker import heartbeat_interval
 
 
 async def test_sessions_are_copied_to_another_store_once(world, model, tmp_path):
@@ -47,3 +52,13 @@ async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one
     code, found = await examine()
     assert [each["state"] for each in found.values()] == ["failed"] * 3 + ["skipped"] * 3
     assert "modle" in found["config"]["text"] and "TEMPORAL_NAMESPACE" in found["server"]["text"]
+
+
+def test_the_heartbeat_interval_comes_from_the_environment_within_limits(monkeypatch):
+    assert heartbeat_interval() == timedelta(milliseconds=150)
+    monkeypatch.setenv("PERDURE_HEARTBEAT_MS", " 1000 ")
+    assert heartbeat_interval() == timedelta(seconds=1)
+    for wrong in ("1s", "99", "5000", "9" * 5000):
+        monkeypatch.setenv("PERDURE_HEARTBEAT_MS", wrong)
+        with pytest.raises(SetupError, match="from 100 to 2000"):
+            heartbeat_interval()
