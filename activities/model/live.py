@@ -2,9 +2,10 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import product
+from typing import Any
 
 from ...core.events import AssistantAttempt, AssistantMessage, Event
 from ...core.extension import Listens
@@ -16,11 +17,16 @@ from ..context import Services
 from .hooks import ASSISTANT_STREAM, Listeners, listeners_at
 from .packing import Packed
 
-BATCH_SECONDS = 0.02
-"""The least time between two frames of chunks. A chunk that comes after a pause goes out at once."""
+FRAMES_A_SECOND = 100
+"""A worker's streams share this many writes to the live channel, so that a busy fleet spares its store."""
+MIN_BATCH_SECONDS, MAX_BATCH_SECONDS = 0.02, 1.0
 
-_under_way: set[asyncio.Task[None]] = set()
-"""A reply's last frames. The log has the whole reply, so a step need not wait for them."""
+_sending: set[asyncio.Task[None]] = set()
+
+
+def batch_seconds() -> float:
+    """The least time between two frames of chunks. A chunk that comes after a pause goes out at once."""
+    return min(max(len(_sending) / FRAMES_A_SECOND, MIN_BATCH_SECONDS), MAX_BATCH_SECONDS)
 
 
 @asynccontextmanager
@@ -39,7 +45,7 @@ async def broadcast(
         nonlocal pending
         # A quick model's first chunks share one write with the start.
         with suppress(TimeoutError):
-            async with asyncio.timeout(BATCH_SECONDS):
+            async with asyncio.timeout(batch_seconds()):
                 await wake.wait()
         frames = [start]
         while frames or pending or not ending.is_set():
@@ -51,16 +57,18 @@ async def broadcast(
             await _publish(store, session, frames, listeners)
             frames = []
             with suppress(TimeoutError):
-                async with asyncio.timeout(BATCH_SECONDS):
+                async with asyncio.timeout(batch_seconds()):
                     await ending.wait()
 
-    sender = asyncio.create_task(send())
+    sender = _start(send())
     try:
         yield show
     finally:
         ending.set()
         wake.set()
-        await _let_finish(sender, listeners)
+        # The log will have the whole reply, so only listeners need the last frames to be waited for.
+        if listeners:
+            await sender
 
 
 async def end_stream(services: Services, session: str, head: Head, event: Event) -> None:
@@ -78,15 +86,15 @@ async def end_stream(services: Services, session: str, head: Head, event: Event)
         async with services.views.at(session, head) as view:
             listeners = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
     frame = Frame(kind="end", stream=stream, turn=body.turn, step=body.step)
-    await _let_finish(asyncio.create_task(_publish(services.store, session, [frame], listeners)), listeners)
-
-
-async def _let_finish(sending: asyncio.Task[None], listeners: Listeners) -> None:
-    """Listeners hear the frames in order, so those are waited for."""
-    _under_way.add(sending)
-    sending.add_done_callback(_under_way.discard)
+    ending = _start(_publish(services.store, session, [frame], listeners))
     if listeners:
-        await sending
+        await ending
+
+
+def _start(sending: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    _sending.add(task := asyncio.create_task(sending))
+    task.add_done_callback(_sending.discard)
+    return task
 
 
 async def _publish(store: Store, session: str, frames: Sequence[Frame], listeners: Listeners) -> None:

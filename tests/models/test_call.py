@@ -3,11 +3,12 @@
 import asyncio
 import json
 import types
+from contextlib import AsyncExitStack
 
 import pytest
 from temporalio.activity import ActivityCancellationDetails
 
-from perdure.activities.model import assembly, transport
+from perdure.activities.model import assembly, live, transport
 from perdure.activities.model.assembly import Assembly
 from perdure.activities.model.hooks import ASSISTANT_STREAM, LLM_STREAM
 from perdure.activities.model.live import end_stream
@@ -17,7 +18,7 @@ from perdure.core.calls import Aside
 from perdure.core.errors import ModelError
 from perdure.core.extension import adapter, hook
 from perdure.core.messages import Image, Message, Reasoning, ReplayState, Text, ToolCall, Usage
-from perdure.core.stream import BlockEnd, BlockStart, Finish, TextDelta, ToolCallDelta, UsageReport
+from perdure.core.stream import BlockEnd, BlockStart, Finish, Frame, TextDelta, ToolCallDelta, UsageReport
 from perdure.testing import Gate, call, calls, chunks, delta, hold, say
 from perdure.testing.replies import until
 
@@ -87,8 +88,8 @@ async def test_an_aside_cuts_the_surface_by_position_and_is_not_shown(converse, 
     request = model.requests[0]
     assert (request.texts(), request.tools) == (["Be brief.", "ONE", "two", "Sum up."], ["read_file"])
     assert request["max_tokens"] == 100
-    async with log_store.subscribe(talk.id) as live:
-        assert await live.next(0) == []
+    async with log_store.subscribe(talk.id) as channel:
+        assert await channel.next(0) == []
 
 
 @pytest.mark.parametrize(("update", "role"), [(None, "user"), ("append", "system")])
@@ -160,23 +161,34 @@ async def test_tokens_are_live_before_the_reply_ends_and_a_cut_stream_is_stored_
     rest = chunks(*[delta(content="!")] * 300, delta("length"))
     talk = converse(hold(gate, "Hello", then=rest), plugins=[plugin("watcher", broken, watch)])
     frames = []
-    async with asyncio.timeout(60), log_store.subscribe(talk.id) as live:
+    async with asyncio.timeout(60), log_store.subscribe(talk.id) as channel:
         asking = asyncio.create_task(talk.ask("Go."))
         while len(frames) < 2:
-            frames += await live.next(1)
+            frames += await channel.next(1)
         assert frames[1].chunks == (TextDelta(index=0, text="Hello"),)
         await until(lambda: "Hello" in talk.heartbeats, 60, "a heartbeat")
         gate.release()
         reply = await asking
         await end_stream(talk.services, talk.id, talk.head, talk.logged)
         while frames[-1].kind != "end":
-            frames += await live.next(1)
+            frames += await channel.next(1)
     assert {(frame.stream, frame.turn, frame.step) for frame in frames} == {(reply.message.id, 1, 1)}
     assert seen[0] == ("watcher", "start") and seen[-1] == ("watcher", "end") and len(seen) < 150
     assert json.loads(await log_store.get_blob(reply.stream.digest)) == [
         {"type": "text-delta", "index": 0, "text": "Hello" + "!" * 300},
         {"type": "finish", "reason": "max-tokens"},
     ]
+
+
+async def test_the_more_replies_a_worker_streams_the_less_often_each_sends_a_frame(log_store):
+    async with AsyncExitStack() as streams:
+        pauses = []
+        for number in range(150):
+            start = Frame(kind="start", stream=str(number), turn=1, step=1)
+            await streams.enter_async_context(live.broadcast(log_store, f"busy-{number}", start, []))
+            pauses.append(live.batch_seconds())
+    assert pauses[0] < 0.1 < pauses[49] < pauses[-1] == 1
+    await until(lambda: live.batch_seconds() == 0.02, 60, "the last frames")
 
 
 @pytest.mark.parametrize("requested", [True, False])
