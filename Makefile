@@ -52,7 +52,7 @@ chaos-fleet: $(READY)
 
 .PHONY: bench bench-endurance record-histories record-sample
 bench: $(READY)
-	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(ONLY)
 
 bench-endurance: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/endurance.py $(ONLY)

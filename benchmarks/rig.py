@@ -37,7 +37,10 @@ class Rig:
         output, _ = await process.communicate()
         if process.returncode:
             raise RuntimeError((self.folder / "driver.log").read_text()[-4000:])
-        return [json.loads(line) for line in output.splitlines() if line.startswith(b"{")]
+        rows = [json.loads(line) for line in output.splitlines() if line.startswith(b"{")]
+        if unfinished := [row["outcome"] for row in rows if row["outcome"] != "done"]:
+            raise RuntimeError(f"a turn did not finish: {unfinished}")
+        return rows
 
     async def drive(self, driver: str, *cases: str, **options: str) -> list[dict[str, Any]]:
         return await self.rows(await self.spawn(driver, *cases, **options))

@@ -1,29 +1,34 @@
 """Time and history for each step, beside the bare floor and other agents on Temporal: `make bench`.
 
-Usage: speed.py [local] [defaults]. Prints Markdown, and plots the local stack's run.
+Usage: speed.py [local] [defaults] [crowd]. Prints Markdown, and plots the run on the local settings.
 """
 
 import asyncio
 import json
+import os
+import sqlite3
 import subprocess
 import sys
+from collections.abc import Iterable
+from contextlib import closing
 from typing import Any
+from unittest.mock import SLOW_SECONDS
 
 from rig import ENVIRONMENTS, HERE, Rig, rig
 
-FLOOR = "Floor: two bare activities"
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 PLOT = HERE.parent / "docs" / "images" / "speed.png"
-OURS = {
-    "Perdure, `read`": "read",
-    "Perdure, a full activity": "fetch",
-    "Perdure, a full activity in the ledger": "change",
-}
+FLOOR = "Floor: two bare activities"
+READ, FULL = "Perdure, `read`", "Perdure, a full activity"
+OURS = {READ: "read", FULL: "fetch", "Perdure, a full activity in the ledger": "change"}
 PEERS = {
     "actant": ("with_actant", "peers"),
     "pydantic-ai": ("with_pydantic_ai", "peers"),
     "OpenAI Agents": ("with_openai_agents", "openai-agents"),
 }
-Rows = dict[str, list[dict[str, Any]]]
+CROWD, CROWD_STEPS, STREAMS = 100, 20, 50
+Row = dict[str, Any]
+Rows = dict[str, list[Row]]
 
 
 def environment(name: str) -> str:
@@ -36,55 +41,100 @@ def environment(name: str) -> str:
     return str(python)
 
 
-async def side_by_side(bench: Rig, *, long: bool) -> Rows:
+def show(titles: list[str], rows: Iterable[list[object]]) -> None:
+    table = [titles, ["---"] * len(titles), *rows]
+    print("\n".join(f"| {' | '.join(map(str, cells))} |" for cells in table), end="\n\n", flush=True)
+
+
+async def one_round(*, tuned: bool) -> Rows:
     """The peers stop at 100 steps: those that pass the transcript to each activity cannot reach 400."""
-    cases = ["100", "400"] if long else ["100"]
-    rows = {FLOOR: await bench.drive("floor", *cases)}
-    for name, tool in OURS.items():
-        rows[name] = await bench.drive("with_perdure", *cases[: 1 if tool == "change" else 2], TOOL=tool)
-    for name, (driver, needs) in PEERS.items():
-        rows[name] = await bench.drive(driver, "100", python=environment(needs))
+    cases = ["100", "400"] if tuned else ["100"]
+    async with rig(tuned=tuned) as bench:
+        rows = {FLOOR: await bench.drive("floor", *cases)}
+        for name, tool in OURS.items():
+            rows[name] = await bench.drive("with_perdure", *cases[: 1 if tool == "change" else 2], TOOL=tool)
+        for name, (driver, needs) in PEERS.items():
+            rows[name] = await bench.drive(driver, "100", python=environment(needs))
     return rows
 
 
-def show(rows: Rows) -> None:
-    table = [
-        ["", "Steps", "ms a step", "Times the floor", "Worker CPU, ms a step", "History, MB"],
-        ["---"] * 6,
-    ]
-    for name, results in rows.items():
-        for row, floor in zip(results, rows[FLOOR], strict=False):
-            steps = row["steps"] if row["outcome"] == "done" else f"{row['done']} ({row['outcome']})"
-            ratio, size = row["ms_a_step"] / floor["ms_a_step"], row["history_bytes"] / 1e6
+async def side_by_side(*, tuned: bool, rounds: int) -> Rows:
+    """Every round runs them all, so that a slow minute hits each alike. Returns each one's median run."""
+    done = [await one_round(tuned=tuned) for _ in range(rounds)]
+    medians: Rows = {name: [] for name in done[0]}
+    table: list[list[object]] = []
+    for name, kept in medians.items():
+        for case, runs in enumerate(zip(*(rows[name] for rows in done), strict=True)):
+            ordered = sorted(runs, key=lambda run: run["ms_a_step"])
+            kept.append(row := ordered[len(runs) // 2])
+            spread = f"{ordered[0]['ms_a_step']:.0f} to {ordered[-1]['ms_a_step']:.0f}"
+            ratio = row["ms_a_step"] / medians[FLOOR][case]["ms_a_step"]
+            size = row["history_bytes"] / 1e6
             table.append(
-                [name, steps, row["ms_a_step"], f"{ratio:.2f}", row["worker_cpu_ms_a_step"], f"{size:.2f}"]
+                [name, row["steps"], f"{row['ms_a_step']:.0f}", spread, f"{ratio:.2f}", f"{size:.2f}"]
             )
-    print("\n".join(f"| {' | '.join(map(str, cells))} |" for cells in table), flush=True)
+    show(["", "Steps", "ms a step", "Range", "Times the floor", "History, MB"], table)
+    return medians
 
 
-async def in_parallel(bench: Rig) -> None:
-    (naps,) = await bench.drive("with_perdure", "5", TOOL="nap")
-    times = naps["arrivals"]
-    print(f"\nTen parallel calls of 1 s: {(times[-1] - times[0]) / 5:.2f} s a step")
-    (floor,) = await bench.drive("floor", "100x10")
-    print(f"100 agents of 10 steps, the floor: {1000 / floor['ms_a_step']:.1f} steps a second")
-    for tool in ("read", "fetch"):
-        (ours,) = await bench.drive("with_perdure", "100x10", TOOL=tool)
-        rate, ratio = 1000 / ours["ms_a_step"], floor["ms_a_step"] / ours["ms_a_step"]
-        print(f"The same, Perdure with {tool}: {rate:.1f} ({ratio:.2f} of the floor's; {ours['outcome']})")
+def show_cpu(rows: dict[str, Row]) -> None:
+    def cells(cpu: dict[str, float]) -> list[str]:
+        core = cpu["worker"] - cpu["loop"] - cpu["workflow"] - cpu["store"]
+        parts = (cpu["server"], core, cpu["loop"], cpu["workflow"], cpu["store"], cpu["worker"])
+        return [f"{part:.1f}" for part in parts]
+
+    titles = ["CPU, ms a step", "Server", "SDK core", "Event loop", "Workflow", "Store", "Worker in all"]
+    show(titles, ([name, *cells(row["cpu_ms_a_step"])] for name, row in rows.items()))
 
 
-async def main(settings: list[str]) -> None:
-    for name in settings:
-        print(f"\n## Server settings: {name}\n", flush=True)
-        async with rig(tuned=name == "local") as bench:
-            rows = await side_by_side(bench, long=name == "local")
-            show(rows)
-            if name == "local":
-                await in_parallel(bench)
-                command = [environment("peers"), HERE / "drivers" / "plot.py", PLOT]
-                subprocess.run(command, input=json.dumps(rows), text=True, check=True)
+async def local() -> None:
+    rows = await side_by_side(tuned=True, rounds=ROUNDS)
+    show_cpu({name: rows[name][-1] for name in (FLOOR, READ, FULL)})
+    command = [environment("peers"), HERE / "drivers" / "plot.py", PLOT]
+    subprocess.run(command, input=json.dumps(rows), text=True, check=True)
+
+
+async def defaults() -> None:
+    await side_by_side(tuned=False, rounds=1)
+
+
+def stored_bytes(bench: Rig) -> int:
+    with closing(sqlite3.connect(bench.folder / "home" / "store.db")) as store:
+        pages, size = (store.execute(f"PRAGMA page_{what}").fetchone()[0] for what in ("count", "size"))
+    return pages * size
+
+
+async def crowd() -> None:
+    """Many calls or agents at once, and the costs that the capacity estimate starts from."""
+    case = f"{CROWD}x{CROWD_STEPS}"
+    async with rig() as bench:
+        (naps,) = await bench.drive("with_perdure", "5", TOOL="nap")
+        print(f"Ten parallel calls of 1 s: {(naps['arrivals'][-1] - naps['arrivals'][0]) / 5:.2f} s a step\n")
+        rows = {FLOOR: (await bench.drive("floor", case))[0]}
+        for name in (READ, FULL):
+            before = stored_bytes(bench)
+            (rows[name],) = await bench.drive("with_perdure", case, TOOL=OURS[name])
+        growth = (stored_bytes(bench) - before) / CROWD / CROWD_STEPS
+        rates = {name: 1000 / row["ms_a_step"] for name, row in rows.items()}
+        table = ([name, f"{rate:.1f}", f"{rate / rates[FLOOR]:.2f}"] for name, rate in rates.items())
+        show([f"{CROWD} agents of {CROWD_STEPS} steps", "Steps a second", "Times the floor's"], table)
+        show_cpu(rows)
+        events, size = (rows[FULL][f"history_{what}"] / CROWD_STEPS for what in ("events", "bytes"))
+        print(f"With a full activity: {events:.0f} events, {size:,.0f} B of history, {growth:,.0f} B stored")
+        await streaming(bench)
+
+
+async def streaming(bench: Rig) -> None:
+    """What a reply costs for each second that it takes, beyond one that comes at once."""
+    case, slow = f"{STREAMS}x0", {"PERDURE_HEARTBEAT_MS": "1000"}
+    runs = [(await bench.drive("with_perdure", case, TOOL=model, **slow))[0] for model in ("fetch", "stream")]
+    for kind in ("worker", "server"):
+        more = runs[1]["cpu_ms_a_step"][kind] - runs[0]["cpu_ms_a_step"][kind]
+        print(f"A second of streaming: {more / STREAMS / SLOW_SECONDS:.1f} ms of the {kind}'s CPU")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or ["local", "defaults"]))
+    parts = {part.__name__: part for part in (local, defaults, crowd)}
+    for name in sys.argv[1:] or parts:
+        print(f"\n## {name}\n", flush=True)
+        asyncio.run(parts[name]())
