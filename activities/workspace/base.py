@@ -15,7 +15,6 @@ MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 class FileInfo:
     kind: Literal["file", "folder", "special"]
     size: int
-    modified_ns: int
 
 
 @dataclass(frozen=True)
