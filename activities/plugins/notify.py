@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -47,18 +48,22 @@ async def _run(
     command: Sequence[str], data: bytes, environment: dict[str, str], seconds: float
 ) -> str | None:
     try:
-        process = await asyncio.create_subprocess_exec(
-            os.path.expanduser(command[0]),  # noqa: PTH111 - never raises
-            *command[1:],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            env=environment,
-            start_new_session=True,
-        )
+        # A file, because uvloop's pipes are sockets, which a script cannot open as /dev/stdin.
+        with tempfile.TemporaryFile() as input:
+            input.write(data + b"\n")
+            input.seek(0)
+            process = await asyncio.create_subprocess_exec(
+                os.path.expanduser(command[0]),  # noqa: PTH111 - never raises
+                *command[1:],
+                stdin=input,
+                stdout=subprocess.DEVNULL,
+                env=environment,
+                start_new_session=True,
+            )
     except OSError as error:
         return f"could not run {command[0]}: {error.strerror}"
     try:
-        await asyncio.wait_for(process.communicate(data + b"\n"), seconds)
+        await asyncio.wait_for(process.wait(), seconds)
     except TimeoutError:
         return f"{command[0]} was stopped after {seconds:g} s"
     finally:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import structlog
 from structlog.testing import capture_logs
 
 from perdure.client.cli.app import run
@@ -45,6 +46,7 @@ def perdure(world, monkeypatch, capsys):
 
     with capture_logs():  # The worker shares this process, and would log to the same stdout.
         yield perdure
+    structlog.reset_defaults()
 
 
 @pytest.fixture

@@ -90,6 +90,8 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         url, text = self._target.server.url, explain(error)
+        if isinstance(error, OSError) and (command := self._target.server.command) and command not in text:
+            text += f": {command}"  # uvloop's errors name no file.
         if isinstance(error, MCPError) and self._status >= 400:
             advice = ": check its `headers`. OAuth is not supported" if self._status in (401, 403) else ""
             text += f" (HTTP {self._status}{advice})"
