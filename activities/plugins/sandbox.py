@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...core.calls import Nothing
 from ...core.environment import load_environment
@@ -120,7 +120,8 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
     places = Places(inner.root, options.add_dirs or (), await inner.scratch(), roots)
     spec, second = _spec(ctx), int(time.monotonic())
     lay_out = _lay_out if spec and spec.read_only else _lay_out.__wrapped__
-    layout, environment = lay_out(places, ceiling, backend, access, options.environment, second)
+    key: tuple[Any, ...] = (places, ceiling, backend, access, options.environment, second)
+    layout, environment = lay_out(*key)
     return ConfinedWorkspace(inner, backend, replace(layout, rules={**layout.rules}), access, environment)
 
 
