@@ -54,7 +54,7 @@ async def rig(*, tuned: bool = True) -> AsyncGenerator[Rig]:
         server = Server(await programs.find("temporal"), folder)
         if not tuned:
             server.command = server.command[: server.command.index("--db-filename") + 2]
-        mock = Process([sys.executable, HERE / "mock.py", str(port)], folder / "mock.log")
+        mock = Process([sys.executable, HERE / "quick_model.py", str(port)], folder / "mock.log")
         env = os.environ | {
             "TEMPORAL_ADDRESS": server.address,
             "MOCK_URL": f"http://127.0.0.1:{port}",

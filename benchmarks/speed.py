@@ -12,8 +12,8 @@ import sys
 from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
-from unittest.mock import SLOW_SECONDS
 
+from quick_model import SLOW_SECONDS
 from rig import ENVIRONMENTS, HERE, Rig, rig
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))

@@ -1,4 +1,4 @@
-"""A model with no latency, on loopback. Usage: python mock.py PORT
+"""A model with no latency, on loopback. Usage: python quick_model.py PORT
 
 A prompt with "steps=N" gets N replies that each call a tool, and then "done". Progress travels in the
 call's id, so the script survives compaction and the server parses no JSON. The model's name picks
