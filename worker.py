@@ -60,7 +60,8 @@ def services_for(store: Store, settings: Settings | None = None) -> Services:
 def tune_collector() -> None:
     """For a process that is only a worker. What it has loaded stays, and a step's objects die young."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    # An agent that leaves the cache is garbage in the oldest generation, so that must come round often.
+    gc.set_threshold(10_000, 2, 2)
 
 
 def run_process(main: Coroutine[Any, Any, None]) -> None:
