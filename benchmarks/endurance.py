@@ -175,9 +175,9 @@ async def commands() -> None:
         env = os.environ | {"PERDURE_HOME": f"{name}/home", "PERDURE_PORT": "0", "PERDURE_UI_PORT": "0"}
         env.pop("TEMPORAL_ADDRESS", None)
 
-        def timed(*arguments: str) -> float:
+        def timed(*arguments: str, program: tuple[str, ...] = ("-m", "perdure")) -> float:
             began = time.monotonic()
-            command = [sys.executable, "-m", "perdure", *arguments]
+            command = [sys.executable, *program, *arguments]
             subprocess.run(command, env=env, cwd=work, check=True, capture_output=True)
             return time.monotonic() - began
 
@@ -188,6 +188,8 @@ async def commands() -> None:
             timed("down")
         print(f"Cold start: {spread(cold)}\nWarm run: {spread(warm)}")
         print(f"--help: {spread([timed('--help') for _ in range(7)])}")
+        imports = ("-c", "import temporalio.client, typer; from pydantic import BaseModel")
+        print(f"Importing the libraries alone: {spread([timed(program=imports) for _ in range(7)])}")
 
 
 if __name__ == "__main__":
