@@ -111,6 +111,8 @@ class Usage(Record):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     """The part of `output_tokens` that was reasoning."""
+    cost: float | None = None
+    """What the provider says that it charged, in US dollars."""
 
     @property
     def total_tokens(self) -> int:
