@@ -19,8 +19,9 @@ from ..views import Shown
 from .assembly import Assembly
 from .hooks import ASSISTANT_STREAM, LLM_STREAM, Listeners, listeners_at
 from .live import broadcast
+from .offer import Offer
 from .packing import Packed
-from .request import ModelRequest, derive
+from .request import ModelRequest, derive, offer_of
 from .routes import resolve
 
 
@@ -41,6 +42,7 @@ class _Attempt:
         self._services, self._session, self._call = services, session, call
         self.assembly = Assembly(secrets.token_hex(8))
         self._stream = Packed()
+        self._offer = Offer(())
 
     async def run(self) -> Reply:
         try:
@@ -57,7 +59,7 @@ class _Attempt:
     async def keep(self, reply: Reply) -> Reply:
         """Store what is too large to travel, and the stream of a reply that did not come whole."""
         stored: blobs.Blobs = {}
-        message = blobs.offload(reply.message, stored)
+        message = blobs.offload(self._offer.restored(reply.message), stored)
         whole = reply.finish in ("stop", "tool-calls")
         stream = blobs.keep(self._stream.to_json(), stored) if self._stream and not whole else None
         if stored:
@@ -73,6 +75,7 @@ class _Attempt:
             watchers = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
         if header is None:
             raise PerdureError("The session has made no request yet.", code="NO_MODEL")
+        self._offer = offer_of(header, view.cache)
         if aside:
             header, surface = _set_aside(header, surface, aside)
         source = Source(kind="model", name=header.config.model)

@@ -13,6 +13,7 @@ from ...core.messages import Block, Image, Message, Text, ToolCall, ToolResult
 from ...core.requests import CallConfig, Header, ToolSchema
 from ...store.base import Store
 from ..views import Shown
+from .offer import Offer
 from .routes import Route
 
 T = TypeVar("T")
@@ -115,7 +116,8 @@ async def derive(
     config, settings = header.config, route.settings
     owner, sees = _owner(route, config), settings.accepts_images
     always_system = settings.system_prompt_update == "append"
-    done, last = _Derived((owner, sees, always_system)), cache.get("derived")
+    offer = offer_of(header, cache)
+    done, last = _Derived((owner, sees, always_system, offer.renaming)), cache.get("derived")
     if last and last.key == done.key and last.shown == surface[: len(last.shown)]:
         done = last.copy()
     keepable = True
@@ -123,18 +125,25 @@ async def derive(
         if shown.message.role == "assistant":
             done.rename_calls(shown, config.model)
         as_system = always_system or shown is surface[0]
-        key = (owner, sees, as_system, done.renames)
+        key = (owner, sees, as_system, done.renames, offer.renaming)
         cached_key, item = shown.encoded.get("item", (None, None))
         if item is None or cached_key != key:
-            item = await _prepare(store, shown.message, owner, sees, as_system, dict(done.renames))
+            item = await _prepare(store, shown.message, offer, owner, sees, as_system, dict(done.renames))
             if not item.images:
                 shown.encoded["item"] = (key, item)
         keepable = keepable and not item.images
         done.shown.append(shown)
         done.items += [item] if item.message.content else []
     cache["derived"] = done if keepable else None
-    asked = [await _prepare(store, instruction, owner, sees, False, {})] if instruction else []
-    return ModelRequest(session, config, route, header.tools or (), (*done.items, *asked), bool(instruction))
+    asked = [await _prepare(store, instruction, offer, owner, sees, False, {})] if instruction else []
+    return ModelRequest(session, config, route, offer.tools, (*done.items, *asked), bool(instruction))
+
+
+def offer_of(header: Header, cache: dict[str, Any]) -> Offer:
+    tools = header.tools or ()
+    if "offer" not in cache or cache["offer"].own != tools:
+        cache["offer"] = Offer(tools)
+    return cache["offer"]
 
 
 def _owner(route: Route, config: CallConfig) -> str:
@@ -142,13 +151,19 @@ def _owner(route: Route, config: CallConfig) -> str:
 
 
 async def _prepare(
-    store: Store, message: Message, owner: str, sees: bool | None, as_system: bool, ids: Mapping[str, str]
+    store: Store,
+    message: Message,
+    offer: Offer,
+    owner: str,
+    sees: bool | None,
+    as_system: bool,
+    ids: Mapping[str, str],
 ) -> Item:
     if message.replay_state and message.replay_state.adapter != owner:
         message = message.replace(replay_state=None)
     message = message.replace(content=tuple(map(_blind, message.content))) if sees is False else message
     stored = {digest: await store.get_blob(digest) for digest in blobs.cited_by(message)}
-    message = blobs.restore(message, stored)
+    message = offer.as_sent(blobs.restore(message, stored))
     if message.role in ("system", "developer") and not message.text.strip():
         return Item(message.replace(content=()))
     if message.role == "developer" or (message.role == "system" and not as_system):

@@ -12,8 +12,9 @@ import httpx
 from httpx_sse import EventSource
 from pydantic_core import from_json
 
+from ...core import http
 from ...core.blobs import MAX_CONTENT_BYTES
-from ...core.errors import ModelError
+from ...core.errors import ModelError, SetupError
 from ...core.records import explain, one_line
 from .failures import cut_short, failed, refused, reported
 from .routes import Route
@@ -30,10 +31,8 @@ DONE: dict[str, Any] = {"type": "[DONE]"}
 
 class _Connections:
     def __init__(self) -> None:
-        self.client = httpx.AsyncClient(
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60),
-            # A server on this machine is never behind the environment's proxy.
-            mounts={"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None},
+        self.client = http.client(
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
         )
         self._turns: dict[tuple[str, int], asyncio.Semaphore] = {}
 
@@ -49,19 +48,21 @@ def _connections(loop: asyncio.AbstractEventLoop) -> _Connections:
 
 @asynccontextmanager
 async def post(
-    route: Route, path: str, body: bytes, headers: Mapping[str, str] | None = None
+    route: Route, path: str, body: bytes, headers: Mapping[str, str] | None = None, *, lines: bool = False
 ) -> AsyncGenerator[AsyncIterator[dict[str, Any]]]:
     """Send `body` to `path` under the route's base URL. Every failure is raised as a `ModelError`.
 
     `headers` replace the default, which sends the key as a bearer token. Redirects are not followed.
+    With `lines`, the answer is one JSON object to a line, and not server-sent events.
     """
     target, url = _endpoint(route.base_url, path)
-    request = _request(route, target, body, headers)
+    request = _request(route, target, body, headers, lines)
     shared = _connections(asyncio.get_running_loop())
     try:
         async with shared.turn(route), aclosing(await shared.client.send(request, stream=True)) as response:
-            await _check(route, url, response)
-            async with aclosing(_Events(route, url, response).read()) as events:
+            await _check(route, url, response, lines)
+            reader = _Events(route, url, response)
+            async with aclosing(reader.read_lines() if lines else reader.read()) as events:
                 yield events
                 with suppress(TimeoutError, httpx.HTTPError, ModelError):
                     async with asyncio.timeout(LINGER_SECONDS):
@@ -69,6 +70,8 @@ async def post(
                             pass
     except (httpx.HTTPError, ssl.SSLError) as error:
         raise _broken(route, url, error) from None
+    except SetupError as error:
+        raise failed(error.code, str(error)) from None
 
 
 @lru_cache(maxsize=64)
@@ -79,13 +82,15 @@ def _endpoint(base_url: str, path: str) -> tuple[httpx.URL, str]:
     return url, str(url.copy_with(userinfo=b"", query=None))
 
 
-def _request(route: Route, url: httpx.URL, body: bytes, headers: Mapping[str, str] | None) -> httpx.Request:
+def _request(
+    route: Route, url: httpx.URL, body: bytes, headers: Mapping[str, str] | None, lines: bool
+) -> httpx.Request:
     if headers is None:
         headers = {"Authorization": f"Bearer {route.key}"} if route.key else {}
     merged = httpx.Headers(
         {
             "Content-Type": "application/json",
-            "Accept": "text/event-stream",
+            "Accept": "application/x-ndjson" if lines else "text/event-stream",
             "User-Agent": "perdure",
             **headers,
         }
@@ -96,9 +101,9 @@ def _request(route: Route, url: httpx.URL, body: bytes, headers: Mapping[str, st
     return httpx.Request("POST", url, content=body, headers=merged, extensions={"timeout": timeout.as_dict()})
 
 
-async def _check(route: Route, url: str, response: httpx.Response) -> None:
+async def _check(route: Route, url: str, response: httpx.Response, lines: bool) -> None:
     kind = response.headers.get("content-type", "").lower()
-    if response.is_success and "json" not in kind and "html" not in kind:
+    if response.is_success and (lines or "json" not in kind) and "html" not in kind:
         return
     if response.has_redirect_location:
         target = one_line(route.redact(response.headers["location"]), 200)
@@ -156,6 +161,19 @@ class _Events:
                     yield DONE if data == "[DONE]" else self._parse(event.event, data)
         if not any_event and "event-stream" not in self._response.headers.get("content-type", ""):
             raise _no_api(self._url, self._response)
+
+    async def read_lines(self) -> AsyncGenerator[dict[str, Any]]:
+        # httpx would also end a line at U+2028 and the like, which JSON allows inside a string.
+        pending = bytearray()
+        async for part in self._bytes():
+            pending += part
+            if b"\n" not in part:
+                continue
+            *whole, pending = pending.split(b"\n")
+            self._unparsed = len(pending)
+            for line in whole:
+                if data := line.decode("utf-8-sig", errors="replace").strip():
+                    yield self._parse("", data)
 
     async def _bytes(self) -> AsyncGenerator[bytes]:
         async for part in self._response.aiter_bytes():

@@ -10,8 +10,10 @@ from contextlib import suppress
 
 import httpx
 
+from ...core import http
 from ...core.drafts import Draft, on_compose
 from ...core.environment import scrub
+from ...core.errors import SetupError
 from ...core.extension import implements
 from ...core.plugins.notify import NOTIFY, Config, Delivery, Notification, WorkerConfig
 from ...core.providers import key_variables
@@ -76,7 +78,7 @@ async def _run(
 async def _post(url: str, data: bytes, config: WorkerConfig) -> str | None:
     headers, problem = {"Content-Type": "application/json", **config.headers}, "did not answer in time"
     with suppress(TimeoutError):
-        async with asyncio.timeout(config.timeout_seconds), httpx.AsyncClient(timeout=None) as client:
+        async with asyncio.timeout(config.timeout_seconds), http.client(timeout=None) as client:
             for attempt in range(ATTEMPTS):
                 await asyncio.sleep(attempt * 0.5)
                 try:
@@ -86,6 +88,8 @@ async def _post(url: str, data: bytes, config: WorkerConfig) -> str | None:
                         problem = f"answered {response.status_code}"
                         if not response.is_server_error:
                             break
+                except SetupError as error:
+                    return f"the webhook could not be reached: {error}"
                 except (httpx.HTTPError, httpx.InvalidURL) as error:
                     problem = f"could not be reached ({type(error).__name__})"
     return f"the webhook {problem}"

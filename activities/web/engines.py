@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Protocol
 import httpx
 from pydantic import Field, ValidationError, field_validator
 
+from ...core import http
 from ...core.environment import scrub
 from ...core.errors import ToolError
 from ...core.records import Record, Typed
@@ -109,7 +110,7 @@ async def search(engine: Engine, query: str, count: int) -> list[Hit]:
     request.headers.update(HEADERS | {"accept": "application/json"})
     request.extensions["timeout"] = TIMEOUT.as_dict()
     try:
-        async with httpx.AsyncClient(verify=tls()) as client:
+        async with http.client(verify=tls()) as client:
             response = await client.send(request, stream=True)
             if not response.is_success:
                 advice = engine.advice(response.status_code) or ""

@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from ....core.errors import ToolError
+from ....core.http import client_of
 from ....core.paths import home
 from ....core.records import explain, one_line
 from ....core.tools import TOOL_OUTCOME_UNKNOWN
@@ -194,12 +195,11 @@ async def _connected(
             process = StdioServerParameters(command=command, args=list(server.args), env=server.env, cwd=cwd)
             transport = stdio_client(process, errlog=log)
         else:
-            http = httpx2.AsyncClient(
+            http = client_of(
+                httpx2,
                 headers=server.headers,
                 # Each call has its own deadline.
                 timeout=httpx2.Timeout(30, read=None),
-                # A server on this machine is never behind the environment's proxy.
-                mounts={"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None},
                 event_hooks={"response": [on_response]},
             )
             await stack.enter_async_context(http)
