@@ -1,9 +1,7 @@
 """The checks of `perdure doctor`. Each says what it found, and a failed one how to mend it."""
 
-import asyncio
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
 from typing import Literal
 
 from temporalio.api.enums.v1 import TaskQueueType, WorkerVersioningMode
@@ -12,40 +10,30 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from .activities.context import Services
-from .activities.model.request import Item, ModelRequest
-from .activities.model.routes import bind_model, resolve
+from .activities.model.trial import try_model
 from .activities.plugins.visibility import has_search_attributes
 from .activities.sandbox.backends import probe
 from .activities.serving import Role
-from .activities.views import Views
 from .client.connection import Connection, connect, is_local
 from .client.local.stack import StackDown
 from .client.runs import Runs
-from .core import programs, providers
+from .core import programs
 from .core.config import Settings, config_path, load_settings
 from .core.drafts import resolve as resolve_preset
 from .core.encryption import KEY_VARIABLE
-from .core.errors import Failure, ModelError, PerdureError, SetupError
-from .core.messages import Message
+from .core.endpoints import choose
+from .core.errors import PerdureError, SetupError
 from .core.options import Options
 from .core.plugins.sandbox import WorkerConfig as SandboxConfig
-from .core.records import Record, digest_of, explain, one_line
+from .core.records import Record, digest_of, explain
 from .core.stacking import with_defaults
 from .core.wire import workspace_queue
 from .discovery import load_plugins
 from .store import open_store
 from .store.base import Store
 
-REPLY_SECONDS = 60
 _REMOTE_REMEDY = "Check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the TLS settings."
 _ATTRIBUTES = "PerdurePhase (Keyword) and PerdureWaiting (Bool)"
-_PROVIDER_REMEDIES = {
-    "AUTH": "Check the key.",
-    "QUOTA": "Check the account's balance and limits.",
-    "NOT_FOUND": "Check the model's name and the base URL.",
-    "TRANSPORT": "Check the base URL, and that the server is running.",
-}
 
 
 class Finding(Record):
@@ -158,19 +146,8 @@ class Doctor:
         if self._role == "workspace":
             raise _Skipped("a `workspace` worker calls no model")
         settings, registry = self._configured(), load_plugins()
-        if self._store is None:
-            raise _Skipped("the store must work first")
-        services = Services(settings, registry, self._store, Views(self._store, registry))
-        options = with_defaults(settings, self._options)
-        config = providers.choose(options, settings.model, settings.providers, os.environ)
-        route = resolve(services, config)
-        if binding := (await bind_model(services, config)).binding:
-            config = binding.config
-        greeting = Item(Message.of("Reply with the word OK."))
-        if failure := await _ask(ModelRequest("doctor", config, route, (), (greeting,))):
-            remedy = _PROVIDER_REMEDIES.get(failure.code, "")
-            problem = one_line(route.redact(failure.message), 400)
-            raise SetupError(f"{config.provider}/{config.model}: {failure.code}: {problem} {remedy}".strip())
+        config = choose(settings, with_defaults(settings, self._options))
+        await try_model(settings, registry, config)
         return f"{config.provider}/{config.model} answers"
 
     def _configured(self) -> Settings:
@@ -207,19 +184,3 @@ async def _check_versions(client: Client, queue: str) -> None:
         else f"start `perdure worker --deployment {current.deployment_name} --build-id {current.build_id}`"
     )
     raise SetupError(f"no worker on {queue!r} has the current version, so new agents would wait: {remedy}")
-
-
-async def _ask(request: ModelRequest) -> Failure | None:
-    """The first sign of a reply is enough, so the stream is dropped there."""
-    try:
-        async with asyncio.timeout(REPLY_SECONDS), aclosing(request.route.adapter(request)) as chunks:
-            first = await anext(chunks, None)
-    except ModelError as error:
-        return error.failure
-    except TimeoutError:
-        return Failure(message=f"No reply in {REPLY_SECONDS} s.", code="TIMEOUT")
-    return (
-        getattr(first, "failure", None)
-        if first
-        else Failure(message="It sent nothing.", code="EMPTY_RESPONSE")
-    )

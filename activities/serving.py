@@ -72,7 +72,7 @@ class Serving:
             calls.APPEND_LOG: self._append_log,
             calls.HAND_OVER: log.hand_over,
             calls.CHOOSE_MODEL: routes.choose_model,
-            calls.BIND_MODEL: routes.bind_model,
+            calls.BIND_MODEL: _beating(routes.bind_model),
             calls.CALL_MODEL: self._call_model,
         }
         return of_workspaces if self._role == "workspace" else of_workspaces | of_agents

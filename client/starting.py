@@ -6,10 +6,10 @@ import secrets
 from pathlib import Path
 
 from ..core.config import load_settings
+from ..core.endpoints import choose
 from ..core.environment import save_environment
 from ..core.errors import SetupError
 from ..core.options import Adjustable, Options
-from ..core.providers import choose
 from ..core.stacking import with_defaults
 from ..core.wire import Status
 
@@ -43,7 +43,7 @@ def from_here(options: Options) -> Options:
 def on_this_machine(options: Options) -> Options:
     """A new session on the local stack gets this process's folder and environment."""
     settings = load_settings()
-    choose(with_defaults(settings, options), settings.model, settings.providers, os.environ)
+    choose(settings, with_defaults(settings, options))
     if options.workspace:
         return options
     cwd = full_path(options.cwd or ".")

@@ -1,7 +1,7 @@
 """Routes to model providers, and the choice of a session's model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
@@ -14,6 +14,10 @@ from .requests import CallConfig, Price, RetryPolicy
 
 CUSTOM = "custom"
 """The provider of a session whose own `base_url` is on no configured route's origin."""
+LOCAL = "local"
+"""The provider of the models that Perdure serves itself."""
+COMPATIBLE = ("chat-completions", "responses", "anthropic")
+"""The protocols that many servers speak."""
 
 
 def origin_of(url: str) -> tuple[str, str, int] | None:
@@ -38,6 +42,8 @@ class ModelConfig(Typed):
     system_prompt_update: Literal["append"] | None = None
     """Set if the model accepts a new system prompt in the middle of the history."""
     price: Price | None = None
+    preset: str | None = None
+    """The preset of a session that starts on this model and names none."""
     body: dict[str, JsonValue] = {}
     """More top-level fields for each request. They replace the adapter's own."""
 
@@ -50,7 +56,7 @@ class ProviderConfig(ModelConfig):
     """A route. For a built-in provider, it need only name what differs."""
 
     protocol: str = "chat-completions"
-    """`chat-completions`, `responses`, `anthropic`, or that of a plugin's adapter."""
+    """`chat-completions`, `responses`, `anthropic`, `ollama`, or that of a plugin's adapter."""
     base_url: str | None = None
     base_url_env: str | None = None
     """An environment variable that replaces `base_url` when it is set."""
@@ -140,7 +146,9 @@ VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 _HOW_TO_CHOOSE = """\
 No model is chosen. Do one of these:
+  answer a question:  perdure login
   set a key:          {keys}
+  run one here:       --model local
   name a model:       --model ollama/NAME
   use any endpoint:   --base-url http://HOST:PORT/v1 --model NAME
   set a default:      model = "PROVIDER/NAME" in config.toml"""
@@ -167,17 +175,26 @@ def key_variables(providers: Providers) -> list[str]:
 
 
 def choose(
-    options: Adjustable, default_model: str | None, providers: Providers, environ: Mapping[str, str]
+    options: Adjustable,
+    default_model: str | None,
+    providers: Providers,
+    environ: Mapping[str, str],
+    stored: Collection[str] = (),
 ) -> CallConfig:
-    """The model that the options name, else the configured one, else that of a provider with a key."""
+    """The model that the options name, else the configured one, else that of a provider with a key.
+
+    `stored` names the providers whose keys are not in the environment.
+    """
     known = routes(providers, environ)
+    keyed = [name for name, route in known.items() if environ.get(route.key_env or "", "").strip()]
+    keyed += [name for name in known if name in stored]
     if options.base_url:
         provider = _provider_at(options.base_url, known)
         model = options.model or (known[provider].model if provider in known else None)
         if not model:
             raise SetupError("--base-url needs --model NAME, as that server calls it", code="NO_MODEL")
     else:
-        provider, model = _split(options.model or default_model or "", default_model, known, environ)
+        provider, model = _split(options.model or default_model or "", default_model, known, keyed)
     return CallConfig(
         provider=provider,
         model=model,
@@ -185,6 +202,16 @@ def choose(
         context_window=options.context_window,
         reasoning_effort=options.effort,
     )
+
+
+def full_name(provider: str, model: str) -> str:
+    """The name by which `choose` finds this model again."""
+    return model if _is_own_model(provider, model) else f"{provider}/{model}"
+
+
+def _is_own_model(provider: str, name: str) -> bool:
+    """OpenRouter's names all have a maker, and it is itself the maker of `openrouter/auto` and the like."""
+    return provider == "openrouter" and re.fullmatch("openrouter/[^/]+", name) is not None
 
 
 def _provider_at(url: str, known: Providers) -> str:
@@ -196,9 +223,7 @@ def _provider_at(url: str, known: Providers) -> str:
     return min(same_origin, key=lambda name: urls[name] != url.rstrip("/"), default=CUSTOM)
 
 
-def _split(
-    name: str, default_model: str | None, known: Providers, environ: Mapping[str, str]
-) -> tuple[str, str]:
+def _split(name: str, default_model: str | None, known: Providers, keyed: list[str]) -> tuple[str, str]:
     prefix, slash, model = name.strip().partition("/")
     provider = next((each for each in known if each.lower() == prefix.lower()), None)
     if provider is None and slash:
@@ -208,18 +233,17 @@ def _split(
             code="NO_MODEL",
         )
     if provider is None:
-        provider, model = _guess_provider(prefix, default_model, known, environ), prefix
+        provider, model = _guess_provider(prefix, default_model, known, keyed), prefix
+    elif _is_own_model(provider, f"{provider}/{model}"):
+        model = f"{provider}/{model}"
     model = model or known[provider].model
     if not model:
         raise SetupError(f"{provider} has no default model: use --model {provider}/NAME", code="NO_MODEL")
     return provider, model
 
 
-def _guess_provider(
-    model: str, default_model: str | None, known: Providers, environ: Mapping[str, str]
-) -> str:
+def _guess_provider(model: str, default_model: str | None, known: Providers, keyed: list[str]) -> str:
     default = (default_model or "").partition("/")[0]
-    keyed = [name for name, route in known.items() if environ.get(route.key_env or "", "").strip()]
     candidates = [
         *(name for name, route in known.items() if model == route.model or model in route.models),
         *(name for name, route in known.items() if model.startswith(route.model_prefixes)),
