@@ -18,6 +18,7 @@ from ..core.state import SessionState
 from ..core.wire import AgentInput, Fork
 from .composition import compose, compose_again
 from .context import Services, session_id
+from .default_preset import suit_model
 from .log import put
 from .redelivery import Runs
 
@@ -29,6 +30,7 @@ async def open_session(services: Services, request: Open) -> Opened:
     if len(id) > MAX_ID_CHARS:
         raise SetupError(f"a session's id may have at most {MAX_ID_CHARS} characters")
     runs = Runs(activity.client(), services.store, id, activity.info().workflow_run_id or "")
+    notice = None
     if stored := await services.store.session(id):
         signals = await runs.unapplied(input.previous_run, stored.writer)
         head, header = stored.head, stored.header
@@ -42,7 +44,8 @@ async def open_session(services: Services, request: Open) -> Opened:
         seed = None if input.parent else head
         inherited = (await _options_at(services, seed)).replace(worktree=None) if seed else Options()
         header = _new_header(id, request.now, input, head)
-        options = with_defaults(services.settings, _override(inherited, input))
+        asked = _override(inherited, input)
+        options, notice = await suit_model(services, asked, with_defaults(services.settings, asked))
     composition = await _compose(services, input, options, head, header.delegation_depth or 0)
     return Opened(
         header=header.replace(agent_preset=composition.preset),
@@ -50,6 +53,7 @@ async def open_session(services: Services, request: Open) -> Opened:
         composition=composition,
         head=head,
         forked=stored is None and head is not None,
+        notice=notice,
         signals=await put(services.store, to_json(signals)) if signals else None,
     )
 

@@ -1,6 +1,7 @@
 """Turning Perdure's functions into Temporal activities."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -149,7 +150,7 @@ class Serving:
 
 def _beating(body: Body) -> Body:
     async def run(services: Services, request: Any) -> Record:
-        async with heartbeating():
+        async with nullcontext() if activity.info().is_local else heartbeating():
             return await body(services, request)
 
     return run

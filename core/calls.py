@@ -111,6 +111,8 @@ class Opened(Record):
     forked: bool = False
     signals: Blob | None = None
     """A list of the signals that earlier runs accepted and did not apply."""
+    notice: str | None = None
+    """What the user should know of how the session was set up."""
 
 
 class Locate(Record):

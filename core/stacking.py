@@ -55,6 +55,14 @@ def with_defaults(settings: Settings, options: Options) -> Options:
     return options.replace(**{key: value for key, value in defaults.items() if getattr(options, key) is None})
 
 
+def names_preset(settings: Settings, options: Options) -> bool:
+    """Whether anyone chose the preset: in the options, in their profile or in the config."""
+    name = options.profile or settings.profile
+    return bool(
+        options.preset or (name and _profile(settings, name).preset) or "preset" in settings.model_fields_set
+    )
+
+
 def stack(settings: Settings, preset: str, profile: str | None, patches: Sequence[Sourced]) -> list[Slot]:
     """The entries in hook order, disabled ones included. A later layer wins."""
     lineage = _lineage(preset)

@@ -23,6 +23,7 @@ def home(tmp_path_factory):
             patch.delenv(name, raising=False)
         patch.setenv("PERDURE_HOME", str(path))
         patch.setenv("TEMPORAL_CONFIG_FILE", str(path / "temporal.toml"))
+        patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
         yield path
 
 

@@ -43,7 +43,7 @@ async def choose_model(services: Services, request: ChooseModel) -> Chosen:
 
 async def bind_model(services: Services, config: CallConfig) -> Bound:
     try:
-        route = await resolve(services.settings, services.registry, config)
+        route = await find_route(services.settings, services.registry, config)
     except SetupError as error:
         return Bound(failure=Failure(message=str(error), code=error.code))
     return Bound(binding=binding_of(services.settings, route, config))
@@ -72,7 +72,7 @@ def binding_of(worker: Settings, route: Route, config: CallConfig) -> Binding:
     return Binding(config=bound, adapter_defaults=tuple(filled), context=context, retry=settings.retry)
 
 
-async def resolve(
+async def find_route(
     settings: Settings, registry: Registry, config: CallConfig, key: Key | None = None
 ) -> Route:
     """Raises `SetupError`. `key` takes the place of the route's own."""
@@ -111,3 +111,8 @@ def _adapter(registry: Registry, protocol: str) -> Callable[..., Any]:
             code="NO_ADAPTER",
         )
     return adapters[protocol]
+
+
+def resolve(services: Services, config: CallConfig) -> Route:
+    endpoint = endpoints.endpoint_of(services.settings, config)
+    return Route(**vars(endpoint), adapter=_adapter(services.registry, endpoint.settings.protocol))

@@ -11,7 +11,7 @@ from ...core.records import one_line
 from ...core.registry import Registry
 from ...core.requests import CallConfig, ToolSchema
 from .request import Item, ModelRequest
-from .routes import binding_of, resolve
+from .routes import binding_of, find_route
 
 REPLY_SECONDS = 180
 """A local server may first have to load the model."""
@@ -32,7 +32,7 @@ async def try_model(
     settings: Settings, registry: Registry, config: CallConfig, key: Key | None = None
 ) -> None:
     """Raises `SetupError`, with the code of the provider's failure."""
-    route = await resolve(settings, registry, config, key)
+    route = await find_route(settings, registry, config, key)
     bound = binding_of(settings, route, config).config
     greeting = Item(Message.of("Reply with the word OK."))
     if failure := await _ask(ModelRequest("trial", bound, route, (_TOOL,), (greeting,))):

@@ -27,6 +27,9 @@ GATEWAY = {"gw": ProviderConfig(base_url="https://gw.example/v1", key_env="GW_KE
         ({"model": "llama3"}, "ollama/qwen3:8b", ["DEEPSEEK_API_KEY"], ("ollama", "llama3")),
         ({"model": "claude-x"}, None, ["DEEPSEEK_API_KEY"], ("anthropic", "claude-x")),
         ({"model": "OpenRouter/meta/llama"}, None, [], ("openrouter", "meta/llama")),
+        ({"model": "openrouter/free"}, None, [], ("openrouter", "openrouter/free")),
+        ({"model": "OpenRouter/auto"}, None, [], ("openrouter", "openrouter/auto")),
+        ({"model": "openrouter/openrouter/auto"}, None, [], ("openrouter", "openrouter/auto")),
         ({"model": "gw"}, None, [], ("gw", "big")),
         ({"model": "openai/x", "base_url": "http://box.example/v1"}, None, [], ("custom", "openai/x")),
         ({"model": "a/b", "base_url": "https://GW.example:443/v2"}, None, [], ("gw", "a/b")),
@@ -66,8 +69,9 @@ def test_an_override_changes_only_what_it_names():
     assert {"TEAM", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"} <= set(key_variables(own))
 
 
-async def test_a_binding_fills_in_defaults_that_suit_the_window(converse, monkeypatch):
+async def test_a_binding_fills_in_defaults_that_suit_the_window(converse, model, monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", KEY)
+    monkeypatch.setenv("DEEPSEEK_BASE_URL", model.base_url)
     price = Price(input=1, output=2)
     services = converse(effort="low", models={"m": ModelConfig(price=price, max_tokens=3000)}).services
 
