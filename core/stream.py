@@ -52,6 +52,8 @@ class Finish(Record):
     reason: FinishReason
     replay_state: ReplayState | None = None
     failure: Failure | None = None
+    may_be_empty: bool | None = None
+    """The model chose to stop here, so a reply with nothing in it is not a failure."""
 
 
 Chunk = Annotated[

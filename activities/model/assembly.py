@@ -21,6 +21,8 @@ from .failures import failed
 
 MAX_NAME_CHARS = 4096
 """Of a call's id or name, which travel inline."""
+STOP_TOKENS = 4
+"""The most that a model spends on stopping. An empty reply that cost more was lost on its way."""
 
 
 @dataclass
@@ -82,14 +84,15 @@ class Assembly:
             case Finish():
                 self._finish = chunk
 
-    def reply(self) -> Reply:
+    def reply(self, *, step: int | None = None) -> Reply:
+        """`step` is that of the turn, for a reply that is part of the conversation."""
         finish = self._finish
         if finish.reason == "error":
             return self.failed(finish.failure or Failure(message="The request failed.", code="UNKNOWN"))
         if finish.reason == "aborted":
             return self.interrupted()
         blocks = self._closed()
-        if not blocks and finish.reason != "max-tokens":
+        if not blocks and finish.reason != "max-tokens" and not self._chose_silence(step):
             return self.failed(Failure(message="The model's reply was empty.", code="EMPTY_RESPONSE"))
         calls = [block.name for block in blocks if isinstance(block, ToolCall)]
         cut = finish.reason == "max-tokens"
@@ -109,6 +112,13 @@ class Assembly:
 
     def failed(self, failure: Failure) -> Reply:
         return Reply(message=self.message, finish="error", usage=self._usage, failure=failure)
+
+    def _chose_silence(self, step: int | None) -> bool:
+        """A model may have nothing to add to its work, and asking again in the same words changes nothing."""
+        if step is None:
+            return False
+        only_stopped = self._usage is not None and 0 < self._usage.output_tokens <= STOP_TOKENS
+        return self._finish.may_be_empty or (step > 1 and only_stopped)
 
     def _open(self, index: int, type: str) -> _Open:
         if index not in self._blocks:

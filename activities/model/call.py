@@ -4,25 +4,27 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, aclosing
-from itertools import takewhile
+from dataclasses import replace
 
 from ...core import blobs
-from ...core.calls import Aside, CallModel
+from ...core.calls import CallModel
 from ...core.errors import Failure, ModelError, PerdureError, StoreUnavailable
-from ...core.messages import Source
+from ...core.messages import Source, Usage
 from ...core.records import explain
-from ...core.requests import Header, Reply
+from ...core.requests import CallConfig, Reply
 from ...core.stream import Chunk, Finish, Frame
 from ..context import Services, session_id
 from ..heartbeat import cancel_requested, heartbeating
-from ..views import Shown
+from . import asides
 from .assembly import Assembly
+from .fallbacks import as_learned, send
 from .hooks import ASSISTANT_STREAM, LLM_STREAM, Listeners, listeners_at
 from .live import broadcast
 from .offer import Offer
 from .packing import Packed
 from .request import ModelRequest, derive, offer_of
-from .routes import resolve
+from .room import Size, check_room
+from .routes import find_route
 
 
 async def call_model(services: Services, call: CallModel) -> Reply:
@@ -43,11 +45,12 @@ class _Attempt:
         self.assembly = Assembly(secrets.token_hex(8))
         self._stream = Packed()
         self._offer = Offer(())
+        self._spent: Usage | None = None
+        """On a reply that was thrown away."""
 
     async def run(self) -> Reply:
         try:
-            await self._receive()
-            return await self.keep(self.assembly.reply())
+            return await self.keep(await self._receive())
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -64,45 +67,58 @@ class _Attempt:
         stream = blobs.keep(self._stream.to_json(), stored) if self._stream and not whole else None
         if stored:
             await self._services.store.put_blobs(stored)
-        return reply.replace(message=message, stream=stream)
+        usage = self._spent + (reply.usage or Usage()) if self._spent else reply.usage
+        return reply.replace(message=message, stream=stream, usage=usage)
 
-    async def _receive(self) -> None:
+    async def _receive(self) -> Reply:
         services, head, aside = self._services, self._call.head, self._call.aside
         async with services.views.at(self._session, head, exact=True) as view:
-            header, surface, state = view.header, list(view.surface), view.fold.session
+            header, whole, state = view.header, list(view.surface), view.fold.session
             start = Frame(kind="start", stream=self.assembly.message.id, turn=state.turn, step=state.step)
             middleware = listeners_at(LLM_STREAM, services, head, view.fold)
             watchers = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
+            surface = asides.shown_to(aside, whole) if aside else whole
+            size = Size.of(state)
+            spare = aside and asides.spare_tokens(aside, state, len(surface))
         if header is None:
             raise PerdureError("The session has made no request yet.", code="NO_MODEL")
         self._offer = offer_of(header, view.cache)
-        if aside:
-            header, surface = _set_aside(header, surface, aside)
         source = Source(kind="model", name=header.config.model)
         self.assembly.message = self.assembly.message.replace(source=source)
         async with AsyncExitStack() as stack:
             live = broadcast(services.store, self._session, start, watchers)
             show = None if aside else await stack.enter_async_context(live)
-            route, instruction = resolve(services, header.config), aside and aside.instruction
-            store, session = services.store, self._session
+            found = await find_route(services.settings, services.registry, header.config)
+            route = as_learned(found, header.config.model)
+            check_room(route, size, aside=bool(aside))
+            store, session, instruction = services.store, self._session, aside and aside.instruction
             request = await derive(store, session, route, header, surface, instruction, cache=view.cache)
-            await self._read(await stack.enter_async_context(aclosing(_chain(middleware, request))), show)
+            if aside:
+                configs = asides.configs_for(aside, header, route, whole, spare)
+                return await self._ask_aside(middleware, request, configs)
+            await self._read(_chain(middleware, request), show)
+        return self.assembly.reply(step=start.step)
+
+    async def _ask_aside(
+        self, middleware: Listeners, request: ModelRequest, configs: list[CallConfig]
+    ) -> Reply:
+        config, *others = configs
+        await self._read(_chain(middleware, replace(request, config=config)), None)
+        reply = self.assembly.reply()
+        if not others or reply.finish != "max-tokens" or reply.message.text.strip():
+            return reply
+        self._spent, self._stream = reply.usage, Packed()
+        self.assembly = Assembly(reply.message.id)
+        self.assembly.message = reply.message.replace(content=(), replay_state=None)
+        return await self._ask_aside(middleware, request, others)
 
     async def _read(self, chunks: AsyncGenerator[Chunk], show: Callable[[Chunk], None] | None) -> None:
-        async for chunk in chunks:
-            self.assembly.add(chunk)
-            self._stream.add(chunk)
-            if show:
-                show(chunk)
-
-
-def _set_aside(header: Header, surface: list[Shown], aside: Aside) -> tuple[Header, list[Shown]]:
-    # A replacement has a later seq than the nodes after it, so the cut is by position.
-    before = len(list(takewhile(lambda shown: shown.event.seq != aside.through_seq, surface)))
-    if before == len(surface):
-        raise PerdureError(f"Event {aside.through_seq} is not on the surface.", code="INVALID_REQUEST")
-    cap = min(filter(None, (aside.max_tokens, header.config.max_tokens)), default=None)
-    return header.replace(config=header.config.replace(max_tokens=cap)), surface[: before + 1]
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                self.assembly.add(chunk)
+                self._stream.add(chunk)
+                if show:
+                    show(chunk)
 
 
 class _MiddlewareError(PerdureError):
@@ -137,7 +153,7 @@ async def _chain(middleware: Listeners, request: ModelRequest) -> AsyncGenerator
 async def _dispatch(request: ModelRequest) -> AsyncGenerator[Chunk]:
     """The adapter's chunks. Its failure is the last of them."""
     try:
-        async with aclosing(request.route.adapter(request)) as chunks:
+        async with aclosing(send(request)) as chunks:
             async for chunk in chunks:
                 yield chunk
     except Exception as error:

@@ -15,14 +15,36 @@ _OVERFLOW = re.compile(
     r"maximum context length|exceeds? the (available )?context|context[_ ](length|window)[_ ]exceeded"
     r"|exceed_context_size|input token count.{0,40}exceeds the maximum|greater than the context length"
     r"|prompt is too long|exceeds? context limit|context size has been exceeded|maximum prompt length"
-    r"|reduce the length of the messages|exceeded model token limit|too much media|too many images",
+    r"|reduce the length of the messages|exceeded model token limit|too much media|too many images"
+    r"|longer than the (maximum model|model's context|context) length|exceeds the maximum allowed length",
     re.IGNORECASE,
 )
-_QUOTA = re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance is too low", re.IGNORECASE)
+_OVER_A_MINUTE = re.compile(r"request too large for .{0,200} tokens per min", re.IGNORECASE)
+"""One request is more than a minute's allowance, so waiting never helps."""
+_QUOTA = re.compile(
+    r"insufficient[_ ](quota|balance|credits)|credit[_ ]balance([_ ]exhausted| is too low)"
+    r"|spend_limit_(exceeded|reached)|organization_usage_limit_exceeded"
+    r"|reached your [a-z ]{0,30}API usage limits",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(r"(cyber|bio)_policy|(image_)?content_policy_violation|content_filter|flagged_input")
+_FLAGGED = re.compile(r"(input|prompt) was flagged", re.IGNORECASE)
+_BAD_IMAGE = re.compile(r"(\w+_)?image(_\w+)?")
+"""OpenAI has a dozen codes for an image that it cannot use."""
+_CREDIT_ON_HOLD = "in_flight_budget_exhausted"
+"""OpenRouter holds credit for requests that are under way, and frees it when they end."""
+NO_IMAGES = re.compile(
+    r"image input is not supported|does not support (multimodal|image|vision)|that support image input"
+    r"|not a multimodal model|image_url is only supported|unknown variant .image_url"
+    r"|required for image input",
+    re.IGNORECASE,
+)
+SHOWN_KEY_CHARS = 4
 _UNREADABLE_CALL = "Failed to parse tool call arguments"
 """llama.cpp reports this fault of the request with status 500."""
 
 _STATUS_OF_TYPE = {
+    "invalid_request": 400,
     "invalid_request_error": 400,
     "invalid_prompt": 400,
     "authentication_error": 401,
@@ -60,7 +82,7 @@ def cut_short() -> ModelError:
 def refused(route: Route, url: str, status: int, headers: Mapping[str, str], body: Any) -> ModelError:
     """An HTTP error. `body` is its JSON, or else its text."""
     message, kinds = _account(body)
-    code = _code(status, f"{kinds} {message}")
+    code = _code(status, kinds, message)
     if code == "SERVER" and headers.get("x-should-retry") == "false":
         code = "INVALID_REQUEST"
     said = one_line(route.redact(message), 1000)
@@ -80,9 +102,11 @@ def reported(route: Route, body: Any) -> ModelError:
     message, kinds = _account(body)
     statuses = (int(kind) if re.fullmatch(r"[45]\d\d", kind) else _STATUS_OF_TYPE.get(kind) for kind in kinds)
     status = next(filter(None, statuses), None)
-    code = _code(status or 500, f"{kinds} {message}")
+    code = _code(status or 500, kinds, message)
     said = one_line(route.redact(message), 1000) or "The provider reported an error."
-    return ModelError(Failure(message=said, code=code, status=status))
+    return ModelError(
+        Failure(message=said + (_advice(route, code) if code == "AUTH" else ""), code=code, status=status)
+    )
 
 
 def _account(body: Any) -> tuple[str, list[str]]:
@@ -93,20 +117,37 @@ def _account(body: Any) -> tuple[str, list[str]]:
         case {"error": error} if error:
             return _account(error)
         case dict():
-            kinds = [str(body[key]) for key in ("code", "type") if body.get(key)]
+            metadata, details = _table(body.get("metadata")), _table(body.get("details"))
+            labels = (body.get("code"), body.get("type"), details.get("error_code"), metadata.get("reason"))
+            kinds = [
+                str(label) for label in (*labels, "flagged_input" in metadata and "flagged_input") if label
+            ]
             message = str(body.get("message") or body.get("detail") or body)
             # A router puts the words of the provider behind it here.
-            upstream = body["metadata"].get("raw") if isinstance(body.get("metadata"), dict) else None
+            upstream = metadata.get("raw")
             return f"{message}: {upstream}" if upstream else message, kinds
         case _:
             return str(body or ""), []
 
 
-def _code(status: int, text: str) -> str:
+def _table(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _code(status: int, kinds: list[str], message: str) -> str:
+    text = f"{kinds} {message}"
+    if _CREDIT_ON_HOLD in kinds:
+        return "RATE_LIMIT"
+    if any(map(_FILTERED.fullmatch, kinds)) or _FLAGGED.search(message):
+        return "CONTENT_FILTER"
     if _QUOTA.search(text):
         return "QUOTA"
-    if status != 429 and _OVERFLOW.search(text):
+    if _OVER_A_MINUTE.search(text) or (status != 429 and _OVERFLOW.search(text)):
         return "CONTEXT_WINDOW_EXCEEDED"
+    if NO_IMAGES.search(message) or any(map(_BAD_IMAGE.fullmatch, kinds)):
+        return "INVALID_REQUEST"
+    if "API key not valid" in message:  # Gemini says so with status 400.
+        return "AUTH"
     if status < 400:
         return "BAD_RESPONSE"
     passing = status >= 500 and _UNREADABLE_CALL not in text
@@ -116,9 +157,11 @@ def _code(status: int, text: str) -> str:
 def _advice(route: Route, code: str) -> str:
     match code:
         case "AUTH" if route.key:
-            return f" (check {route.settings.key_env})"
+            long_enough = len(route.key) >= SHOWN_KEY_CHARS * 5
+            ending = f" that ends in {route.key[-SHOWN_KEY_CHARS:]}" if long_enough else ""
+            return f" (check the {route.provider} key{ending}, which came from {route.key_source})"
         case "AUTH":
-            return " (no key was sent: give this base_url a key_env under [providers.NAME] in config.toml)"
+            return " (no key was sent: give it one with `perdure login NAME --base-url URL`)"
         case "NOT_FOUND":
             return " (check the model's name and the base URL, which often ends in /v1)"
         case _:

@@ -41,6 +41,11 @@ class Item:
         except KeyError:
             return self._encodings.setdefault((encode, options), encode(self, *options))
 
+    def without_images(self) -> "Item":
+        if not self.images:
+            return self
+        return Item(self.message.replace(content=tuple(map(_blind, self.message.content))))
+
     def base64(self, image: Image) -> str:
         return base64.b64encode(self.images[image.blob.digest]).decode()
 

@@ -23,6 +23,8 @@ VERSION = "2023-06-01"
 FALLBACK_MAX_TOKENS = 8192
 """The protocol requires a cap."""
 CACHED = {"type": "ephemeral"}
+AFTER_REFUSAL = "after-refusal:"
+"""Starts the replay data of a reply that came once a signature was refused. No earlier thinking is sent."""
 
 
 @adapter("anthropic")
@@ -35,19 +37,24 @@ async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
             return
         except ModelError as error:
             # A signature can be refused for a reason that the history does not show, such as a new account.
-            if not (with_thinking and error.failure.status == 400 and _blames_signature(error)):
+            if not (with_thinking and _blames_signature(error)):
                 raise
 
 
 def _blames_signature(error: ModelError) -> bool:
-    return "signature" in str(error) or "bound to a different conversation" in str(error)
+    """Some gateways pass the refusal on as a 429."""
+    said = "signature" in str(error) or "bound to a different conversation" in str(error)
+    return said and error.failure.status in (400, 429)
 
 
 async def _exchange(request: ModelRequest, with_thinking: bool) -> AsyncGenerator[Chunk]:
     route, fields = request.route, _fields(request)
     history = _History(to_json([fields["system"], fields["tools"]]))
-    for item in request.items[1 if fields["system"] else 0 :]:
-        history.add(item, with_thinking)
+    items = request.items[1 if fields["system"] else 0 :]
+    refusals = [place for place, item in enumerate(items) if _followed_refusal(item)]
+    trusted_from = max(refusals, default=0) if with_thinking else len(items)
+    for place, item in enumerate(items):
+        history.add(item, place >= trusted_from)
     path = "/messages" if urlsplit(route.base_url).path.rstrip("/").endswith("/v1") else "/v1/messages"
     headers = {"anthropic-version": VERSION} | ({"x-api-key": route.key} if route.key else {})
     reader = _Reader()
@@ -57,8 +64,13 @@ async def _exchange(request: ModelRequest, with_thinking: bool) -> AsyncGenerato
                 yield chunk
             if reader.stopped:
                 break
-    for chunk in reader.finish(request.owner, history.digest):
+    for chunk in reader.finish(request.owner, history.digest, after_refusal=not with_thinking):
         yield chunk
+
+
+def _followed_refusal(item: Item) -> bool:
+    state = item.message.replay_state
+    return state is not None and str(state.data).startswith(AFTER_REFUSAL)
 
 
 def _fields(request: ModelRequest) -> Json:
@@ -68,7 +80,7 @@ def _fields(request: ModelRequest) -> Json:
     return {
         "model": config.model,
         "stream": True,
-        "max_tokens": config.max_tokens or FALLBACK_MAX_TOKENS,
+        "max_tokens": _cap(config.max_tokens or FALLBACK_MAX_TOKENS, config.reasoning_effort),
         "temperature": config.temperature,
         "stop_sequences": config.stop,
         **_thinking(config.reasoning_effort),
@@ -79,6 +91,12 @@ def _fields(request: ModelRequest) -> Json:
         or None,
         "system": prompt and [{"type": "text", "text": prompt, "cache_control": CACHED}],
     }
+
+
+def _cap(cap: int, effort: str | None) -> int:
+    """A thinking budget counts toward the cap, which must be larger."""
+    budget = int(effort) if effort and effort.isdecimal() else 0
+    return cap if cap > budget else budget + min(cap, FALLBACK_MAX_TOKENS)
 
 
 def _thinking(effort: str | None) -> Json:
@@ -114,7 +132,8 @@ class _History:
 
     def add(self, item: Item, with_thinking: bool) -> None:
         state = item.message.replay_state
-        encoded = item.encoded(_encode, bool(with_thinking and state and state.data == self.digest))
+        made_after = str(state.data).removeprefix(AFTER_REFUSAL) if state else None
+        encoded = item.encoded(_encode, with_thinking and made_after == self.digest)
         if not encoded.blocks:
             return
         role = "user" if item.message.role == "tool" else item.message.role
@@ -194,7 +213,7 @@ class _Reader:
             case "message_stop":
                 self.stopped = True
 
-    def finish(self, owner: str, prefix: str) -> Iterator[Chunk]:
+    def finish(self, owner: str, prefix: str, *, after_refusal: bool) -> Iterator[Chunk]:
         if not (self.stopped or self._reason):
             raise cut_short()
         if self._reason == "refusal":
@@ -205,8 +224,10 @@ class _Reader:
         for index, arguments in self._inputs.items():
             yield ToolCallDelta(index=index, arguments_delta=to_json(arguments).decode())
         seals = tuple(self._seals.values())
-        state = ReplayState(adapter=owner, blocks=seals, data=prefix) if any(seals) else None
-        yield Finish(reason="max-tokens" if cut else "stop", replay_state=state)
+        data = AFTER_REFUSAL + prefix if after_refusal else prefix
+        state = ReplayState(adapter=owner, blocks=seals, data=data) if any(seals) or after_refusal else None
+        chosen = self._reason == "end_turn" or None
+        yield Finish(reason="max-tokens" if cut else "stop", replay_state=state, may_be_empty=chosen)
 
     def _start(self, index: int, block: Json) -> Iterator[Chunk]:
         match block["type"]:

@@ -16,6 +16,9 @@ from ..model.transport import DONE, post
 
 Json = dict[str, Any]
 
+UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""What Gemini takes in place of its signature, on a call that another model made."""
+
 
 @adapter("chat-completions")
 async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
@@ -33,8 +36,8 @@ async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
 
 def _fields(request: ModelRequest) -> Json:
     config, dialect = request.config, request.route.settings.dialect
-    # Unlike other models, Claude caches nothing unless it is asked to.
-    marked = dialect == "openrouter" and "anthropic/" in config.model
+    # Unlike other models, Claude caches nothing unless it is asked to. The automatic router may pick it.
+    marked = dialect == "openrouter" and ("anthropic/" in config.model or "openrouter/auto" in config.model)
     return {
         "model": config.model,
         "stream": True,
@@ -136,6 +139,8 @@ def _assistant(item: Item, model: str, dialect: str | None) -> bytes:
     elif "reasoning_field" in state or dialect == "deepseek" or (reasoning and message.source.name == model):
         wire[state.get("reasoning_field", "reasoning_content")] = reasoning
     extras = state.get("extra_content", {})
+    if not extras and "gemini" in model.lower() and dialect != "openrouter":
+        extras = {str(place): UNSIGNED for place in range(len(message.tool_calls))}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         | ({"extra_content": extras[str(place)]} if str(place) in extras else {})
@@ -162,14 +167,19 @@ class _Reader:
         self._calls: list[_Call] = []
         self._by_index: dict[int | None, _Call] = {}
         self._output_tokens = 0
+        self._ended_turn = False
+        """A router passed on Claude's own reason for stopping."""
         self._state: Json = {}
 
     def read(self, event: Json) -> Iterator[Chunk]:
         for choice in (event.get("choices") or ())[:1]:
             yield from self._delta(choice.get("delta") or {})
             self.reason = choice.get("finish_reason") or self.reason
+            self._ended_turn |= choice.get("native_finish_reason") == "end_turn"
         if event.get("usage"):
             usage = _usage(event["usage"])
+            if self._request.route.settings.dialect == "openrouter":
+                usage = usage.replace(cost=_charge(event["usage"]))
             self._output_tokens = usage.output_tokens
             yield UsageReport(usage=usage)
 
@@ -188,7 +198,7 @@ class _Reader:
             case _ if self._calls and self._output_tokens == self._request.config.max_tokens:
                 reason = "max-tokens"
         state = ReplayState(adapter=self._request.owner, data=self._state) if self._state else None
-        return Finish(reason=reason, replay_state=state)
+        return Finish(reason=reason, replay_state=state, may_be_empty=self._ended_turn or None)
 
     def _block(self, key: object) -> int:
         return self._blocks.setdefault(key, len(self._blocks))
@@ -253,10 +263,21 @@ def _usage(usage: Json) -> Usage:
     )
     read = usage.get("prompt_cache_hit_tokens", prompt.get("cached_tokens"))
     written = prompt.get("cache_write_tokens")
+    given, shown = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    # Gemini counts thinking only in the total.
+    unlisted = max((usage.get("total_tokens") or 0) - given - shown, 0) if given else 0
     return Usage(
-        input_tokens=max((usage.get("prompt_tokens") or 0) - (read or 0) - (written or 0), 0),
-        output_tokens=usage.get("completion_tokens") or 0,
+        input_tokens=max(given - (read or 0) - (written or 0), 0),
+        output_tokens=shown + unlisted,
         cache_read_tokens=read,
         cache_write_tokens=written,
-        reasoning_tokens=completion.get("reasoning_tokens"),
+        reasoning_tokens=completion.get("reasoning_tokens", unlisted or None),
     )
+
+
+def _charge(usage: Json) -> float | None:
+    """With the user's own key for the provider behind OpenRouter, `cost` is only OpenRouter's fee."""
+    if not isinstance(cost := usage.get("cost"), int | float):
+        return None
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else 0
+    return cost + (upstream or 0)

@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
+
 from perdure.core.messages import Reasoning, Text, Usage
-from perdure.testing import chunks, delta, error
+from perdure.testing import ScriptedModel, chunks, delta, error
 from support.conversation import READ
 
 THINKING = {"type": "thinking", "thinking": "hm", "signature": "S1"}
@@ -125,12 +127,33 @@ async def test_thinking_is_left_out_once_the_history_before_it_changes_and_later
     assert third == [*second, later, text("b"), text("Three.")]
 
 
-async def test_a_refused_signature_is_answered_by_one_request_without_thinking(converse, model):
-    refusal = error(400, "Invalid `signature` in `thinking` block")
-    talk = converse(claude(THINKING, text("a")), refusal, claude(text("b")), protocol="anthropic")
-    await talk.ask("One.")
-    assert (await talk.ask("Two.")).message.text == "b"
-    assert [THINKING in blocks_of(request) for request in model.requests[1:]] == [True, False]
+@pytest.mark.parametrize("newer", [[], [THINKING | {"signature": "S2"}]])
+async def test_a_refused_signature_is_never_sent_again_and_newer_thinking_is(converse, model, newer):
+    refusal, newest = error(400, "Invalid `signature` in `thinking` block"), THINKING | {"signature": "S3"}
+    replies = claude(THINKING, text("a")), refusal, claude(*newer, text("b")), claude(newest, text("c"))
+    talk = converse(*replies, claude(text("d")), protocol="anthropic")
+    answers = [(await talk.ask(words)).message.text for words in ("One.", "Two.", "Three.", "Four.")]
+    assert answers == ["a", "b", "c", "d"]
+    sent = [[block for block in blocks_of(request) if "signature" in block] for request in model.requests]
+    assert sent == [[], [THINKING], [], newer, [*newer, newest]]
+
+
+async def test_the_cap_is_always_above_a_thinking_budget(converse, model):
+    await converse(claude(text("a")), protocol="anthropic", effort="10000", max_tokens=4000).ask("Go.")
+    assert (model.requests[0]["thinking"]["budget_tokens"], model.requests[0]["max_tokens"]) == (
+        10_000,
+        14_000,
+    )
+
+
+async def test_an_empty_end_turn_gets_one_new_message_and_a_second_ends_the_turn(world):
+    with ScriptedModel([claude(use("t1"), stop="tool_use"), claude(), claude()], strict=False) as model:
+        world.model = model
+        with world.provider(protocol="anthropic") as route:
+            session = await world.run(using=["retry", "nudge"], **route)
+    assert (await session.endings(), model.count) == (["completed"], 3)
+    *same, added = blocks_of(model.requests[2])
+    assert same == blocks_of(model.requests[1]) and "continue" in added["text"]
 
 
 async def test_a_cut_call_is_dropped_with_its_part_of_the_replay_state(converse):

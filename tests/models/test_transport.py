@@ -7,7 +7,7 @@ import httpx
 import httpx2
 import pytest
 
-from perdure.activities.model.routes import resolve
+from perdure.activities.model.routes import find_route
 from perdure.activities.model.transport import post
 from perdure.core.errors import ModelError, SetupError
 from perdure.core.http import client, client_of
@@ -61,7 +61,8 @@ async def test_a_socks_proxy_carries_all_but_loopback(proxy, model):
 
 
 async def lines_of(session):
-    async with post(resolve(session.services, session.config), "/chat", b"{}", lines=True) as events:
+    route = await find_route(session.services.settings, session.services.registry, session.config)
+    async with post(route, "/chat", b"{}", lines=True) as events:
         return [event async for event in events]
 
 

@@ -1,0 +1,62 @@
+"""A request outside the conversation, such as for a summary: what it is shown, and its cap."""
+
+from collections.abc import Sequence
+
+from ...core.calls import Aside
+from ...core.cuts import room_within, size
+from ...core.errors import PerdureError
+from ...core.messages import Reasoning, estimate_tokens
+from ...core.requests import CallConfig, Header
+from ...core.state import SessionState
+from ..views import Shown
+from .routes import Route
+
+THINKING_TOKENS = 8192
+LARGEST_CAP = 32_768
+"""For a model whose own limit is not known."""
+
+
+def shown_to(aside: Aside, surface: Sequence[Shown]) -> list[Shown]:
+    # A replacement has a later seq than the nodes after it, so the cut is by position.
+    for place, shown in enumerate(surface, 1):
+        if shown.event.seq == aside.through_seq:
+            return list(surface[:place])
+    raise PerdureError(f"Event {aside.through_seq} is not on the surface.", code="INVALID_REQUEST")
+
+
+def spare_tokens(aside: Aside, state: SessionState, shown: int) -> int | None:
+    """What the window leaves for the reply, with a margin for the estimate's error."""
+    window = state.options.context_window or (state.context.context_window if state.context else None)
+    if window is None:
+        return None
+    return (
+        room_within(state, window * 9 // 10) - size(state.nodes[1:shown]) - estimate_tokens(aside.instruction)
+    )
+
+
+def configs_for(
+    aside: Aside, header: Header, route: Route, surface: Sequence[Shown], spare: int | None
+) -> list[CallConfig]:
+    """The config to ask with, and the one to try if its cap leaves no text. Thinking counts toward a cap."""
+    config = header.config
+    if aside.max_tokens is None:
+        return [config]
+    chosen = None if "max_tokens" in (header.adapter_defaults or ()) else config.max_tokens
+    limit = chosen or route.settings.max_tokens or LARGEST_CAP
+    text = min(aside.max_tokens, config.max_tokens or limit)
+    most = max(text, limit if spare is None else min(limit, spare))
+    first = min(text + _thinking_tokens(config, surface), most)
+    second = min(max(first * 3, text + THINKING_TOKENS), most)
+    asked = config.replace(max_tokens=first)
+    return [
+        asked,
+        asked.replace(max_tokens=second) if second > first else asked.replace(reasoning_effort="off"),
+    ]
+
+
+def _thinking_tokens(config: CallConfig, surface: Sequence[Shown]) -> int:
+    effort = config.reasoning_effort
+    if effort is None:
+        thinks = any(isinstance(block, Reasoning) for shown in surface for block in shown.message.content)
+        return THINKING_TOKENS if thinks else 0
+    return 0 if effort in ("off", "none") else int(effort) if effort.isdecimal() else THINKING_TOKENS
