@@ -46,6 +46,14 @@ def shown(path: Path) -> str:
     return str(path).encode(errors="replace").decode()
 
 
+def may_hold_secrets(path: Path) -> bool:
+    """A repository's links and imports must not get the user's own `.env` sent to a model."""
+    hidden = any(part.startswith(".") for part in path.parts)
+    # The second kind is other agents' instructions, such as .cursorrules.
+    prose = path.name.lower().endswith((".md", ".mdc", ".markdown", "rules")) and ".git" not in path.parts
+    return path.suffix.lower() in (".env", ".key", ".pem") or (hidden and not prose)
+
+
 @dataclass
 class Reader:
     """Reads what it can, and notes why it skipped the rest."""
@@ -97,7 +105,10 @@ class Reader:
 
     async def text(self, path: Path, max_bytes: int) -> str | None:
         try:
-            data = await self.workspace.read(await self._follow(path), 0, max_bytes + 1)
+            target = await self._follow(path)
+            if self.within and target.name != path.name and may_hold_secrets(target.relative_to(self.within)):
+                raise PerdureError("it is a link to a file that may hold credentials")
+            data = await self.workspace.read(target, 0, max_bytes + 1)
             if len(data) > max_bytes:
                 raise PerdureError(f"it is larger than the limit of {max_bytes // 1024:,} KiB")
             if b"\0" not in data:

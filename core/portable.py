@@ -122,7 +122,7 @@ def _renamed(value: Any, schemas: list[Any], root: Json, *, back: bool) -> Any:
     owns = {other: own for own, other in sent.items()} if back else {}
     result = {}
     for key, item in value.items():
-        own = owns.get(key, key)
+        own = str(owns.get(key, key))
         inner = [_properties(shape).get(own, shape.get("additionalProperties")) for shape in shapes]
         result[own if back else sent.get(own, own)] = _renamed(item, inner, root, back=back)
     return result

@@ -5,6 +5,7 @@ Workflows replay this, so a change to what it accepts needs `workflow.patched`.
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 _MARKED = "|".join(
     (
@@ -40,12 +41,14 @@ _INTENDS = re.compile(
     r"\b(I['\u2019]ll|I will|I need to|I['\u2019]m going to|let me|let['\u2019]s)\b", re.IGNORECASE
 )
 _NEAR = 300
+MAX_PLACES = 5000
+"""How many lines and sentences are looked at, so that a workflow task stays short."""
 
 
 def is_printed_call(text: str, tools: Collection[str], *, json_is_an_answer: bool = False) -> bool:
     """Whether a reply with no real call was meant as one. Where that is in doubt, it is an answer."""
     text = text.strip()
-    for place, fence in _starts(text):
+    for place, fence in islice(_starts(text), MAX_PLACES):
         if not (found := _CALL.match(text, place)):
             continue
         bare = found["json"] or found["python"]

@@ -1,5 +1,6 @@
 """Finds skills and loads them."""
 
+import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -24,8 +25,10 @@ from ..workspace.context import ToolContext
 PROJECT_FOLDERS = (".perdure/skills", ".agents/skills", ".claude/skills")
 MAX_FILE_BYTES = 128 * 1024
 MAX_FRONT_MATTER_CHARS = 8192
-MAX_DESCRIPTION_CHARS = 500
+MAX_DESCRIPTION_CHARS = 1024
 FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
+PLAIN_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+"""A value without quotes, and any lines that it runs on to."""
 
 
 class FrontMatter(BaseModel):
@@ -133,17 +136,30 @@ def _parse(text: str, default_name: str, folder: Path | None) -> Document:
     )
 
 
+def _fields(front_matter: str) -> object:
+    """Other agents accept `description: Use when: ...`, which is YAML only once the value is quoted."""
+
+    def quoted(line: re.Match[str]) -> str:
+        if ":" not in line[2] and line[2][0].isalnum():
+            return line[0]
+        return f"{line[1]}: {json.dumps(' '.join(line[2].split()), ensure_ascii=False)}"
+
+    try:
+        return yaml.load(front_matter, yaml.BaseLoader)  # It builds only strings, lists and dicts.
+    except yaml.YAMLError:
+        return yaml.load(PLAIN_VALUE.sub(quoted, front_matter), yaml.BaseLoader)
+
+
 @lru_cache(maxsize=1024)
 def _describe(front_matter: str, default_name: str) -> Skill:
     try:
-        fields = yaml.load(front_matter, yaml.BaseLoader)  # It builds only strings, lists and dicts.
+        fields = _fields(front_matter)
         if not isinstance(fields, dict):
             raise PerdureError("its front matter must have lines such as `description: ...`")
         keyed = {str(key).lower().replace("-", "_"): value for key, value in fields.items()}
         given = FrontMatter.model_validate({"name": default_name} | keyed)
     except (yaml.YAMLError, RecursionError) as error:
-        hint = "put quotes around a value with a colon in it"
-        raise PerdureError(f"its front matter is not valid YAML ({hint}): {error}") from None
+        raise PerdureError(f"its front matter is not valid YAML: {error}") from None
     except ValidationError as error:
         raise PerdureError(f"in its front matter, {explain(error)}") from None
     return Skill(

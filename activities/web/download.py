@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import httpx
 
@@ -35,10 +35,12 @@ class Download:
     def media_type(self) -> str:
         return self.content_type.partition(";")[0].strip().lower()
 
-    @property
+    @cached_property
     def text(self) -> str:
-        response = httpx.Response(200, headers={"content-type": self.content_type}, content=self.data)
-        return response.text.removeprefix("\ufeff")
+        """As a browser reads it: by its BOM, else the header's charset, else that of a `<meta>` tag."""
+        from w3lib.encoding import html_to_unicode
+
+        return html_to_unicode(self.content_type, self.data)[1]
 
 
 async def download(address: str, exceptions: Sequence[Network], max_bytes: int) -> Download:

@@ -20,7 +20,7 @@ SourceText = Annotated[str, Field(min_length=1, max_length=MAX_SOURCE_CHARS)]
 
 class Config(Typed):
     adjustable: tuple[str, ...] = (
-        *("persona", "retry", "truncation", "repeat", "compaction", "todo", "title", "code"),
+        *("persona", "retry", "truncation", "nudge", "repeat", "compaction", "todo", "title", "code"),
     )
     """The plugins that an authored preset may add, drop and configure."""
     optional: tuple[str, ...] = (

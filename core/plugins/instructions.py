@@ -8,6 +8,7 @@ from ..excerpts import excerpt
 from ..records import Record, Typed
 from ..survey import Finding, Surveyed
 
+MAX_FILE_BYTES = 1 << 20
 WINDOW_SHARE = 0.2
 """The most of a context window that one message of instructions takes."""
 

@@ -27,6 +27,8 @@ class Listing(Record):
     problem: str | None = None
     """Why the server could not be asked. Its last known tools then stay on offer."""
     timeout_ms: int | None = None
+    instructions: str | None = None
+    """What the server tells a model about using its tools."""
 
 
 class Refresh(Record):

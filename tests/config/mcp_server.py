@@ -11,7 +11,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 folder = Path(sys.argv[1])
-server = MCPServer("probe", log_level="ERROR")
+INSTRUCTIONS = f"Add before you {{{{guess}}}}. {os.environ.get('PROBE_TOKEN', '')} {'More. ' * 2000}"
+server = MCPServer("probe", log_level="ERROR", instructions=INSTRUCTIONS)
 
 
 @server.tool(annotations=ToolAnnotations(read_only_hint=True))

@@ -125,6 +125,9 @@ async def check_ordinary_calls(session, model, folder):
             call(f"mcp__{server}__picture"),
         ) == ["5", "found", "MCP_ERROR", f"You sent {'Bearer ' * (server == 'web')}[redacted]", ""]
     assert "mcp__pipe__add" in model.requests[0].tools
+    (system,) = model.requests[0].texts("system")
+    assert '<mcp-server name="pipe">\nAdd before you {{guess}}. [redacted] More.' in system
+    assert '<mcp-server name="web">' in system and len(system) < 8500
     assert (folder / "credentials").read_text() == f"{SECRET} None\nBearer {SECRET} None\n"
     assert '"media_type":"image/png"' in (await session.results())[-1].message.to_json().decode()
     assert (await activities(session)).count("list_mcp_tools") == 2
@@ -202,6 +205,26 @@ async def test_servers_that_cannot_start_leave_no_tools_and_the_agent_goes_on(
         assert re.search(cause, model.requests[0].text)
 
 
+async def test_an_entry_for_another_client_is_reported_and_the_others_work(world, model, configure, tmp_path):
+    unusable = {
+        "old": ({"type": "sse", "url": "http://mcp.invalid"}, "SSE transport is not supported"),
+        "file": ({"command": "true", "envFile": ".env"}, "unknown key 'envFile'"),
+        "login": ({"url": "http://mcp.invalid", "oauth": {}}, "unknown key 'oauth'"),
+        "a.b": ({"command": "true"}, "only letters"),
+        "port": ({"command": "true", "env": {"PORT": 80}}, "env.PORT"),
+    }
+    good = {"command": SERVER[0], "args": [SERVER[1], str(tmp_path)], "tools": ["add", "crash"], **PATIENT}
+    configure(
+        good=good, off={"type": "ws", "disabled": True}, **{name: one for name, (one, _) in unusable.items()}
+    )
+    session = await world.start(using=["local", "mcp"])
+    assert await outcomes(session, model, call("mcp__good__add", a=1, b=2)) == ["3"]
+    await outcomes(session, model, call("mcp__good__crash"))
+    notices = [event.body.text for event in await session.events("agent/notice")]
+    for notice, (name, (_, cause)) in zip(notices, unusable.items(), strict=True):
+        assert notice.startswith(f"The MCP server {name} is unavailable") and cause in notice
+
+
 async def test_a_call_that_overruns_its_timeout_is_given_up(world, model, configure, web):
     configure(web={"url": web.url, "timeout_ms": 300, "tools": ["hang"], **PATIENT})
     await eventually(lambda: listens(web.port))
@@ -231,11 +254,13 @@ def test_servers_come_from_both_files_as_people_save_them(configure, tmp_path):
         ({"one": {"command": "a"}}, "both .* have an MCP server 'one'"),
         ({"x": {"comand": "a"}}, "mcp.json: unknown key 'comand' in mcpServers.x. Did you mean 'command'"),
         ({"x": {}}, "either `command` or `url`"),
-        ({"x": {"type": "sse", "url": "http://mcp.invalid"}}, "SSE transport is not supported"),
     ]:
         configure(**servers)
-        with pytest.raises(SetupError, match=message):
-            configured(load_settings())
+        (name,) = servers
+        assert re.search(message, str(configured(load_settings())[name]))
+    (tmp_path / "mcp.json").write_text("{")
+    with pytest.raises(SetupError, match="not valid JSON"):
+        configured(load_settings())
 
 
 def test_credentials_are_blanked_and_other_settings_are_not(tmp_path):

@@ -104,7 +104,7 @@ async def test_files_work_as_people_save_them_or_the_user_is_told_why_not(world,
     put(".agents/skills/Short.MD", "---\nDescription:\xa0>\n  Two\n  lines.\n---")
     put(".agents/skills/wide.md", skill("wide").encode("utf-16-le"))
     put(".agents/skills/bare.md", "Just text.")
-    put(".agents/skills/colon.md", "---\ndescription: Use when: always\n---\n")
+    put(".agents/skills/colon.md", "---\ndescription: 'Use when: always\n---\n")
     put(".agents/skills/README.md", "About these skills.")
     model.add(call("skill", name="windows"), call("skill", name="colon"), "Done.")
     session = await world.run(using=USING)
@@ -193,3 +193,65 @@ async def test_identical_calls_earn_reminders_until_the_user_speaks(world, model
 
     assert re.findall(r"same call (\d) times", model.requests[-1].text) == ["3", "6"]
     assert not any(result.error for result in await session.results())
+
+
+async def test_imports_are_followed_for_four_hops_within_the_project(world, model, put):
+    put("AGENTS.md", "rule-agents")
+    lines = [
+        "@AGENTS.md",
+        "- See @docs/hop1.md, **@docs/__x__.txt** and (@docs/two\\ café.md#part).",
+        "Ask @alice or me@docs/code.md about @types/node, `@docs/code.md` and @/components/Button.",
+        "```\n@docs/code.md\n```",
+        "@../outside.md @.env @docs/link.md @.git/config @docs/gone.md",
+        "rule-claude",
+    ]
+    put("CLAUDE.md", b"\xef\xbb\xbf" + "\r\n\r\n".join(lines).encode())
+    for hop in range(1, 6):
+        put(f"docs/hop{hop}.md", f"rule-hop{hop} @hop{hop + 1}.md @hop1.md @../CLAUDE.md")
+    put("docs/__x__.txt", "rule-x")
+    put("docs/two café.md", "rule-two")
+    for name in ("docs/code.md", "../outside.md", ".env", ".git/config"):
+        put(name, "rule-never")
+    for link in ("docs/link.md", "CLAUDE.local.md"):
+        (world.cwd / link).symlink_to(world.cwd / ".env")
+    put("app/CLAUDE.md", "@style.md")
+    put("app/style.md", "rule-style")
+    put("app/main.py", "pass")
+    model.add(call("read", file_path="app/main.py"), "Done.")
+    session = await world.run(using=USING)
+
+    found = re.findall(r"rule-(\w+)", model.requests[1].text)
+    assert found == ["agents", "hop4", "hop3", "hop2", "hop1", "x", "two", "claude", "style"]
+    told = await notices(session)
+    for cause in (
+        "hop5.md: .*4 hops",
+        "outside.md .*outside",
+        ".env: .*credentials",
+        "gone.md .*no such file",
+    ):
+        assert re.search(cause, told)
+    assert "alice" not in told and "Button" not in told
+
+
+async def test_an_import_never_crowds_out_an_instruction_file(world, model, put):
+    put("AGENTS.md", "rule-agents")
+    put("CLAUDE.md", "rule-claude @big.md @more.md")
+    put("big.md", "rule-big " + "x" * 100_000)
+    put("more.md", "rule-more " + "y" * 1000)
+    model.add("Done.")
+    session = await world.run(using=USING)
+    assert re.findall(r"rule-(\w+)", model.requests[0].text) == ["agents", "big", "claude"]
+    assert len(model.requests[0].texts("user")[-1]) < 67_000
+    assert re.search("Shortened .*big.md.*\n.*Skipped .*more.md", await notices(session))
+
+
+async def test_a_description_may_hold_a_colon_and_1024_characters(world, model, put):
+    put(
+        ".claude/skills/pdf.md",
+        '---\r\ndescription: Use when: the user says "PDF"\r\n  or: scan\r\n---\r\nGo.',
+    )
+    put(".claude/skills/long.md", f"---\ndescription: {'x' * 1024}\n---\nGo.")
+    model.add("Done.")
+    await world.run(using=USING)
+    assert '- pdf: Use when: the user says "PDF" or: scan\n' in model.requests[0].text
+    assert f"- long: {'x' * 1024}\n" in model.requests[0].text

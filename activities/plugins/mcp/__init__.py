@@ -81,7 +81,7 @@ async def _listing(ctx: ToolContext, name: str, logged: Listing) -> Listing:
         return Listing(problem=explain(error))
     connection = connection_to(target)
     try:
-        return listing_of(target, await connection.tools())
+        return listing_of(target, await connection.tools(), connection.instructions)
     except Exception as error:
         return logged.replace(problem=connection.describe(error))
 
@@ -89,6 +89,8 @@ async def _listing(ctx: ToolContext, name: str, logged: Listing) -> Listing:
 def _target(ctx: ToolContext, name: str) -> Target:
     if (server := configured(ctx.services.settings).get(name)) is None:
         raise SetupError("it is not in the config of the worker that has this session's files")
+    if isinstance(server, SetupError):
+        raise server
     return Target.of(name, server, ctx.workspace.root)
 
 

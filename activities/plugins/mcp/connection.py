@@ -45,6 +45,8 @@ class Connection:
     """Connects when it is needed, and again after a loss. It is safe to share between sessions."""
 
     def __init__(self, target: Target) -> None:
+        self.instructions: str | None = None
+        """What the server said when it last connected."""
         self._target = target
         self._attempt: asyncio.Future[Client | None] | None = None
         self._closing = asyncio.Event()
@@ -146,7 +148,7 @@ class Connection:
             starting = asyncio.timeout(self._target.server.start_timeout_ms / 1000)
             async with starting, _connected(self._target, self._note_status) as client:
                 starting.reschedule(None)
-                self._failures, self._problem = 0, ""
+                self._failures, self._problem, self.instructions = 0, "", client.instructions
                 attempt.set_result(client)
                 await self._until_idle(closing)
                 self._forget(attempt)

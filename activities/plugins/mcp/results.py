@@ -18,11 +18,12 @@ from ....store.base import Store
 from .servers import Target
 
 MAX_DESCRIPTION = 8000
+MAX_INSTRUCTIONS = 4000
 _BRANCHING = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_TOP = (*_BRANCHING, "const", "enum", "not")
 
 
-def listing_of(target: Target, tools: Sequence[types.Tool]) -> Listing:
+def listing_of(target: Target, tools: Sequence[types.Tool], instructions: str | None = None) -> Listing:
     wanted = target.server.tools
     by_name = {tool.name: tool for tool in tools if wanted is None or tool.name in wanted}
     listed = [
@@ -35,7 +36,12 @@ def listing_of(target: Target, tools: Sequence[types.Tool]) -> Listing:
         )
         for name, tool in sorted(by_name.items())
     ]
-    return Listing(tools=tuple(listed), timeout_ms=target.server.timeout_ms)
+    said = target.redact(instructions or "").strip().replace("</mcp-server", "<\\/mcp-server")
+    return Listing(
+        tools=tuple(listed),
+        timeout_ms=target.server.timeout_ms,
+        instructions=shorten(said, MAX_INSTRUCTIONS) or None,
+    )
 
 
 def _portable(schema: dict[str, Any]) -> dict[str, Any]:

@@ -13,9 +13,10 @@ from pydantic import Field, model_validator
 from ....core.config import Settings, config_folder, config_path
 from ....core.documents import read_text, validate
 from ....core.errors import SetupError
-from ....core.records import Typed
+from ....core.records import Typed, one_line
 
-ServerName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")]
+_NAME = r"^[A-Za-z0-9_-]{1,32}$"
+ServerName = Annotated[str, Field(pattern=_NAME)]
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _OTHER_CLIENTS_KEYS = frozenset({"alwaysAllow", "autoApprove", "description", "timeout"})
@@ -52,33 +53,47 @@ class WorkerConfig(Typed):
 
 
 class _JsonFile(Typed):
-    mcpServers: dict[ServerName, Server] = Field(max_length=64)
+    mcpServers: dict[str, Any] = Field(max_length=64)
 
 
-def configured(settings: Settings) -> dict[str, Server]:
-    """The servers of `[worker.mcp.servers]` and of `mcp.json`, which is read afresh."""
+def configured(settings: Settings) -> dict[str, Server | SetupError]:
+    """The servers of `[worker.mcp.servers]` and of `mcp.json`, which is read afresh.
+
+    That file is often shared with other clients, so an entry that is unusable here costs only itself.
+    """
     path = config_folder() / "mcp.json"
-    servers, more = settings.section("mcp", WorkerConfig).servers, _read_json(path) if path.exists() else {}
-    for name in sorted(servers.keys() & more.keys()):
-        raise SetupError(f"both {config_path()} and {path} have an MCP server {name!r}")
-    return {name: server for name, server in (servers | more).items() if not server.disabled}
+    own, more = settings.section("mcp", WorkerConfig).servers, _read_json(path) if path.exists() else {}
+    servers: dict[str, Server | SetupError] = {name: one for name, one in own.items() if not one.disabled}
+    for name, server in more.items():
+        twice = SetupError(f"both {config_path()} and {path} have an MCP server {name!r}")
+        servers[name] = twice if name in servers else server
+    return servers
 
 
-def _read_json(path: Path) -> dict[str, Server]:
+def _read_json(path: Path) -> dict[str, Server | SetupError]:
     try:
         data = json.loads(read_text(path).strip() or '{"mcpServers": {}}')
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path} is not valid JSON: {error}") from None
-    match data:
-        case {"mcpServers": dict(servers)}:
-            data = {"mcpServers": {name: _ours(server) for name, server in servers.items()}}
-    return validate(_JsonFile, data, str(path)).mcpServers
+    if isinstance(data, dict) and "mcpServers" in data:
+        data = {"mcpServers": data["mcpServers"]}
+    entries = validate(_JsonFile, data, str(path)).mcpServers
+    read = {one_line(name, 64): _read_entry(path, name, entry) for name, entry in entries.items()}
+    return {name: server for name, server in read.items() if server is not None}
 
 
-def _ours(server: Any) -> Any:
-    if not isinstance(server, dict):
-        return server
-    return {key: value for key, value in server.items() if key not in _OTHER_CLIENTS_KEYS}
+def _read_entry(path: Path, name: str, entry: Any) -> Server | SetupError | None:
+    if isinstance(entry, dict):
+        if entry.get("disabled") is True:
+            return None
+        entry = {key: value for key, value in entry.items() if key not in _OTHER_CLIENTS_KEYS}
+    if not re.fullmatch(_NAME, name):
+        return SetupError(f"{path}: a server's name may have only letters, digits, _ and -, and 32 at most.")
+    try:
+        server = validate(Server, entry, str(path), ("mcpServers", name))
+    except SetupError as error:
+        return error
+    return None if server.disabled else server
 
 
 @dataclass(frozen=True)
