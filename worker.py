@@ -20,6 +20,7 @@ from perdure.activities.serving import Role, Serving
 from perdure.activities.views import Views
 from perdure.activities.workspace.cleanup import cleaning_up
 from perdure.client.connection import connect_configured
+from perdure.client.local.stack import WORKER_VARIABLE
 from perdure.core.config import Settings, load_settings
 from perdure.core.drafts import check_sections
 from perdure.core.errors import PerdureError, SetupError
@@ -84,17 +85,19 @@ async def running(
     workspace: str | None = None,
     version: WorkerDeploymentVersion | None = None,
     tracing: "Tracing | None" = None,
+    local: bool = False,
     **options: Any,
 ) -> AsyncGenerator[None]:
     """Run workers while the block does. `options` go to Temporal's `Worker`.
 
     `version` is for the agents' queue alone: a workspace's files serve agents of every version.
+    `local` says that the server is the local stack's.
     """
 
     def worker(queue: str, role: Role, **more: Any) -> Worker:
         if not more.get("deployment_config"):
             more["build_id"] = f"perdure-{metadata.version('perdure')}"  # Or the SDK hashes every module.
-        more["max_heartbeat_throttle_interval"] = heartbeat_interval()
+        more["max_heartbeat_throttle_interval"] = heartbeat_interval(local=local)
         serving = Serving(services.registry, role)
         serving.attach(services, tracing)
         return Worker(client, task_queue=queue, activities=serving.activities(), **TUNING | more | options)
@@ -132,8 +135,9 @@ async def serve(
         tune_collector()
         connection = await connect_configured(runtime=runtime(metrics or _variable("METRICS")))
         serves: dict[str, Any] = {"task_queue": connection.task_queue, "role": role, "workspace": workspace}
+        local = connection.local or WORKER_VARIABLE in os.environ
         await stack.enter_async_context(
-            running(connection.client, services, version=version, tracing=tracing, **serves)
+            running(connection.client, services, version=version, tracing=tracing, local=local, **serves)
         )
         build = version and version.to_canonical_string()
         note("worker started", address=connection.address, **serves, version=build, pid=os.getpid())
@@ -157,9 +161,9 @@ def check_role(role: Role, workspace: str | None) -> None:
         ) from None
 
 
-def heartbeat_interval() -> timedelta:
-    """A cancel reaches an activity with the answer to a heartbeat, and each is a write for the server."""
-    text = _variable("HEARTBEAT_MS") or "150"
+def heartbeat_interval(*, local: bool) -> timedelta:
+    """A cancel reaches an activity with the answer to a heartbeat, and other servers bill or limit them."""
+    text = _variable("HEARTBEAT_MS") or ("150" if local else "1000")
     if not (text.isdecimal() and len(text) <= 4 and 100 <= int(text) <= 2000):
         raise SetupError(f"PERDURE_HEARTBEAT_MS must be a number from 100 to 2000, not {text!r}")
     return timedelta(milliseconds=int(text))

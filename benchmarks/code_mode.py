@@ -51,7 +51,7 @@ async def run_once(client: Client, folder: Path, case: str) -> tuple[int, int, f
         input = {"cwd": str(folder), "model": "scripted", "base_url": model.base_url, "preset": preset}
         input |= {"prompt": "Replace legacy_fetch with fetch.", "once": True, "context_window": 1_000_000}
         started = time.perf_counter()
-        await client.execute_workflow("Agent", input, id=folder.name, task_queue="bench")
+        await client.execute_workflow("Agent", input, id=folder.name, task_queue="bench", local=True)
         seconds = time.perf_counter() - started
     if not all(each_file(folder, NEW, lambda path, text: path.read_text() == text)):
         raise RuntimeError(f"{case}: the files are not as they should be")

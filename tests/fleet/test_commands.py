@@ -55,10 +55,12 @@ async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one
 
 
 def test_the_heartbeat_interval_comes_from_the_environment_within_limits(monkeypatch):
-    assert heartbeat_interval() == timedelta(milliseconds=150)
-    monkeypatch.setenv("PERDURE_HEARTBEAT_MS", " 1000 ")
-    assert heartbeat_interval() == timedelta(seconds=1)
+    monkeypatch.delenv("PERDURE_HEARTBEAT_MS", raising=False)
+    assert heartbeat_interval(local=True) == timedelta(milliseconds=150)
+    assert heartbeat_interval(local=False) == timedelta(seconds=1)
+    monkeypatch.setenv("PERDURE_HEARTBEAT_MS", " 500 ")
+    assert heartbeat_interval(local=True) == heartbeat_interval(local=False) == timedelta(milliseconds=500)
     for wrong in ("1s", "99", "5000", "9" * 5000):
         monkeypatch.setenv("PERDURE_HEARTBEAT_MS", wrong)
         with pytest.raises(SetupError, match="from 100 to 2000"):
-            heartbeat_interval()
+            heartbeat_interval(local=False)

@@ -25,6 +25,7 @@ class Shell:
             "PERDURE_UI_PORT": "0",
             "TMPDIR": str(folder / "tmp"),
         }
+        self.env.pop("PERDURE_HEARTBEAT_MS", None)
         self._commands = []
 
     def __enter__(self):
