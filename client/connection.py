@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, TypedDict
 from urllib.parse import quote
@@ -17,10 +18,11 @@ from ..core.encryption import data_converter
 from ..core.errors import SetupError
 from ..core.records import explain, one_line
 from ..core.wire import TASK_QUEUE
+from .gate import LOOPBACK
+from .local.ports import reserve
 from .local.private import is_private
 from .local.readiness import START_SECONDS, until_serving
-from .local.server import LOOPBACK
-from .local.stack import WORKER_VARIABLE, Name, Stack, StackDown
+from .local.stack import WORKER_VARIABLE, Name, Stack, StackDown, State
 
 CONNECT_SECONDS = 10
 
@@ -60,6 +62,11 @@ class Connection:
                 "Its agents go on: `perdure wait ID` follows one again."
             )
 
+    def obeys(self) -> str | None:
+        """Who can drive the local stack, in words."""
+        state = self._stack and self._stack.read()
+        return state.guard.describe() if state and state.guard else None
+
     def describe(self) -> Description:
         state = self._stack and self._stack.read()
 
@@ -89,17 +96,32 @@ async def connect(*, start: bool = True) -> Connection:
 async def connect_configured(**options: Any) -> Connection:
     """For a worker: as `connect`, but it starts no other worker. `options` go to `Client.connect`."""
     if os.environ.get(WORKER_VARIABLE) and (address := os.environ.get("TEMPORAL_ADDRESS")):
+        _reserve(Stack(paths.home()).read())
         return Connection(await _reach({"target_host": address, **options}, patience=START_SECONDS))
     if config := _configured():
         return Connection(await _reach(config | options))
     return await _connect_locally(Stack(paths.home()), worker=False, **options)
 
 
+async def forget_variables(names: Collection[str]) -> bool:
+    """Replace a local worker that has one of these variables by one without. It starts no stopped stack."""
+    stack = Stack(paths.home())
+    if replaced := await asyncio.to_thread(stack.forget, names):
+        await until_serving(stack, _task_queue())
+    return replaced
+
+
 async def _connect_locally(stack: Stack, *, worker: bool, **options: Any) -> Connection:
     await asyncio.to_thread(stack.start, await programs.find("temporal"), worker=worker)
     state = await until_serving(stack, _task_queue(), worker=worker)
+    _reserve(state)
     client = await _reach({"target_host": state.address, **options}, patience=CONNECT_SECONDS)
     return Connection(client, stack)
+
+
+def _reserve(state: State | None) -> None:
+    if state and state.guard and state.guard.checks_users:
+        reserve(state.port)
 
 
 def _task_queue() -> str:

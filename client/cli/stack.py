@@ -22,6 +22,8 @@ async def up() -> None:
     say(f"Temporal  {connection.address}")
     if ui := connection.ui_url():
         say(f"UI        {ui}")
+    if who := connection.obeys():
+        say(f"Obeys     {who}")
 
 
 @app.command()

@@ -15,7 +15,7 @@ import psutil
 from ...core.records import Record, one_line
 
 LOG_BYTES = 5 * 2**20
-_GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "perdure")
+_LATCH = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "perdure")
 
 _children: dict[int, subprocess.Popen[bytes]] = {}
 """Those that this process started, and so must reap."""
@@ -29,27 +29,30 @@ class Part(Record):
     """A command has seen it serve."""
 
     @classmethod
-    def spawn(cls, command: Sequence[str], environ: Mapping[str, str], log: Path) -> Self:
+    def spawn(
+        cls, command: Sequence[str], environ: Mapping[str, str], log: Path, inherit: Sequence[int] = ()
+    ) -> Self:
         """The command runs only after `release`, so that a part nobody recorded never runs at all."""
         with log.open("ab") as output:
             child = subprocess.Popen(
-                [*_GATE, *command],
+                [*_LATCH, *command],
                 env=environ,
                 cwd=log.parent,
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
                 bufsize=0,
+                pass_fds=inherit,
                 start_new_session=True,
             )
         _children[child.pid] = child
         return cls(pid=child.pid, started=_start_time(psutil.Process(child.pid)))
 
     def release(self) -> None:
-        gate = _children[self.pid].stdin
-        assert gate is not None
-        with gate, suppress(BrokenPipeError):
-            gate.write(b"\n")
+        latch = _children[self.pid].stdin
+        assert latch is not None
+        with latch, suppress(BrokenPipeError):
+            latch.write(b"\n")
 
     def process(self) -> psutil.Process | None:
         if self.pid in _children:
@@ -76,15 +79,8 @@ class Part(Record):
                 return process.environ()
         return {}
 
-    def listens_on(self, port: int) -> bool:
-        """Whether it, and not some other program, has the port. A version manager's shim has a child."""
-        with suppress(psutil.Error):
-            if process := self.process():
-                return _listens(process, port) or any(_listens(c, port) for c in process.children(True))
-        return False
-
     def stop(self, grace: float) -> None:
-        if not self.alive:
+        if not self.alive or self.pid == os.getpid():
             return
         with suppress(ProcessLookupError):
             os.kill(self.pid, signal.SIGTERM)
@@ -108,10 +104,6 @@ def _start_time(process: psutil.Process) -> float:
 def _has_ended(process: psutil.Process) -> bool:
     """A killed process shows as a zombie while its other threads still hold its ports."""
     return process.status() == psutil.STATUS_ZOMBIE and (not psutil.LINUX or process.num_threads() <= 1)
-
-
-def _listens(process: psutil.Process, port: int) -> bool:
-    return any(c.status == psutil.CONN_LISTEN and c.laddr[1] == port for c in process.net_connections("tcp4"))
 
 
 def last_line(log: Path) -> str:

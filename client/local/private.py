@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from ...core import paths
+from ...core import keys, paths
 from ...core.config import config_path
 from ...core.encryption import KEY_VARIABLE
 
@@ -29,7 +29,7 @@ async def ephemeral() -> AsyncGenerator[Path]:
     """
     config = config_path()
     home = Path(tempfile.mkdtemp(prefix="perdure-"))
-    changes = {"PERDURE_HOME": str(home), "PERDURE_CONFIG": str(config)}
+    changes = {"PERDURE_HOME": str(home), "PERDURE_CONFIG": str(config), keys.PATH_VARIABLE: str(keys.path())}
     changes |= {"PERDURE_PORT": "0", "PERDURE_UI_PORT": "0", "PERDURE_STORE": None, KEY_VARIABLE: None}
     before = _change_environment(changes)
     _homes.add(home)

@@ -1,6 +1,7 @@
 """Waiting until a stack serves, and saying why when it cannot."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -25,7 +26,7 @@ async def until_serving(stack: Stack, task_queue: str, *, worker: bool = True) -
         return any(each.startswith(f"{part.pid}@") for each in await _pollers(state, task_queue) or ())
 
     async def answers(state: State, part: Part) -> bool:
-        return part.listens_on(state.port) and await _pollers(state, task_queue) is not None
+        return await _pollers(state, task_queue) is not None and part.alive
 
     state = await _until_ready(stack, "server", answers, SERVER_ATTEMPTS)
     return await _until_ready(stack, "worker", polls, 1) if worker and state.fingerprint else state
@@ -48,6 +49,8 @@ async def _until_ready(
             return state
         if await serves(state, part):
             await asyncio.to_thread(stack.mark_ready, name, part)
+            if name == "server" and state.guard and not (state.guard.checks_users or state.guard.trusting):
+                logging.getLogger("perdure").warning("The local stack obeys %s.", state.guard.describe())
             return state
         await asyncio.sleep(0.05)
         # The keeper may have replaced the part already, and then its failure would go unseen.

@@ -5,9 +5,11 @@ import socket
 from collections.abc import Mapping
 from pathlib import Path
 
-LOOPBACK = "127.0.0.1"
+from ..gate import LOOPBACK
+
 SEARCH_ATTRIBUTES = {"PerdurePhase": "Keyword", "PerdureWaiting": "Bool"}
-PRAGMAS = {"journal_mode": "WAL", "synchronous": "FULL"}
+PRAGMAS = {"journal_mode": "WAL", "synchronous": "FULL", "fullfsync": "ON"}
+"""Without the last, macOS leaves a commit in the drive's cache."""
 DYNAMIC_CONFIG: Mapping[str, object] = {
     # At the default of 20 polls a second, every task waits 50 ms to be handed to a worker.
     "history.transferProcessorMaxPollRPS": 2000,

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -13,9 +13,12 @@ from pydantic import ValidationError
 from ...core.environment import scrub
 from ...core.errors import SetupError
 from ...core.records import Record
+from ..gate import LOOPBACK
+from ..gate.peers import trusts_users
 from .fingerprint import Fingerprint
+from .guard import Guard
 from .parts import Part, trim
-from .server import LOOPBACK, free_port, server_command
+from .ports import listen
 
 Name = Literal["server", "worker", "keeper"]
 WORKER_VARIABLE = "PERDURE_STACK_WORKER"
@@ -23,6 +26,7 @@ WORKER_VARIABLE = "PERDURE_STACK_WORKER"
 GRACE_SECONDS: dict[Name, float] = {"keeper": 0, "worker": 10, "server": 3}
 """In the order of stopping."""
 LOCK_SECONDS = 120
+TO_RUN_PYTHON = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 
 class StackDown(SetupError):
@@ -40,6 +44,8 @@ class State(Record):
     ui_port: int
     fingerprint: Fingerprint | None = None
     """Of the worker. None while only a server is wanted."""
+    guard: Guard | None = None
+    """Of the server. With none, whatever runs is open to all, and is replaced."""
     parts: dict[Name, Part] = {}
 
     @property
@@ -93,6 +99,8 @@ class Stack:
                 program="", port=_port("PERDURE_PORT", 7233), ui_port=_port("PERDURE_UI_PORT", 8233)
             )
             state = state.replace(program=str(program))
+            if state.guard and state.guard.trusting != trusts_users():
+                state = state.replace(guard=None)
             if worker:
                 self._refresh(state)
             else:
@@ -109,6 +117,21 @@ class Stack:
         with self._turn():
             if (state := self.read()) and state.parts.get(name) == part:
                 self._write(state.replace(parts=state.parts | {name: part.replace(ready=True)}))
+
+    def forget(self, variables: Collection[str]) -> bool:
+        """Replace a worker that has one of these variables by one without. False if there was none."""
+        if not self.folder.exists():
+            return False
+        with self._turn():
+            state = self.read()
+            held = state.environment() if state and state.fingerprint else {}
+            if state is None or held.keys().isdisjoint(variables):
+                return False
+            environ = {name: value for name, value in held.items() if name not in variables}
+            state = state.replace(fingerprint=Fingerprint.of(environ))
+            state.stop("keeper", "worker")
+            self._start_dead(state, environ)
+            return True
 
     def stop(self) -> bool:
         """Stop every part and keep all data. False if the stack was stopped already."""
@@ -138,45 +161,54 @@ class Stack:
 
     def _mend(self, state: State) -> State:
         held = state.environment()
-        if state.fingerprint and not held:
+        if state.fingerprint and not (held and state.guard):
             return self._refresh(state)
         return self._start_dead(state, held or os.environ)
 
     def _start_dead(self, state: State, environ: Mapping[str, str]) -> State:
-        if not state.running("server"):
-            port, ui_port = free_port(state.port), free_port(state.ui_port)
-            if port != state.port:
-                state.stop("worker")
-            state = state.replace(port=port, ui_port=ui_port)
-        for name in state.dead():
-            trim(self.log(name))
-            part = Part.spawn(*self._launch(name, state, environ), self.log(name))
-            state = state.replace(parts=state.parts | {name: part})
-            self._write(state)
-            part.release()
-        return state
-
-    def _launch(
-        self, name: Name, state: State, environ: Mapping[str, str]
-    ) -> tuple[list[str], dict[str, str]]:
-        python = [state.fingerprint.python if state.fingerprint else sys.executable, "-P", "-m"]
         environ = {key: value for key, value in environ.items() if not key.startswith("TEMPORAL_")}
         environ["PERDURE_HOME"] = str(self.home)
         if config := environ.get("PERDURE_CONFIG"):
             environ["PERDURE_CONFIG"] = str(Path(config).expanduser().absolute())
-        match name:
-            case "server":
-                database = self.folder / "temporal.db"
-                command = server_command(
-                    state.program, port=state.port, ui_port=state.ui_port, database=database
-                )
-                return [*command, "--disable-config-file"], scrub(environ)
-            case "worker":
-                own = {"TEMPORAL_ADDRESS": state.address, WORKER_VARIABLE: "1"}
-                return [*python, "perdure", "worker"], environ | own
-            case "keeper":
-                known = state.replace(fingerprint=None).model_dump_json()
-                return [*python, f"{__package__}.keeper", known], environ
+        if state.guard is None:
+            state.stop()  # The keeper too, which would bring the same server back.
+        if not state.running("server"):
+            state = self._start_server(state, environ)
+        python = [state.fingerprint.python if state.fingerprint else sys.executable, "-P", "-m"]
+        if state.fingerprint and not state.running("worker"):
+            own = {"TEMPORAL_ADDRESS": state.address, WORKER_VARIABLE: "1"}
+            state = self._spawn(state, "worker", [*python, "perdure", "worker"], environ | own)
+        if not state.running("keeper"):
+            known = state.replace(fingerprint=None).model_dump_json()
+            state = self._spawn(state, "keeper", [*python, f"{__package__}.keeper", known], environ)
+        return state
+
+    def _start_server(self, state: State, environ: Mapping[str, str]) -> State:
+        guard = Guard.choose(trusting=state.guard.trusting if state.guard else trusts_users())
+        with listen(state.port) as frontend, listen(state.ui_port) as ui:
+            if (port := frontend.getsockname()[1]) != state.port:
+                state.stop("worker")
+            return self._spawn(
+                state.replace(port=port, ui_port=ui.getsockname()[1], guard=guard),
+                "server",
+                guard.command(state.program, frontend, ui),
+                scrub(environ) | {name: environ[name] for name in TO_RUN_PYTHON if name in environ},
+                inherit=[frontend.fileno(), ui.fileno()],
+            )
+
+    def _spawn(
+        self,
+        state: State,
+        name: Name,
+        command: list[str],
+        environ: Mapping[str, str],
+        inherit: Sequence[int] = (),
+    ) -> State:
+        trim(self.log(name))
+        part = Part.spawn(command, environ, self.log(name), inherit)
+        self._write(state := state.replace(parts=state.parts | {name: part}))
+        part.release()
+        return state
 
     def _write(self, state: State) -> None:
         draft = self._record.with_suffix(".new")

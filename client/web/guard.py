@@ -1,16 +1,15 @@
 """Who may talk to the server, and what a browser may do with its answers."""
 
-import re
 import secrets
+from contextlib import suppress
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..gate.pages import LOOPBACK_HOST
+from ..gate.peers import TRUST_VARIABLE, Peers, trusts_users
 from .problems import problem
-
-# Any port, so that an SSH tunnel may use another. A name that merely resolves to loopback is refused.
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -30,6 +29,10 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token.encode()
+        # The token alone would not do: Linux shows every user the address that a browser is started with.
+        self._peers = None
+        with suppress(OSError):
+            self._peers = None if trusts_users() else Peers()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         private = scope["path"].startswith("/api")
@@ -40,11 +43,14 @@ class Guard:
                 MutableHeaders(scope=message).update({**HEADERS, "Cache-Control": caching})
             await send(message)
 
-        await (self._refusal(Headers(scope=scope), private) or self._app)(scope, receive, send_with_headers)
+        await (self._refusal(scope, private) or self._app)(scope, receive, send_with_headers)
 
-    def _refusal(self, headers: Headers, private: bool) -> Response | None:
+    def _refusal(self, scope: Scope, private: bool) -> Response | None:
+        if self._peers and not self._peers.is_own(scope["client"], scope["server"]):
+            return problem(403, "BAD_USER", f"this server obeys only its owner, unless {TRUST_VARIABLE}=1")
+        headers = Headers(scope=scope)
         host = headers.get("host", "")
-        if not _LOOPBACK.fullmatch(host):
+        if not LOOPBACK_HOST.fullmatch(host):
             return problem(403, "BAD_HOST", "this server answers only as 127.0.0.1 or localhost")
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return problem(403, "BAD_ORIGIN", "pages from other origins may not call this server")

@@ -35,7 +35,7 @@ async def test_racing_commands_start_one_stack_beside_a_taken_port_and_down_ends
     assert first["address"] != f"127.0.0.1:{taken}"
     assert first["ui"] == f"http://127.0.0.1:{ui_port}"
     assert httpx.get(f"{first['ui']}/api/v1/namespaces/default", timeout=60).is_success
-    running = {process.pid for process in shell.processes()}
+    running = {os.getpgid(process.pid) for process in shell.processes()}
     assert running == {first["server_pid"], first["worker_pid"], shell.pid("keeper")}
 
     # Commands get the PATH of the shell that started the session, which the worker has never seen.
@@ -165,6 +165,17 @@ async def test_an_ephemeral_run_uses_the_config_and_leaves_nothing_behind(shell,
 def described(shell):
     ours = {process.pid for process in shell.processes()}
     return [process for process in psutil.process_iter(["cmdline"]) if process.pid in ours]
+
+
+def test_a_forgotten_variable_leaves_the_worker_and_the_other_keys_stay(shell, monkeypatch):
+    monkeypatch.setenv("PERDURE_HOME", str(shell.home))
+    assert not shell.stack.forget(["OPENAI_API_KEY"]) and shell.stack.read() is None
+    before = shell.status(OPENAI_API_KEY="wrong", DEEPSEEK_API_KEY="right")
+    assert not shell.stack.forget(["ANTHROPIC_API_KEY"])
+    assert shell.stack.forget(["OPENAI_API_KEY"])
+    assert shell.status()["server_pid"] == before["server_pid"]
+    held = shell.stack.read().parts["worker"].environment()
+    assert "OPENAI_API_KEY" not in held and held["DEEPSEEK_API_KEY"] == "right"
 
 
 def test_a_long_log_is_cut_under_its_writer(tmp_path):

@@ -11,6 +11,7 @@ from perdure.client.local.stack import StackDown
 from perdure.client.web.problems import answer_error
 from perdure.core.messages import Message
 from perdure.testing import Gate, call, hold, say
+from support import stranger as second_user
 from support.stored_log import StoredLog
 from support.world import unique
 
@@ -40,6 +41,12 @@ async def test_the_server_needs_its_token_its_own_host_and_its_own_origin(api, w
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert web.token not in page.text
     assert web.origin.startswith("http://127.0.0.1:")
+
+
+def test_a_second_user_is_refused_even_with_the_token(web):
+    request = f"GET /api/sessions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {web.token}\r\n\r\n"
+    answer = second_user.ask(httpx.URL(web.origin).port, request.encode())
+    assert answer.startswith(b"HTTP/1.1 403")
 
 
 async def test_bad_requests_get_an_error_that_names_the_cause(api, world):
