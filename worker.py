@@ -20,12 +20,12 @@ from perdure.activities.serving import Role, Serving
 from perdure.activities.views import Views
 from perdure.activities.workspace.cleanup import cleaning_up
 from perdure.client.connection import connect_configured
-from perdure.client.local.stack import WORKER_VARIABLE
 from perdure.core.config import Settings, load_settings
 from perdure.core.drafts import check_sections
 from perdure.core.errors import PerdureError, SetupError
 from perdure.core.logs import note, warn
 from perdure.core.options import Options
+from perdure.core.paths import STACK_WORKER
 from perdure.core.wire import TASK_QUEUE, workspace_queue
 from perdure.discovery import load_plugins
 from perdure.observability import configure_logging, exported_traces, runtime
@@ -135,7 +135,7 @@ async def serve(
         tune_collector()
         connection = await connect_configured(runtime=runtime(metrics or _variable("METRICS")))
         serves: dict[str, Any] = {"task_queue": connection.task_queue, "role": role, "workspace": workspace}
-        local = connection.local or WORKER_VARIABLE in os.environ
+        local = connection.local or STACK_WORKER in os.environ
         await stack.enter_async_context(
             running(connection.client, services, version=version, tracing=tracing, local=local, **serves)
         )

@@ -22,7 +22,7 @@ from .gate import LOOPBACK
 from .local.ports import reserve
 from .local.private import is_private
 from .local.readiness import START_SECONDS, until_serving
-from .local.stack import WORKER_VARIABLE, Name, Stack, StackDown, State
+from .local.stack import Name, Stack, StackDown, State
 
 CONNECT_SECONDS = 10
 
@@ -95,7 +95,7 @@ async def connect(*, start: bool = True) -> Connection:
 
 async def connect_configured(**options: Any) -> Connection:
     """For a worker: as `connect`, but it starts no other worker. `options` go to `Client.connect`."""
-    if os.environ.get(WORKER_VARIABLE) and (address := os.environ.get("TEMPORAL_ADDRESS")):
+    if os.environ.get(paths.STACK_WORKER) and (address := os.environ.get("TEMPORAL_ADDRESS")):
         _reserve(Stack(paths.home()).read())
         return Connection(await _reach({"target_host": address, **options}, patience=START_SECONDS))
     if config := _configured():

@@ -1,12 +1,15 @@
-"""Reads the time of a schedule. Time zones are files that differ between workers, so the workflow cannot."""
+"""What schedules need from a worker's files, which the workflow cannot read: time zones, and the service."""
 
+import os
 import re
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from ...core import paths
+from ...core.calls import Nothing
 from ...core.errors import ToolError
 from ...core.extension import implements
-from ...core.plugins.schedule import RESOLVE_TIME, Instant, Written
+from ...core.plugins.schedule import CHECK_REBOOT, RESOLVE_TIME, Instant, Reboot, Written
 from ...core.tools import INVALID_ARGS
 from ..context import Context
 
@@ -16,6 +19,11 @@ _ZONED = re.compile(r"(?P<time>\S+(?: \d\S*)?)(?:\[| )(?P<zone>[A-Za-z][\w/+-]*)
 @implements(RESOLVE_TIME)
 async def resolve_time(_: Context, request: Written) -> Instant:
     return Instant(ms=read_time(request.text))
+
+
+@implements(CHECK_REBOOT)
+async def check_reboot(_: Context, request: Nothing) -> Reboot:
+    return Reboot(stops_agents=paths.STACK_WORKER in os.environ and not paths.service_file().exists())
 
 
 def read_time(text: str) -> int:

@@ -1,13 +1,15 @@
-"""`up`, `down` and `setup`."""
+"""`up`, `down`, `service` and `setup`."""
 
 import sys
 
 import typer
 
+from . import service
 from .invoke import asynchronous
 from .terminal import note, say
 
 app = typer.Typer()
+app.add_typer(service.app, name="service")
 
 
 @app.command()
@@ -33,6 +35,8 @@ def down() -> None:
     from ..local.stack import Stack
 
     note("The local stack is stopped." if Stack(paths.home()).stop() else "The local stack is not running.")
+    if paths.service_file().exists():
+        note("Its service starts it after a reboot. `perdure service uninstall` ends that.")
 
 
 @app.command()

@@ -51,4 +51,6 @@ def _listener(port: int) -> socket.socket:
 
 
 def _is_served(port: int) -> bool:
-    return any(c.status == psutil.CONN_LISTEN and c.laddr[1] == port for c in psutil.net_connections("tcp"))
+    return any(
+        c.status == psutil.CONN_LISTEN and c.laddr[1:] == (port,) for c in psutil.net_connections("tcp")
+    )

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from ...core.environment import scrub
 from ...core.errors import SetupError
+from ...core.paths import STACK_WORKER
 from ...core.records import Record
 from ..gate import LOOPBACK
 from ..gate.peers import trusts_users
@@ -21,8 +22,6 @@ from .parts import Part, trim
 from .ports import listen
 
 Name = Literal["server", "worker", "keeper"]
-WORKER_VARIABLE = "PERDURE_STACK_WORKER"
-"""Set for the stack's own worker, which waits for its server and reads no client profile."""
 GRACE_SECONDS: dict[Name, float] = {"keeper": 0, "worker": 10, "server": 3}
 """In the order of stopping."""
 LOCK_SECONDS = 120
@@ -176,7 +175,7 @@ class Stack:
             state = self._start_server(state, environ)
         python = [state.fingerprint.python if state.fingerprint else sys.executable, "-P", "-m"]
         if state.fingerprint and not state.running("worker"):
-            own = {"TEMPORAL_ADDRESS": state.address, WORKER_VARIABLE: "1"}
+            own = {"TEMPORAL_ADDRESS": state.address, STACK_WORKER: "1"}
             state = self._spawn(state, "worker", [*python, "perdure", "worker"], environ | own)
         if not state.running("keeper"):
             known = state.replace(fingerprint=None).model_dump_json()

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from ..calls import Effect
+from ..calls import Effect, Nothing
 from ..events import Body, EndSeed, Event
 from ..records import Record
 from ..state import Folded
@@ -67,6 +67,13 @@ class Instant(Record):
 
 
 RESOLVE_TIME = Effect("resolve_time", Written, Instant, place="agent")
+
+
+class Reboot(Record):
+    stops_agents: bool
+
+
+CHECK_REBOOT = Effect("check_reboot", Nothing, Reboot, place="agent")
 
 
 def show_time(ms: int) -> str:

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from perdure.activities.plugins.schedule import read_time
+from perdure.core import paths
 from perdure.core.errors import ToolError
 from perdure.core.plugins.schedule import Schedule, show_time
 from perdure.testing import Gate, call, calls, say
@@ -85,3 +86,20 @@ async def test_a_repeating_schedule_fires_across_runs_until_it_is_deleted(world,
     assert status.plugins == {}
     assert len(await session.events("schedule/fire")) == 3
     assert len(await session.histories()) > 1
+
+
+@pytest.mark.parametrize(("local", "installed", "offers"), [(1, 0, 1), (1, 1, 0), (0, 0, 0)])
+async def test_the_first_schedule_on_the_local_stack_offers_the_service(
+    world, model, monkeypatch, tmp_path, local, installed, offers
+):
+    monkeypatch.setattr(paths, "service_file", lambda: tmp_path / "service.json")
+    if local:
+        monkeypatch.setenv(paths.STACK_WORKER, "1")
+    if installed:
+        paths.service_file().touch()
+    model.add(calls(create(after_seconds=9000), create(after_seconds=9000)), "Set.")
+    session = await world.start("Go.", using=["schedule"])
+    await session.when(lambda status: status.last_answer == "Set.")
+    notices = [event.body.text for event in await session.events("agent/notice")]
+    assert ["perdure service install" in text for text in notices] == [True] * offers
+    assert len(await session.events("schedule/create")) == 2

@@ -6,8 +6,10 @@ from typing import Annotated, NoReturn
 from pydantic import Field, JsonValue
 from temporalio import workflow
 
+from ...core.calls import Nothing
 from ...core.drafts import Draft, on_compose
 from ...core.errors import ToolError
+from ...core.events import Notice
 from ...core.extension import tool
 from ...core.plugins import schedule as records
 from ...core.plugins.schedule import Schedule, ScheduleState, show_time
@@ -19,6 +21,10 @@ from ..log import now_ms
 from ..plugin import Plugin, command
 
 MAX_SECONDS = 10 * 365 * 86_400
+SERVICE_OFFER = (
+    "After a reboot, no schedule fires until you run a perdure command. "
+    "To have them fire by themselves, run `perdure service install`."
+)
 
 
 class Config(Typed):
@@ -51,6 +57,8 @@ class Schedules(Plugin):
         if len(self.state.schedules) >= (limit := self.config.max_schedules):
             raise ToolError(f"there are {limit} schedules, which is the limit.", code="TOO_MANY_SCHEDULES")
         due = await self._first_due(call, after_seconds, at, every_seconds)
+        if not self.state.created and workflow.patched("offer-service"):
+            await self._offer_service(call)
         id = f"schedule-{self.state.created + 1}"
         schedule = Schedule(id=id, prompt=prompt, due=due, every_seconds=every_seconds)
         self.agent.log.emit(records.ScheduleCreated(schedule=schedule))
@@ -96,6 +104,10 @@ class Schedules(Plugin):
 
     def describe(self) -> str:
         return "\n".join(map(_line, self.state.schedules.values()))
+
+    async def _offer_service(self, call: Call) -> None:
+        if (await self.run(records.CHECK_REBOOT, Nothing(), scope=call.scope)).stops_agents:
+            self.agent.log.emit(Notice(source=self.entry.id, text=SERVICE_OFFER))
 
     async def _first_due(self, call: Call, after: int | None, at: str | None, every: int | None) -> int:
         if sum(map(bool, (after, at, every))) != 1:
