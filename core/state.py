@@ -163,6 +163,8 @@ class SessionState(Folded):
                 pass
 
     def price_of(self, usage: Usage) -> float | None:
+        if usage.cost is not None:
+            return usage.cost
         return self.context.price.of(usage) if self.context and self.context.price else None
 
     def _estimate(self) -> int:
@@ -212,5 +214,5 @@ class SessionState(Folded):
                 self.unestimated_tokens = reply.usage.total_tokens - self._estimate()
 
     def _spend(self, usage: Usage, cost: float | None) -> None:
-        self.usage += usage
+        self.usage += usage.replace(cost=None)
         self.cost = None if self.cost is None or cost is None else self.cost + cost

@@ -161,6 +161,8 @@ def _log_opening(log: Log, opened: Opened) -> None:
         )
     if opened.head and state.last_type != ev.EndSeed.event_type:
         log.emit(ev.EndSeed(inherited=opened.forked or None))
+    if opened.notice:
+        log.emit(ev.Notice(source="preset", text=opened.notice))
 
 
 def _close_open_turn(log: Log, reason: ev.EndReason) -> None:

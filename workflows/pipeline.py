@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..core import tools
+from ..core.arguments import unknown_arguments, unknown_tool
 from ..core.calls import (
     SETTLE_CALL,
     Activity,
@@ -25,6 +26,7 @@ from ..core.wire import Cancel
 from . import hooks
 from .activities import ActivityFailed
 from .call import Call
+from .changes import changed
 from .guard import invoke, invoke_now
 from .scope import Cancelled
 from .toolbox import Offered
@@ -50,9 +52,12 @@ class Outcome:
 async def admit(agent: "Agent", call: Call) -> Outcome | None:
     """Pre-execute, approval and guards. Returns None if the call may run."""
     if call.tool is None:
-        names = ", ".join(schema.name for schema in agent.tools.schemas()) or "none"
-        message = f"there is no tool named {call.name!r}. The tools are: {names}."
-        return Outcome(ToolOutput.failed(message, tools.UNKNOWN_TOOL))
+        offered = [schema.name for schema in agent.tools.schemas()]
+        return Outcome(unknown_tool(call.name, offered))
+    if (refusal := unknown_arguments(call.arguments, call.tool.spec)) and changed(
+        "unknown-arguments", agent.state
+    ):
+        return Outcome(refusal)
     try:
         denial = await _ask_hooks(agent, call)
     except Exception as error:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from ...core import portable
+from ...core.arguments import unquoted
 from ...core.messages import Message, ToolCall
 from ...core.requests import ToolSchema
 
@@ -21,7 +22,15 @@ class Offer:
         return self._translated(message, portable.as_sent)
 
     def restored(self, message: Message) -> Message:
-        return self._translated(message, portable.restored)
+        """A reply's calls are mended before they are logged, so hooks judge just what the tools get."""
+        schemas = {tool.name: tool.parameters for tool in self.tools}
+        content = (
+            block.replace(arguments=unquoted(block.arguments, schemas[block.name]))
+            if isinstance(block, ToolCall) and block.name in schemas
+            else block
+            for block in message.content
+        )
+        return self._translated(message.replace(content=tuple(content)), portable.restored)
 
     def _translated(self, message: Message, rename: Callable[[Any, dict[str, Any]], Any]) -> Message:
         def translated(call: ToolCall) -> ToolCall:
