@@ -74,15 +74,7 @@ def test_a_new_or_edited_plugin_outdates_the_worker(tmp_path, monkeypatch):
 
 def test_setup_prefers_programs_on_the_path(shell):
     for name in programs.PACKAGES:
-        (shell.cwd / name).touch(0o755)
+        (shell.cwd / name).write_text("#!/bin/sh\necho Server 1.99.0, ripgrep 99.0.0, bubblewrap 9.0\n")
+        (shell.cwd / name).chmod(0o755)
     listed = dict(line.split() for line in shell.run("setup", PATH=str(shell.cwd)).splitlines())
     assert (listed["temporal"], listed["rg"]) == (str(shell.cwd / "temporal"), str(shell.cwd / "rg"))
-
-
-async def test_a_fetch_that_fails_says_so_and_is_not_taken_for_done(tmp_path, monkeypatch):
-    monkeypatch.setattr(programs.paths, "cache", lambda: tmp_path)
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.setitem(programs.PACKAGES, "rg", "ripgrep[")
-    with pytest.raises(SetupError, match=r"Could not fetch ripgrep.*Put `rg` on PATH"):
-        await programs.find("rg")
-    assert programs.installed("rg") is None

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from ....core import programs
-from ....core.errors import PerdureError
+from ....core.errors import PerdureError, SetupError
 from ....core.records import one_line
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -37,9 +37,12 @@ class GitFailed(PerdureError):
 
 
 def program(workspace: Path) -> str:
-    if found := programs.on_path("git", outside=workspace):
-        return str(found)
-    raise GitFailed("git is not installed where the files are")
+    if not programs.on_path("git", outside=workspace):
+        raise GitFailed("git is not installed where the files are")
+    try:
+        return str(programs.require("git", outside=workspace))
+    except SetupError as error:
+        raise GitFailed(str(error)) from None
 
 
 def names(output: bytes) -> list[bytes]:

@@ -9,6 +9,8 @@ from typing import Any
 import gguf
 import numpy as np
 
+SOURCES = ("config.json", "tokenizer.json", "chat_template.jinja", "model.safetensors")
+
 
 def convert(source: Path, target: Path) -> None:
     config = json.loads((source / "config.json").read_bytes())
