@@ -9,7 +9,7 @@ from typing import Any
 
 from ..core import surface
 from ..core.events import Event, RequestHeader
-from ..core.fold import Fold
+from ..core.fold import Fold, Snapshot
 from ..core.messages import Message
 from ..core.registry import Registry
 from ..core.requests import Header
@@ -90,6 +90,13 @@ class Views:
                 slot.view = view
                 self._evict()
             yield view
+
+    async def refold(self, head: Head) -> Snapshot:
+        """The state at exactly this head, from the store."""
+        fold = Fold(self._registry)
+        async for event in self._store.read(head):
+            fold.apply(event)
+        return fold.snapshot()
 
     def extend(self, session: str, segment: Segment, head: Head) -> None:
         """Apply a segment that this worker has just stored, which spares the next activity reading it."""
