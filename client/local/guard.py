@@ -4,7 +4,6 @@ import json
 import os
 import pwd
 import random
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +14,7 @@ from ...core.records import Record
 from .. import gate
 from ..gate.enclosures import EnclosureName
 from ..gate.peers import TRUST_VARIABLE
+from .ports import Port
 from .server import free_port, server_command
 
 BLOCKED_IN_BROWSERS = (
@@ -72,19 +72,19 @@ class Guard(Record):
             "every account on this machine: the system cannot keep them out, and yours is the only person's"
         )
 
-    def command(self, program: str, frontend: socket.socket, ui: socket.socket) -> list[str]:
-        """The gate must inherit the two listeners, and run in the folder of the database."""
+    def command(self, program: str, frontend: Port, ui: Port) -> list[str]:
+        """The gate must inherit the ports' sockets, and run in the folder of the database."""
         more: list[str] = []
         match self.enclosure:
             case "namespace":
-                port, ui_port = frontend.getsockname()[1], ui.getsockname()[1]
+                port, ui_port = frontend.number, ui.number
             case "signed":
                 port, ui_port = free_port(), free_port()
             case "none":
                 port, (ui_port, http, metrics) = free_port(), _closed_to_pages(3)
                 more = ["--http-port", str(http), "--metrics-port", str(metrics)]
         plan = {"enclosure": self.enclosure, "check_users": self.checks_users}
-        plan |= {"frontend": [frontend.fileno(), port], "ui": [ui.fileno(), ui_port]}
+        plan |= {"frontend": [frontend.listener.fileno(), port], "ui": [ui.listener.fileno(), ui_port]}
         # By its bare name: the server puts the path in a URI, where % ? and # mean something else.
         server = server_command(program, port=port, ui_port=ui_port, database=Path("temporal.db"))
         return [*_GATE, json.dumps(plan), *server, *more, "--disable-config-file"]

@@ -185,14 +185,14 @@ class Stack:
     def _start_server(self, state: State, environ: Mapping[str, str]) -> State:
         guard = Guard.choose(trusting=state.guard.trusting if state.guard else trusts_users())
         with listen(state.port) as frontend, listen(state.ui_port) as ui:
-            if (port := frontend.getsockname()[1]) != state.port:
+            if frontend.number != state.port:
                 state.stop("worker")
             return self._spawn(
-                state.replace(port=port, ui_port=ui.getsockname()[1], guard=guard),
+                state.replace(port=frontend.number, ui_port=ui.number, guard=guard),
                 "server",
                 guard.command(state.program, frontend, ui),
                 scrub(environ) | {name: environ[name] for name in TO_RUN_PYTHON if name in environ},
-                inherit=[frontend.fileno(), ui.fileno()],
+                inherit=[each.fileno() for each in frontend.sockets + ui.sockets],
             )
 
     def _spawn(

@@ -90,6 +90,8 @@ async def test_a_second_user_is_refused_at_every_port(state):
     for port in doors:
         for request in (GRPC, HTTP):
             assert b"belongs to another user" in stranger.ask(port, request)
+        as_localhost = f"import socket; socket.create_server(('::1', {port}), family=socket.AF_INET6)"
+        assert stranger.run(as_localhost).returncode != 0
     tries = [
         asyncio.to_thread(stranger.ask, port, HTTP, source=source, patience=2)
         for port in inner
@@ -184,15 +186,15 @@ def test_a_user_who_sends_and_hangs_up_is_not_taken_for_root():
 def test_a_second_user_cannot_take_the_port_of_a_dead_gate_and_the_next_gate_can():
     take = "import socket, sys; socket.create_server(('127.0.0.1', int(sys.argv[1])), reuse_port=%s)"
     with ports.listen(0) as first:
-        port = first.getsockname()[1]
+        port = first.number
         holder = ports.reserve.__wrapped__(port)
         with ports.listen(port) as of_another_home:
-            assert of_another_home.getsockname()[1] != port
+            assert of_another_home.number != port
     with holder:
         for sharing in (False, True):
             assert b"Address already in use" in stranger.run(take % sharing, port).stderr
         with ports.listen(port) as second, ports.listen(port) as of_another_home:
-            assert second.getsockname()[1] == port != of_another_home.getsockname()[1]
+            assert second.number == port != of_another_home.number
     assert stranger.run(take % False, port).returncode == 0
 
 
