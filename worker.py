@@ -20,6 +20,7 @@ from perdure.activities.serving import Role, Serving
 from perdure.activities.views import Views
 from perdure.activities.workspace.cleanup import cleaning_up
 from perdure.client.connection import connect_configured
+from perdure.core import refolding
 from perdure.core.config import Settings, load_settings
 from perdure.core.drafts import check_sections
 from perdure.core.errors import PerdureError, SetupError
@@ -100,6 +101,7 @@ async def running(
         more["max_heartbeat_throttle_interval"] = heartbeat_interval(local=local)
         serving = Serving(services.registry, role)
         serving.attach(services, tracing)
+        refolding.offer(services.views, queue)
         return Worker(client, task_queue=queue, activities=serving.activities(), **TUNING | more | options)
 
     async with AsyncExitStack() as workers:
