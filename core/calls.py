@@ -150,11 +150,20 @@ class Append(Record):
     """Large text that came in a signal, by digest."""
     crowded: bool = False
     """The run should continue as new."""
+    faults: tuple[str, ...] = ()
+    """Notices that are due, of plugins that could not fold an event."""
+    differs_at: int | None = None
+    """The first seq of a segment that a replay did not reproduce."""
 
 
 class Appended(Head):
     crowded: bool | None = None
     """An echo. A replay may see another history length than the run did, but it sees this."""
+    faults: tuple[str, ...] | None = None
+    differs_at: int | None = None
+    """Echoes too: what one replay finds, another may not, so the workflow acts only on these."""
+    content: str | None = None
+    """The segment's `content`, for a replay to compare."""
 
     @property
     def head(self) -> Head:
