@@ -14,13 +14,22 @@ from .client.cli.invoke import AsJson, asynchronous
 from .client.cli.terminal import say, say_json
 
 if TYPE_CHECKING:
+    from .core.config import Settings
+    from .core.keys import Key
     from .core.registry import Registry
+    from .core.requests import CallConfig
 
 
 def _installed_plugins() -> "Registry":
     from .discovery import load_plugins
 
     return load_plugins()
+
+
+async def _try_model(settings: "Settings", call: "CallConfig", key: "Key | None") -> None:
+    from .activities.model.trial import try_model
+
+    await try_model(settings, _installed_plugins(), call, key)
 
 
 app.add_typer(config.commands(_installed_plugins))
@@ -88,7 +97,7 @@ def main() -> None:
     # Most objects are modules and classes that live to the end, and collecting among them slows a command.
     gc.set_threshold(200_000, 2, 2)
     atexit.register(gc.freeze)
-    run()
+    run(_try_model)
 
 
 if __name__ == "__main__":

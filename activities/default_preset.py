@@ -13,7 +13,7 @@ from .context import Services
 from .model.routes import find_route
 
 SMALL = "small"
-FIXED_SHARE = 0.4
+FIXED_SHARE = 0.3
 """With more of the window in tools, the prompt and the reply leave too little for the work."""
 
 

@@ -62,9 +62,9 @@ def inventory(registry: Registry) -> str:
     presets = [(name, _purpose(name)) for name in files_of("preset")]
     return "\n".join(
         [
-            *_table(("PLUGIN", "FROM", "PURPOSE"), *plugins, *broken),
+            *table(("PLUGIN", "FROM", "PURPOSE"), *plugins, *broken),
             "",
-            *_table(("PRESET", "PURPOSE"), *presets),
+            *table(("PRESET", "PURPOSE"), *presets),
         ]
     )
 
@@ -76,7 +76,7 @@ def _purpose(preset: str) -> str:
         return f"BROKEN: {error}"
 
 
-def _table(*rows: Sequence[str]) -> Iterator[str]:
+def table(*rows: Sequence[str]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (one_line(cell, 500).ljust(width) for cell, width in zip(row, widths, strict=True))

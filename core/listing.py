@@ -49,6 +49,8 @@ class Listing:
     models: dict[str, Facts] = field(default_factory=dict)
     server: Literal["ollama", "lm-studio", "llama.cpp"] | None = None
     problem: str | None = None
+    unsupported: bool = False
+    """The problem is only that the server has no list to give."""
 
     def facts(self, model: str) -> Facts:
         """llama.cpp serves its one model under any name, and Ollama adds a missing tag."""
@@ -60,13 +62,13 @@ class Listing:
 _known: dict[tuple[object, ...], tuple[float, Listing]] = {}
 
 
-async def list_models(endpoint: Endpoint, *, load: str | None = None) -> Listing:
+async def list_models(endpoint: Endpoint, *, load: str | None = None, fresh: bool = False) -> Listing:
     """Never raises: the listing names its `problem`.
 
     Ollama and LM Studio choose a window as they load a model, so `load` names one to load if need be.
     """
     name = (endpoint.base_url, endpoint.settings.protocol, endpoint.key, load)
-    fresh_until, last = _known.get(name, (0, None))
+    fresh_until, last = (0, None) if fresh else _known.get(name, (0, None))
     if last and time.monotonic() < fresh_until:
         return last
     server = _Server(endpoint)
@@ -78,6 +80,7 @@ async def list_models(endpoint: Endpoint, *, load: str | None = None) -> Listing
         return last or Listing(problem=f"cannot connect to {server.shown}: {endpoint.redact(explain(error))}")
     except (httpx.HTTPError, OSError, SetupError) as error:
         listing = replace(last or Listing(), problem=endpoint.redact(explain(error)))
+        listing = replace(listing, unsupported=isinstance(error, _NoSuchPath))
     if len(_known) >= 1000:
         _known.clear()
     scheme = "http" if listing.problem or listing.server else server.base.scheme
@@ -94,6 +97,10 @@ def server_root(base_url: str) -> str:
 def _base_path(url: httpx.URL) -> str:
     path = url.path.rstrip("/")
     return path.removesuffix("/chat/completions").removesuffix("/responses").removesuffix("/messages")
+
+
+class _NoSuchPath(SetupError):
+    pass
 
 
 class _Server:
@@ -121,7 +128,8 @@ class _Server:
                 if not response.is_success:
                     refused = response.status_code in (401, 403) and self._key_source
                     blame = f" to the key from {self._key_source}" if refused else ""
-                    raise SetupError(f"{self.shown} answered {response.status_code}{blame}")
+                    kind = _NoSuchPath if response.status_code in (404, 405, 501) else SetupError
+                    raise kind(f"{self.shown} answered {response.status_code}{blame}")
                 async for part in response.aiter_bytes():
                     data += part
                     if len(data) > MAX_BYTES:

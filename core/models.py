@@ -96,24 +96,27 @@ def configured(settings: Settings) -> list[str]:
     ]
 
 
-async def offers(settings: Settings, names: list[str] | None = None) -> Offers:
-    """The models of these providers, or else of all that are configured."""
+async def offers(
+    settings: Settings, names: list[str] | None = None, *, patience: float | None = None
+) -> Offers:
+    """The models of these providers, or else of all that are configured. `patience` is in seconds."""
     names = names or configured(settings)
-    found = await asyncio.gather(*(_offers_of(settings, name) for name in names))
+    found = await asyncio.gather(*(_offers_of(settings, name, patience) for name in names))
     return Offers(
         models=tuple(model for each in found for model in each.models),
         problems={name: problem for each in found for name, problem in each.problems.items()},
     )
 
 
-async def _offers_of(settings: Settings, provider: str) -> Offers:
+async def _offers_of(settings: Settings, provider: str, patience: float | None) -> Offers:
     route = providers.routes(settings.providers, os.environ)[provider]
     try:
-        endpoint = await asyncio.to_thread(endpoint_of, settings, CallConfig(provider=provider))
-        listing = await _listing(endpoint)
-    except SetupError as error:
+        async with asyncio.timeout(patience):
+            endpoint = await asyncio.to_thread(endpoint_of, settings, CallConfig(provider=provider))
+            listing = await _listing(endpoint)
+    except (SetupError, TimeoutError) as error:
         endpoint = Endpoint(provider=provider, settings=route, base_url=route.base_url or "")
-        listing = Listing(problem=str(error))
+        listing = Listing(problem=str(error) or "it did not answer in time")
     served = [name for name in listing.models if not any(word in name.lower() for word in _NOT_FOR_CHAT)]
     names = sorted({*served, *route.models, *filter(None, [route.model, _default_at(settings, provider)])})
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, field_validator
 
+from . import local_model
 from .errors import SetupError
 from .options import Adjustable
 from .records import Typed
@@ -140,6 +141,18 @@ BUILT_IN: Providers = {
         dialect="openrouter",
     ),
     "ollama": ProviderConfig(base_url="http://127.0.0.1:11434/v1", idle_timeout_ms=900_000),
+    LOCAL: ProviderConfig(
+        protocol="local",
+        base_url="http://local.invalid/v1",  # Its adapter starts a server, and puts that address here.
+        key_env="",
+        models={
+            name: ModelConfig(context_window=each.context_window) for name, each in local_model.MODELS.items()
+        },
+        accepts_images=False,
+        price=Price(input=0, output=0),
+        preset="small",
+        idle_timeout_ms=1_800_000,
+    ),
 }
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -236,7 +249,7 @@ def _split(name: str, default_model: str | None, known: Providers, keyed: list[s
         provider, model = _guess_provider(prefix, default_model, known, keyed), prefix
     elif _is_own_model(provider, f"{provider}/{model}"):
         model = f"{provider}/{model}"
-    model = model or known[provider].model
+    model = model or known[provider].model or (local_model.current() if provider == LOCAL else None)
     if not model:
         raise SetupError(f"{provider} has no default model: use --model {provider}/NAME", code="NO_MODEL")
     return provider, model

@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
@@ -23,6 +23,7 @@ class ScriptedModel:
 
     `script` is a list of replies, used once each, or a function that answers every request. A reply
     may be a string, or a function of the request. Once the list is used up, `otherwise` answers.
+    `pages` is the JSON at other paths, such as `/v1/models`, or functions from a request's JSON to that.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class ScriptedModel:
         strict: bool = True,
         context_window: int | None = None,
         keep_requests: bool = True,
+        pages: Mapping[str, Any] | None = None,
     ) -> None:
         self.requests: list[Request] = []
         self.count = 0
@@ -46,7 +48,8 @@ class ScriptedModel:
         self._strict = strict
         self._keep_requests = keep_requests
         self._arrival = threading.Condition()
-        self._server = _Server(self._answer)
+        self.pages = dict(pages or {})
+        self._server = _Server(self._answer, self.pages)
         self.base_url = f"http://127.0.0.1:{self._server.server_port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -108,9 +111,11 @@ class ScriptedModel:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, answer: Callable[[str, dict[str, str], bytes, int], Scripted]) -> None:
+    def __init__(
+        self, answer: Callable[[str, dict[str, str], bytes, int], Scripted], pages: dict[str, Any]
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer = answer
+        self.answer, self.pages = answer, pages
         self.connections: set[socket.socket] = set()
 
     def stop(self) -> None:
@@ -140,10 +145,25 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
+    def do_GET(self) -> None:
+        self._send_page(None)
+
+    def _send_page(self, body: object) -> None:
+        page = self.server.pages.get(self.path.partition("?")[0])
+        data = json.dumps(page(body) if callable(page) else page).encode()
+        self.send_response(404 if page is None else 200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
     def do_POST(self) -> None:
         size = int(self.headers.get("Content-Length", 0))
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionAbortedError
+        if self.path in self.server.pages:
+            self._send_page(json.loads(data))
+            return
         headers = {name.lower(): text for name, text in self.headers.items()}
         reply = self.server.answer(self.path, headers, data, self.client_address[1])
         self.close_connection = reply.hangs_up

@@ -79,9 +79,8 @@ async def find_route(
     endpoint = await asyncio.to_thread(endpoints.endpoint_of, settings, config, key)
     known = await models.learn(settings, endpoint, config)
     adapter = partial(_priced, _adapter(registry, known.settings.protocol), known)
-    return Route(
-        **vars(endpoint) | {"settings": known.settings}, adapter=adapter, may_cut=known.facts.may_cut
-    )
+    fields: dict[str, Any] = vars(endpoint) | {"settings": known.settings}
+    return Route(**fields, adapter=adapter, may_cut=known.facts.may_cut)
 
 
 async def _priced(
@@ -111,8 +110,3 @@ def _adapter(registry: Registry, protocol: str) -> Callable[..., Any]:
             code="NO_ADAPTER",
         )
     return adapters[protocol]
-
-
-def resolve(services: Services, config: CallConfig) -> Route:
-    endpoint = endpoints.endpoint_of(services.settings, config)
-    return Route(**vars(endpoint), adapter=_adapter(services.registry, endpoint.settings.protocol))

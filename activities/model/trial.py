@@ -10,6 +10,7 @@ from ...core.messages import Message
 from ...core.records import one_line
 from ...core.registry import Registry
 from ...core.requests import CallConfig, ToolSchema
+from .fallbacks import send
 from .request import Item, ModelRequest
 from .routes import binding_of, find_route
 
@@ -44,7 +45,7 @@ async def try_model(
 async def _ask(request: ModelRequest) -> Failure | None:
     """The first sign of a reply is enough, so the stream is dropped there."""
     try:
-        async with asyncio.timeout(REPLY_SECONDS), aclosing(request.route.adapter(request)) as chunks:
+        async with asyncio.timeout(REPLY_SECONDS), aclosing(send(request)) as chunks:
             first = await anext(chunks, None)
     except ModelError as error:
         return error.failure

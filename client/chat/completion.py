@@ -1,4 +1,4 @@
-"""Completing `/commands` and `@files`."""
+"""Completing `/commands`, the names of models, and `@files`."""
 
 import asyncio
 import heapq
@@ -11,22 +11,27 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 from ...core import programs
+from ...core.config import load_settings
 from ...core.errors import SetupError
+from ...core.models import Offered, offers
 from ...core.wire import Status
+from ..cli.describe import describe_count
 from ..cli.terminal import printable
 from .commands import known_commands
 
 MAX_LISTING_BYTES = 16 * 2**20
 _LISTING_SECONDS = 2
+_MODELS_SECONDS = 5
 _FRESH_SECONDS = 5
 _OFFERED = 50
 _COMMAND = re.compile(r"/[\w-]*")
+_MODEL = re.compile(r"/model +(\S*)", re.IGNORECASE)
 _MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
 
 
 def is_completable(document: Document) -> bool:
     before = document.text_before_cursor
-    return bool(_COMMAND.fullmatch(before) or _MENTION.search(before[-500:]))
+    return bool(_COMMAND.fullmatch(before) or _MODEL.fullmatch(before) or _MENTION.search(before[-500:]))
 
 
 class ChatCompleter(Completer):
@@ -34,6 +39,7 @@ class ChatCompleter(Completer):
         self._status = status
         self._files: list[str] = []
         self._stale_at = 0.0
+        self._models: list[Offered] = []
 
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent
@@ -44,6 +50,9 @@ class ChatCompleter(Completer):
             with suppress(OSError, SetupError):
                 self._files = await _list_files(status.cwd)
             self._stale_at = time.monotonic() + _FRESH_SECONDS
+        if _MODEL.fullmatch(document.text_before_cursor) and not self._models:
+            with suppress(SetupError):
+                self._models = [*(await offers(load_settings(), patience=_MODELS_SECONDS)).models]
         for completion in self.get_completions(document, complete_event):
             yield completion
 
@@ -53,9 +62,19 @@ class ChatCompleter(Completer):
             for name, help in known_commands(self._status()).items():
                 if name.startswith(before[1:].lower()):
                     yield Completion(f"/{name} ", -len(before), f"/{name}", printable(help))
+        elif typed := _MODEL.fullmatch(before):
+            for model in self._models:
+                if typed[1].casefold() in model.name.casefold():
+                    yield Completion(model.name, -len(typed[1]), display_meta=_about(model))
         elif mention := _MENTION.search(before[-500:]):
             for path in _best_matches(self._files, mention[1].casefold().removeprefix("./")):
                 yield Completion(f'@"{path}" ' if " " in path else f"@{path} ", -len(mention[0]), path)
+
+
+def _about(model: Offered) -> str:
+    window = f"{describe_count(model.context_window)} tokens" if model.context_window else None
+    price = f"${model.price.input:g} in, ${model.price.output:g} out" if model.price else None
+    return ", ".join(filter(None, (window, price)))
 
 
 def _best_matches(files: list[str], part: str) -> list[str]:

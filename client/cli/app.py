@@ -7,18 +7,22 @@ asyncio inside its commands.
 import io
 import os
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from . import answers, chat, copying, review, running, sessions, stack, verbs, watching, web
+from . import answers, chat, copying, models, review, running, sessions, stack, verbs, watching, web
 from .exits import ExitCode, explain_error
 from .terminal import note, say
+
+if TYPE_CHECKING:
+    from ..login import Trial
 
 GROUPS = (
     chat,
     running,
     web,
+    models,
     verbs,
     answers,
     watching,
@@ -56,7 +60,8 @@ def perdure(
     """A coding agent that cannot lose its work. Try: perdure run "fix the failing test"."""
 
 
-def run() -> None:
+def run(trial: "Trial") -> None:
+    """Commands find `trial` in their context's `obj`."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -64,7 +69,7 @@ def run() -> None:
         note("perdure: an argument is not UTF-8 text", color="red")
         sys.exit(ExitCode.USAGE)
     try:
-        app(chat.by_default(sys.argv[1:]), prog_name="perdure")
+        app(chat.by_default(sys.argv[1:]), prog_name="perdure", obj=trial)
     except Exception as error:
         if (known := explain_error(error)) is None or os.environ.get("PERDURE_DEBUG"):
             raise

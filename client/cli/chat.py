@@ -13,8 +13,8 @@ app = typer.Typer()
 
 @app.command()
 @with_session_flags
-@asynchronous
-async def chat(
+def chat(
+    context: typer.Context,
     id: Annotated[str | None, typer.Argument(metavar="ID", help="The session to open or to start.")] = None,
     *,
     last: Annotated[
@@ -32,8 +32,11 @@ async def chat(
     if not _at_terminal():
         raise SetupError('chat needs a terminal; in a script, use `perdure run "TASK"`')
     from ..chat.opening import open_chat
+    from .first_run import ask_if_no_model
 
-    await open_chat(id, last=last, flags=flags)
+    if not (id or last):
+        ask_if_no_model(flags.options(new=False), context.obj)
+    asynchronous(open_chat)(id, last=last, flags=flags)
 
 
 def by_default(arguments: list[str]) -> list[str]:

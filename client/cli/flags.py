@@ -77,6 +77,7 @@ class SessionFlags:
         from ...store import open_store
         from ..connection import is_local
         from ..starting import on_this_machine
+        from .local_model import prepare_for
 
         store = await open_store()
         try:
@@ -86,7 +87,12 @@ class SessionFlags:
         if not new and (self.profile or self.patch):
             note(f"{id} exists, so it keeps the profile and patches that it started with.", color="yellow")
         options = self.options(new=new)
-        return on_this_machine(options) if new and is_local() else options
+        if not is_local():
+            return options
+        settled = on_this_machine(options) if new else options
+        if new or (self.model or "").lower().partition("/")[0] == "local":
+            await prepare_for(settled)
+        return settled
 
     def options(self, *, new: bool) -> "Options":
         """Only a `new` session defaults to the current folder."""

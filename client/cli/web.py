@@ -15,6 +15,7 @@ app = typer.Typer()
 @with_session_flags
 @asynchronous
 async def web(
+    context: typer.Context,
     id: Annotated[str | None, typer.Argument(metavar="ID", help="The session to show first.")] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 3080, or any free one.")
@@ -39,4 +40,4 @@ async def web(
             )
             if browse:
                 asyncio.get_running_loop().run_in_executor(None, webbrowser.open, url)
-            await server(agents, token, defaults).serve([listener])
+            await server(agents, token, defaults, context.obj).serve([listener])

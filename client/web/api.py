@@ -60,10 +60,10 @@ class Api:
             ("POST", "/sessions/{id}/close", self.close),
             ("POST", "/sessions/{id}/recover", self.recover),
         ]
-        return [Route(f"/api{path}", _as_json(handler), methods=[method]) for method, path, handler in table]
+        return [Route(f"/api{path}", as_json(handler), methods=[method]) for method, path, handler in table]
 
     async def choices(self, _: Request) -> choices.Choices:
-        return await asyncio.to_thread(choices.choices, self._defaults)
+        return await choices.choices(self._defaults)
 
     async def folders(self, request: Request) -> list[str]:
         return await asyncio.to_thread(choices.folders_like, query(request, shapes.Completion).path)
@@ -197,7 +197,7 @@ def _summary(stored: StoredSession) -> dict[str, Any]:
     }
 
 
-def _as_json(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+def as_json(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         match await handler(request):
             case None:

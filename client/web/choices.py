@@ -5,43 +5,51 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...core.config import load_settings
+from ...core.endpoints import choose
 from ...core.errors import SetupError
+from ...core.models import offers
 from ...core.options import Options
-from ...core.providers import choose, routes
+from ...core.providers import full_name
 from ...core.records import Record
-from ...core.stacking import files_of, with_defaults
+from ...core.stacking import files_of, names_preset, with_defaults
+from ..connection import is_local
+from ..login import lacks_model
 from ..starting import full_path
 
 MAX_FOLDERS = 50
+LIST_SECONDS = 3
+"""The form waits no longer for a provider's list of models."""
 
 
 class Choices(Record):
     defaults: Options
     models: tuple[str, ...]
     presets: tuple[str, ...]
+    preset_is_open: bool
+    """Nobody has named a preset, so a session gets one that suits its model."""
     model_problem: str | None = None
     """Why a session that names no model could not start on this machine."""
+    needs_setup: bool
+    """There is no model, and the page can set one up."""
 
 
-def choices(given: Options) -> Choices:
+async def choices(given: Options) -> Choices:
     """`given` is what the flags of `perdure web` chose."""
     settings, problem = load_settings(), None
     defaults = with_defaults(settings, given)
     try:
-        config = choose(defaults, settings.model, settings.providers, os.environ)
+        config = choose(settings, defaults)
         if not defaults.base_url:
-            defaults = defaults.replace(model=f"{config.provider}/{config.model}")
+            defaults = defaults.replace(model=full_name(config.provider, config.model))
     except SetupError as error:
         problem = str(error)
-    models = {
-        f"{name}/{model}"
-        for name, route in routes(settings.providers, os.environ).items()
-        if name in settings.providers or os.environ.get(route.key_env or "")
-        for model in (route.model, *route.models)
-        if model
-    }
     return Choices(
-        defaults=defaults, models=tuple(sorted(models)), presets=(*files_of("preset"),), model_problem=problem
+        defaults=defaults,
+        models=tuple(model.name for model in (await offers(settings, patience=LIST_SECONDS)).models),
+        presets=(*files_of("preset"),),
+        preset_is_open=not names_preset(settings, given),
+        model_problem=problem,
+        needs_setup=is_local() and lacks_model(given),
     )
 
 

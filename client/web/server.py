@@ -17,9 +17,11 @@ from ...core.errors import PerdureError, SetupError
 from ...core.options import Options
 from ..agents import AgentClient
 from ..local.server import LOOPBACK
+from ..login import Trial
 from .api import Api
 from .guard import Guard
 from .problems import answer_error
+from .setup import Setup
 
 DEFAULT_PORT = 3080
 STATIC = Path(__file__).with_name("static")
@@ -41,10 +43,10 @@ def address(listener: socket.socket, token: str, session: str | None = None) -> 
     return f"http://{LOOPBACK}:{listener.getsockname()[1]}/#{page}?token={token}"
 
 
-def server(agents: AgentClient, token: str, defaults: Options) -> uvicorn.Server:
+def server(agents: AgentClient, token: str, defaults: Options, trial: Trial) -> uvicorn.Server:
     """Run it with `serve([listener])`. New sessions start from `defaults`."""
     config = uvicorn.Config(
-        application(agents, token, defaults),
+        application(agents, token, defaults, trial),
         access_log=False,
         log_level="warning",
         lifespan="off",
@@ -56,9 +58,13 @@ def server(agents: AgentClient, token: str, defaults: Options) -> uvicorn.Server
     return uvicorn.Server(config)
 
 
-def application(agents: AgentClient, token: str, defaults: Options) -> ASGIApp:
+def application(agents: AgentClient, token: str, defaults: Options, trial: Trial) -> ASGIApp:
     files = {f"/{path.name}": path for path in STATIC.iterdir()} | {"/": STATIC / "index.html"}
-    routes = [*Api(agents, defaults).routes(), *(_file(url, path) for url, path in files.items())]
+    routes = [
+        *Api(agents, defaults).routes(),
+        *Setup(trial).routes(),
+        *(_file(url, path) for url, path in files.items()),
+    ]
     handlers = dict.fromkeys((PerdureError, ValidationError, HTTPException), answer_error)
     guarded = Guard(Starlette(routes=routes, exception_handlers=handlers), token)
 

@@ -9,7 +9,7 @@ from temporalio.testing import ActivityEnvironment
 from perdure.activities.context import Services
 from perdure.activities.model.call import call_model
 from perdure.activities.model.routes import bind_model
-from perdure.activities.plugins import anthropic, chat_completions, responses
+from perdure.activities.plugins import anthropic, chat_completions, ollama, responses
 from perdure.activities.views import Views
 from perdure.core import events as ev
 from perdure.core.calls import CallModel
@@ -40,7 +40,7 @@ class Conversation:
 
     def __init__(self, store, base_url, *, system="Be brief.", plugins=(), **route):
         registry = Registry()
-        for module in (chat_completions, anthropic, responses, *plugins):
+        for module in (chat_completions, anthropic, responses, ollama, *plugins):
             registry.add(PluginDefinition.of(module.__name__, module))
         providers = {name: ProviderConfig(base_url=base_url, protocol=name) for name in PROTOCOLS}
         providers["anthropic"] = providers["anthropic"].replace(key_env="")

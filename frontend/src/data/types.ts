@@ -149,7 +149,14 @@ export type Status = Standing & {
   plugins: Reports;
 };
 
-export type Choices = { defaults: Options; models: string[]; presets: string[]; model_problem?: string };
+export type Choices = {
+  defaults: Options;
+  models: string[];
+  presets: string[];
+  preset_is_open: boolean;
+  model_problem?: string;
+  needs_setup: boolean;
+};
 export type Hit = { session: string; seq: number; snippet: string };
 export type Draft = { id: string; text: string; images: string[] };
 export type SeenRequest = {

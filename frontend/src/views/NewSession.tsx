@@ -6,20 +6,31 @@ import { useLoad } from "../data/load";
 import { go, linkTo } from "../data/route";
 import { refreshSessions } from "../data/sessions";
 import type { Choices, Draft, Options } from "../data/types";
+import { type LoggedIn, ModelSetup } from "./ModelSetup";
 import { MenuButton } from "./Sidebar";
 
 export function NewSession({ cwd }: { cwd?: string }) {
-  const { value: choices, error } = useLoad(() => get<Choices>("/choices"), null);
+  const [login, setLogin] = useState<LoggedIn>();
+  const { value: choices, error } = useLoad(() => get<Choices>("/choices"), login);
   return (
     <main class="new-session">
       <header class="top">
         <MenuButton />
       </header>
       <div class="column">
-        <h1>What shall we work on?</h1>
-        <p class="hint">The agent goes on if you close this tab, and picks up where it was after a crash.</p>
-        {error && <p class="banner plain">{error}</p>}
-        {choices && <Form choices={choices} cwd={cwd} />}
+        {choices?.needs_setup ? (
+          <ModelSetup onDone={setLogin} />
+        ) : (
+          <>
+            <h1>What shall we work on?</h1>
+            <p class="hint">
+              The agent goes on if you close this tab, and picks up where it was after a crash.
+            </p>
+            {login && <p class="hint">{[`${login.model} answers.`, ...login.notes].join(" ")}</p>}
+            {error && <p class="banner plain">{error}</p>}
+            {choices && <Form choices={choices} cwd={cwd} />}
+          </>
+        )}
       </div>
     </main>
   );
@@ -27,7 +38,10 @@ export function NewSession({ cwd }: { cwd?: string }) {
 
 function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
   const [chosen, choose] = useState<Options>(cwd ? { cwd } : {});
-  const options = { permission: DEFAULT_PERMISSION, ...choices.defaults, ...chosen };
+  const open = choices.preset_is_open;
+  const defaults = { permission: DEFAULT_PERMISSION, ...choices.defaults, ...(open && { preset: "" }) };
+  const options = { ...defaults, ...chosen };
+  const presets = Object.fromEntries(choices.presets.map((name) => [name, name]));
   const folders = useLoad(
     () => get<string[]>("/folders", { path: options.cwd ?? "" }),
     options.cwd,
@@ -60,7 +74,7 @@ function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
         <Suggest label="Model" options={choices.models} placeholder="provider/name" {...field("model")} />
         <Select
           label="Preset"
-          options={Object.fromEntries(choices.presets.map((name) => [name, name]))}
+          options={open ? { "": "To suit the model", ...presets } : presets}
           {...field("preset")}
         />
         <Select label="Permission" options={PERMISSIONS} {...field("permission")} />

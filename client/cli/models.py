@@ -1,0 +1,100 @@
+"""`models`, `login` and `logout`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .invoke import AsJson, asynchronous
+from .terminal import is_interactive, note, say, say_json
+
+if TYPE_CHECKING:
+    from ...core.models import Offered
+
+app = typer.Typer()
+
+MAX_KEY_BYTES = 8192
+
+Provider = Annotated[
+    str | None, typer.Argument(metavar="PROVIDER", help="Such as deepseek, ollama or local.")
+]
+
+
+@app.command()
+@asynchronous
+async def models(provider: Provider = None, json: AsJson = False) -> None:
+    """List the models of your providers, with their windows and prices."""
+    import os
+
+    from ...core.config import load_settings
+    from ...core.models import offers
+    from ...core.providers import routes
+    from ..configuration import table
+    from ..login import known_name
+
+    settings = load_settings()
+    names = [known_name(provider, list(routes(settings.providers, os.environ)))] if provider else None
+    found = await offers(settings, names)
+    if json:
+        say_json(found.to_json())
+        return
+    heading = ("MODEL", "WINDOW", "OUTPUT", "IMAGES", "$/M IN", "$/M OUT")
+    say("\n".join(table(heading, *map(_row, found.models))))
+    for name, problem in found.problems.items():
+        note(f"{name} gave no list: {problem}", color="yellow")
+
+
+def _row(model: "Offered") -> tuple[str, ...]:
+    counts = (f"{count:,}" if count else "-" for count in (model.context_window, model.max_output))
+    images = {True: "yes", False: "no", None: "-"}[model.accepts_images]
+    rates = (f"{model.price.input:g}", f"{model.price.output:g}") if model.price else ("-", "-")
+    return (model.name, *counts, images, *rates)
+
+
+@app.command()
+def login(
+    context: typer.Context,
+    provider: Provider = None,
+    model: Annotated[str | None, typer.Option("--model", metavar="NAME", help="Which of its models.")] = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="A server of your own.")] = None,
+    key_stdin: Annotated[
+        bool, typer.Option("--key-stdin", help="Read the key from standard input, also for your own server.")
+    ] = False,
+    file: Annotated[
+        bool, typer.Option("--file", help="Keep the key in a private file, not the keyring.")
+    ] = False,
+    default: Annotated[bool, typer.Option(help="Make it the default model.")] = True,
+) -> None:
+    """Choose a provider, try it with one request, and remember it and its key."""
+    import asyncio
+    import os
+
+    from ..login import Login, route_of
+    from .first_run import Dialogue
+
+    dialogue = Dialogue(context.obj, default=default, in_file=file)
+    given = Login(provider=provider, base_url=base_url, model=model)
+    if is_interactive() and not key_stdin:
+        dialogue.ask(given)
+        return
+    variable = route_of(given)[1].key_env
+    key = _piped_key() if key_stdin or variable else None
+    asyncio.run(dialogue.adopt(given.replace(key=key or os.environ.get(variable or ""))))
+
+
+def _piped_key() -> str:
+    from ...core.errors import SetupError
+
+    data = sys.stdin.buffer.read(MAX_KEY_BYTES + 1) if sys.stdin else b""
+    if len(data) > MAX_KEY_BYTES:
+        raise SetupError(f"standard input has over {MAX_KEY_BYTES:,} bytes, which is too long for a key")
+    return data.decode("utf-8-sig", errors="replace").strip()
+
+
+@app.command()
+@asynchronous
+async def logout(provider: Provider = None) -> None:
+    """Delete a provider's stored key, and stop using it by default."""
+    from ..login import log_out
+
+    say("\n".join(await log_out(provider)))
