@@ -35,6 +35,7 @@ from ..core.tools import (
 from .context import Services, session_id
 from .heartbeat import cancel_requested, heartbeating
 from .workspace.context import LOCATE, TOOL_BODY, Call, DynamicTools, Resumable, ToolContext
+from .workspace.presence import require_folder
 from .workspace.results import fit_for_history
 
 M = TypeVar("M", bound=Mark)
@@ -216,6 +217,7 @@ class _Body:
         services = self.ctx.services
         require_ceilings(services.settings, services.registry, self.ctx.session.composition)
         ctx = await self.ctx.with_workspace() if self._needs_workspace else self.ctx
+        await require_folder(ctx)
 
         async def call() -> ToolOutput:
             if self.tool is None:

@@ -33,7 +33,7 @@ from ..sandbox.confined import ConfinedWorkspace
 from ..sandbox.layout import Layout
 from ..sandbox.rules import Places, expose, layout_for, program_folders
 from ..sandbox.tripwire import Watch
-from ..workspace.base import Workspace, WrappedWorkspace
+from ..workspace.base import Workspace, WrappedWorkspace, layers
 from ..workspace.context import TOOL_BODY, WORKSPACE, ToolContext
 
 W = TypeVar("W", bound=WrappedWorkspace)
@@ -94,12 +94,7 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
 
 
 def _layer(ctx: ToolContext, kind: type[W]) -> W | None:
-    workspace = ctx.opened
-    while isinstance(workspace, WrappedWorkspace):
-        if isinstance(workspace, kind):
-            return workspace
-        workspace = workspace.inner
-    return None
+    return next((layer for layer in layers(ctx.opened) if isinstance(layer, kind)), None)
 
 
 def _ceiling(ctx: ToolContext) -> WorkerConfig:

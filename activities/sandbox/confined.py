@@ -18,6 +18,10 @@ from .layout import TMP, Layout
 from .network import proxy_for, proxy_variables
 from .pinning import make_folders, pinned, pinned_entry
 from .rules import expose
+from .spelling import lies_in
+
+OUTSIDE_WORKSPACE = "FS_OUTSIDE_WORKSPACE"
+"""A slip, for which the model is not told to ask for more."""
 
 
 class ConfinedWorkspace(WrappedWorkspace):
@@ -57,12 +61,14 @@ class ConfinedWorkspace(WrappedWorkspace):
         with pinned(self._readable(path)) as held:
             return await self.inner.read(held, offset, size)
 
+    async def require_writable(self, path: Path) -> None:
+        self._writable(path)
+
     async def create(
         self, path: Path, data: bytes, *, like: Path | None = None, private: bool = False
     ) -> None:
-        # An edit stages a file `like` its target, so the refusal names the file that the model meant.
         original = self._writable(like) if like else None
-        target = self._writable(path, name=path.parent)
+        target = self._writable(path)
         make_folders(target.parent, 0o700 if private else 0o777)
         with pinned_entry(target) as entry, ExitStack() as stack:
             held = stack.enter_context(pinned(original)) if original else None
@@ -94,26 +100,36 @@ class ConfinedWorkspace(WrappedWorkspace):
 
     def _readable(self, path: Path) -> Path:
         real = self.layout.resolve(path)
-        if self.layout.mode(real) == "hide":
-            raise self._denied(f"the sandbox does not let you read {real}.", real)
-        return self._on_host(real)
-
-    def _writable(self, path: Path, *, name: Path | None = None) -> Path:
-        """The entry itself, which is not followed if it is a link."""
-        layout = self.layout
-        real = layout.resolve(path if path.name == ".." else path.parent)
-        real = real if path.name == ".." else real / path.name
-        allowed = layout.mode(real) == "write" or layout.scratch in real.parents
-        if not allowed or any(map(real.is_relative_to, layout.guarded)):
-            what = f"write in {name}" if name else f"change {real}"
-            raise self._denied(f"the sandbox ({self.access.permission}) does not let you {what}.", real)
-        return self._on_host(real)
-
-    def _on_host(self, real: Path) -> Path:
+        if self.layout.mode_however_spelled(real) == "hide":
+            message = f"the sandbox does not let you read {real}. The working folder is {self.root}."
+            raise ToolError(message, code=SANDBOX_DENIED)
         if self.layout.is_private(real):
             prepare_private_folders(self.layout, self._environment)
         return self.layout.on_host(real)
 
-    def _denied(self, message: str, path: Path) -> ToolError:
-        tip = f" Temporary files go in {self.layout.tmp}." if self.layout.ruling(path) == TMP else ""
-        return ToolError(message + tip, code=SANDBOX_DENIED)
+    def _writable(self, path: Path) -> Path:
+        """The entry itself, which is not followed if it is a link."""
+        layout = self.layout
+        real = layout.resolve(path if path.name == ".." else path.parent)
+        real = real if path.name == ".." else real / path.name
+        # What commands see at /tmp lies elsewhere, so a file written there is not where its name says.
+        granted = layout.mode_however_spelled(real) == "write" and not layout.is_private(real)
+        if not (granted or layout.scratch in real.parents) or layout.is_guarded(real):
+            raise self._refusal(real)
+        if real.is_relative_to(layout.tmp):
+            prepare_private_folders(layout, self._environment)
+        return real
+
+    def _refusal(self, real: Path) -> ToolError:
+        layout = self.layout
+        if layout.is_private(real) and os.path.lexists(actual := layout.on_host(real)):
+            message = f"nothing was written: your commands' {real} is really {actual}. Use that path."
+            return ToolError(message, code=OUTSIDE_WORKSPACE)
+        if layout.mode(self.root) != "write" or lies_in(real, self.root) or layout.is_guarded(real):
+            message = f"the sandbox ({self.access.permission}) does not let you change {real}."
+            return ToolError(message, code=SANDBOX_DENIED)
+        message = (
+            f"nothing was written: {real} is outside the working folder, which is {self.root}. "
+            f'To write there, call this tool again with the relative path "{real.name}".'
+        )
+        return ToolError(message, code=OUTSIDE_WORKSPACE if TMP in real.parents else SANDBOX_DENIED)

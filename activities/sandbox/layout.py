@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from .spelling import lies_in
+
 Mode = Literal["write", "read", "hide"]
 ROOT, TMP = Path("/"), Path("/tmp").resolve()
 MAX_LINKS = 40
@@ -39,6 +41,16 @@ class Layout:
 
     def mode(self, path: Path) -> Mode:
         return self.rules[self.ruling(path)]
+
+    def mode_however_spelled(self, path: Path) -> Mode:
+        """For a path from the model. On a volume that ignores case, `~/.SSH` falls under `~/.ssh`."""
+        matching = [rule for rule in self.rules if lies_in(path, rule)]
+        depth = max(len(rule.parts) for rule in matching)
+        modes = {self.rules[rule] for rule in matching if len(rule.parts) == depth}
+        return "hide" if "hide" in modes else "read" if "read" in modes else "write"
+
+    def is_guarded(self, path: Path) -> bool:
+        return any(lies_in(path, guarded) for guarded in self.guarded)
 
     def on_host(self, path: Path) -> Path:
         return self.tmp / path.relative_to(TMP) if self.is_private(path) else path

@@ -3,7 +3,7 @@
 Paths are absolute. A failure is an `OSError`, or a `ToolError` that the model should read.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -152,6 +152,9 @@ class WrappedWorkspace:
     async def read(self, path: Path, offset: int, size: int) -> bytes:
         return await self.inner.read(path, offset, size)
 
+    async def require_writable(self, path: Path) -> None:
+        """Raise if this layer would refuse to change the file. Each layer is asked by itself."""
+
     async def create(
         self, path: Path, data: bytes, *, like: Path | None = None, private: bool = False
     ) -> None:
@@ -168,3 +171,10 @@ class WrappedWorkspace:
 
     def process(self, key: str) -> Process:
         return self.inner.process(key)
+
+
+def layers(workspace: Workspace | None) -> Iterator[WrappedWorkspace]:
+    """The wrappers around a provider's workspace, from the outside in."""
+    while isinstance(workspace, WrappedWorkspace):
+        yield workspace
+        workspace = workspace.inner

@@ -6,6 +6,7 @@ is renamed into place. A file can be renamed only once, so an attempt that wakes
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,13 +15,15 @@ from temporalio import activity
 
 from ...core.errors import ToolError
 from ...core.records import Record, digest_of
-from ...core.tools import ToolOutput, aborted, outcome_unknown
+from ...core.tools import INVALID_ARGS, ToolOutput, aborted, outcome_unknown
+from .base import layers
 from .context import ToolContext
 from .reading import MAX_EDIT_BYTES, observe, read_whole, require_seen, stale, version_of
 from .text import unified_diff
 
 Revise = Callable[[bytes | None], tuple[bytes, str]]
 """From a file's content, or None if it is absent, to its new content and what to tell the model."""
+_VARIABLE = re.compile(r"\$\{?(TMPDIR|HOME|PWD)\}?(?=/)")
 
 
 class Change(Record):
@@ -67,7 +70,16 @@ class _Attempt:
                 await self.workspace.remove(self.staged)
 
     async def _plan(self) -> bytes:
+        if variable := _VARIABLE.match(self.name):
+            raise ToolError(
+                f"nothing was written: a path is taken as it is, so {variable[0]} means nothing in it. "
+                f"Give a path relative to the working folder, which is {self.workspace.root}.",
+                code=INVALID_ARGS,
+            )
         path = await self.workspace.resolve(self.name)
+        # First, so that a refusal names the file that the model meant, and not the staged one.
+        for layer in layers(self.workspace):
+            await layer.require_writable(path)
         old = await self._content(path)
         if old is not None and self.must_be_seen:
             require_seen(self.ctx, path, old, self.name)

@@ -45,7 +45,7 @@ async def test_nothing_is_written_outside_by_any_path(box, tmp_path):
     await box.fails("mv link/kept .")
     assert "mine" in (await box("read", file_path="file-link")).text
     for path in ("../outside/new", "link/new", "link/deep/new", "file-link", "missing/../../outside/new"):
-        assert (await box("write", file_path=path, content="x")).error.code == "SANDBOX_DENIED"
+        assert "outside the working folder" in (await box("write", file_path=path, content="x")).text
     assert (await box("edit", file_path=str(kept), old_string="mine", new_string="x")).error
     assert [path.name for path in kept.parent.iterdir()] == ["kept"]
     assert kept.read_text() == "mine"
@@ -151,11 +151,12 @@ async def test_temporary_files_and_caches_are_writable_and_private(box, backend)
     assert "one" in (await box("read", file_path=f"{folder}/note")).text
     name = f"/tmp/{box.session}"
     if backend == "bubblewrap":
-        await box("write", file_path=name, content="two")
-        assert await box.succeeds(f"cat /tmp/note {name}", None) == "one\ntwo"
+        assert await box.succeeds(f"printf two >{name} && cat /tmp/note {name}") == "one\ntwo"
+        assert "two" in (await box("read", file_path=name)).text
+        assert f"is really {folder}/{box.session}" in (await box("write", file_path=name, content="x")).text
         assert (await box.sh("pwd; cat note", workdir="/tmp")).text == "/tmp\none\n"
-    else:
-        assert folder in (await box("write", file_path=name, content="two")).text
+    await box("write", file_path=f"{folder}/other", content="three")
+    assert await box.succeeds('cat "$TMPDIR/other"') == "three"
     assert not os.path.lexists(name)
     await box.fails(f"mv {folder} {folder}.old")
     saved = (await box.sh("seq 30000")).meta["spill"]
@@ -164,6 +165,20 @@ async def test_temporary_files_and_caches_are_writable_and_private(box, backend)
     await box.under()
     await box.fails(f"cat {folder}/note")
     assert (await box("read", file_path=saved)).error.code == "SANDBOX_DENIED"
+
+
+async def test_a_file_tool_refuses_a_path_that_the_user_would_not_find(box):
+    await box.under(("local", "sandbox", "files", "editor", "shell"))
+    name = f"{box.session}.txt"
+    for refused in (
+        await box("write", file_path=f"/tmp/{name}", content="x"),
+        await box("write", file_path=f"/tmp/{box.session}/{name}", content="x"),
+        await box("str_replace_editor", command="create", path=f"/tmp/{name}", file_text="x"),
+    ):
+        assert refused.error and str(box.cwd) in refused.text
+        assert refused.text.endswith(f'the relative path "{name}".')
+    assert str(box.cwd) in (await box("write", file_path=f"$TMPDIR/{name}", content="x")).text
+    assert await box.succeeds('find . "$TMPDIR" -type f') == "(no output)"
 
 
 async def test_read_only_binds_every_tool_and_a_grant_widens_one_call(box):
