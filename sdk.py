@@ -15,6 +15,7 @@ from .activities.context import Services
 from .activities.serving import Serving
 from .activities.views import Views
 from .activities.workspace.cleanup import cleaning_up
+from .core import refolding
 from .core.config import Settings, load_settings
 from .core.drafts import resolve
 from .core.errors import SetupError
@@ -94,6 +95,7 @@ class PerdurePlugin(SimplePlugin):
         try:
             services = Services(self._settings, self._registry, store, Views(store, self._registry))
             self._servings[worker.task_queue].attach(services, tracing)
+            refolding.offer(services.views, worker.task_queue)
             async with cleaning_up(store):
                 await next(worker)
         finally:

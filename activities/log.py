@@ -2,7 +2,7 @@
 
 from ..core.calls import Append, Appended, Load, Nothing, Page, ReadPage
 from ..core.events import AssistantAttempt, AssistantMessage
-from ..core.fold import Fold
+from ..core.logs import warn
 from ..core.messages import Blob
 from ..core.records import digest_of
 from ..store.base import Store
@@ -21,18 +21,23 @@ async def append_log(services: Services, request: Append) -> Appended:
     for event in request.segment.events:
         if event.type in _ENDS_A_STREAM:
             await end_stream(services, request.header.id, head, event)
-    return Appended(digest=head.digest, seq=head.seq, crowded=request.crowded or None)
+    if request.differs_at is not None:
+        warn("a replay gave other events than the log has", seq=request.differs_at)
+    return Appended(
+        digest=head.digest,
+        seq=head.seq,
+        crowded=request.crowded or None,
+        faults=request.faults or None,
+        differs_at=request.differs_at,
+        content=request.segment.content,
+    )
 
 
 async def load_state(services: Services, request: Load) -> Blob:
     """Fold the log up to a head, and leave the result in the store for `read_page`."""
     async with services.views.at(session_id(), request.head) as view:
         snapshot = view.fold.snapshot() if view.head == request.head else None
-    if snapshot is None:
-        fold = Fold(services.registry)
-        async for event in services.store.read(request.head):
-            fold.apply(event)
-        snapshot = fold.snapshot()
+    snapshot = snapshot or await services.views.refold(request.head)
     return await put(services.store, snapshot.to_json())
 
 

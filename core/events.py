@@ -123,6 +123,12 @@ class SessionConfigured(Body, type="session/configured", essential=True):
     options: Options
 
 
+class SessionMoved(Body, type="session/moved", essential=True):
+    """The working folder has a new place."""
+
+    cwd: str
+
+
 class SessionTitled(Body, type="session/title"):
     title: str
 
@@ -154,6 +160,14 @@ class InboxSpliced(Body, type="agent/inbox/spliced", essential=True):
 
 
 Cause = Literal["user", "parent", "hook", "disposed"]
+
+
+class MessagesDiscarded(Body, type="agent/inbox/discarded"):
+    """Messages that a cancel, a close or a hook kept from the model, oldest first, for showing."""
+
+    cause: Cause
+    reason: str | None = None
+    messages: tuple[Message, ...]
 
 
 class EndReason(Record):

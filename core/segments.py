@@ -20,6 +20,12 @@ class Segment(Record):
     def head(self) -> Head:
         return Head(digest=digest_of(self.to_json()), seq=self.events[-1].seq)
 
+    @property
+    def content(self) -> str:
+        """A short digest of the events without their times, which a replay does not reproduce exactly."""
+        timeless = self.model_dump_json(exclude_none=True, exclude={"events": {"__all__": {"time"}}})
+        return digest_of(timeless.encode())[:12]
+
 
 class Writer(Record):
     """Which workflow task wrote a segment."""

@@ -61,8 +61,12 @@ class SessionState(Folded):
     options: Options = Options()
     composition: Composition = Composition(preset="", entries=())
     title: str = ""
+    moved: bool = False
+    """The working folder is not where the session began."""
 
     inbox: dict[ev.Target, list[Message]] = {"next-step": [], "next-turn": []}
+    claimed: dict[str, tuple[ev.Target, Message]] = {}
+    """By id, what a step took from the inbox and has yet to put on the surface."""
     recent_ids: dict[str, None] = {}
     questions: dict[str, ev.Question] = {}
 
@@ -117,6 +121,9 @@ class SessionState(Folded):
                 self._configure(options)
             case ev.SessionConfigured(options=options):
                 self._configure(options)
+            case ev.SessionMoved(cwd=cwd):
+                self.session, self.options = self.session.replace(cwd=cwd), self.options.replace(cwd=cwd)
+                self.moved = True
             case ev.SessionTitled(title=title):
                 self.title = title
             case ev.EndSeed(inherited=inherited):
@@ -126,10 +133,15 @@ class SessionState(Folded):
                     self.recent_ids, self.steps, self.usage, self.cost = {}, 0, Usage(), 0
             case ev.InboxSpliced() as splice:
                 self._splice(splice)
+            case ev.UserMessage(id=id):
+                self.claimed.pop(id, None)
+            case ev.MessagesDiscarded(messages=messages):
+                for message in messages:
+                    self.claimed.pop(message.id, None)
             case ev.TurnStart(turn=turn):
                 self.turn, self.step, self.in_turn, self.answer = turn, 0, True, ()
             case ev.TurnEnd(reason=reason):
-                self.in_turn, self.last_reason, self.open_calls = False, reason, []
+                self.in_turn, self.last_reason, self.open_calls, self.claimed = False, reason, [], {}
             case ev.StepStart(step=step):
                 self.step, self.in_step, self.steps = step, True, self.steps + 1
             case ev.StepEnd():
@@ -190,8 +202,13 @@ class SessionState(Folded):
             self.marks[message.source.name] = (event.seq, message.source.mark)
 
     def _splice(self, splice: ev.InboxSpliced) -> None:
-        self.inbox[splice.target][splice.start : splice.start + (splice.removed_count or 0)] = splice.inserted
+        queue = self.inbox[splice.target]
+        where = slice(splice.start, splice.start + (splice.removed_count or 0))
+        if splice.outcome is None:
+            self.claimed |= {message.id: (splice.target, message) for message in queue[where]}
+        queue[where] = splice.inserted
         for message in splice.inserted:
+            self.claimed.pop(message.id, None)
             self._remember(message.id)
             if not self.title and message.source.kind in ("user", "agent"):
                 self.title = one_line(" ".join(message.text[:400].split()[:8]), 60)
@@ -202,7 +219,7 @@ class SessionState(Folded):
             del self.recent_ids[next(iter(self.recent_ids))]
 
     def _reply(self, reply: ev.AssistantMessage) -> None:
-        message = reply.message
+        message, self.claimed = reply.message, {}
         self.open_calls = [
             OpenCall(key=f"{message.id}-{index}", call=call) for index, call in enumerate(message.tool_calls)
         ]

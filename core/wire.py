@@ -87,6 +87,12 @@ class Command(Typed):
     args: str = Field(default="", max_length=100_000)
 
 
+class Relocate(Typed):
+    cwd: str = Field(max_length=4096)
+    """The whole path of the place to which the working folder has moved."""
+
+
+RelocateLike = Annotated[Relocate, _shorthand("cwd")]
 CancelLike = Annotated[Cancel, _shorthand("cause")]
 RemoveLike = Annotated[RemoveQueued, _shorthand("id")]
 CommandLike = Annotated[Command, _shorthand("name")]

@@ -29,6 +29,8 @@ class Progress(BaseModel):
     owed: bool = False
     """The model called tools, and is owed another step."""
     hit_output_cap: bool = False
+    lost_folder: str | None = None
+    """The working folder, once a call has found it gone."""
     executing: bool = False
     """The call that a run stopped in had been admitted."""
     grants: dict[str, JsonValue] = {}
@@ -120,7 +122,7 @@ class Continuation:
         agent = self._agent
         carry = Carry(
             head=head,
-            snapshot=agent.log.fold.snapshot().pack(_MAX_SNAPSHOT_BYTES),
+            snapshot=None if agent.log.differed else agent.log.fold.snapshot().pack(_MAX_SNAPSHOT_BYTES),
             progress=agent.driver.progress if agent.driver.phase == "running" else None,
             signals=agent.signals.waiting,
             once=agent.once,

@@ -51,7 +51,7 @@ class Driver:
 
     def cancel(self, request: Cancel) -> None:
         if not request.keep_inbox:
-            self._agent.inbox.clear()
+            self._agent.inbox.clear(request.cause, request.reason)
             self._latch = False
         if self.phase != "idle":
             self.scope.cancel(request)

@@ -1,5 +1,6 @@
 """Offers an application's own activities and workflows to the model, as they are."""
 
+import asyncio
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -120,6 +121,10 @@ async def _await(call: Call, handle: Any) -> object | ToolOutput:
     with call.scope.on_cancel(handle.cancel):
         try:
             return await handle
+        except asyncio.CancelledError:
+            if handle.cancelled():
+                call.scope.check()  # It was cancelled before it had started.
+            raise
         except (exceptions.ActivityError, exceptions.ChildWorkflowError) as error:
             call.scope.check()
             if isinstance(error.cause, exceptions.TimeoutError | exceptions.TerminatedError):

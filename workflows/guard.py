@@ -4,6 +4,7 @@ Plugins are imported once for all agents, so Temporal's workflow sandbox could n
 An audit hook does. Reading the environment raises no audit event, so `os.environ` is watched.
 """
 
+import asyncio
 import inspect
 import os
 import sys
@@ -38,11 +39,22 @@ class WorkflowIOError(PerdureError):
         )
 
 
+class StrayCancellation(PerdureError):
+    """Stands for a `CancelledError` that is not the end of its task, and that no `except Exception` sees."""
+
+    code = "CANCELLED_ITSELF"
+
+    def __init__(self) -> None:
+        super().__init__("a plugin's code raised CancelledError, though nobody had cancelled it")
+
+
 def invoke_now(function: Callable[..., Any], *arguments: Any) -> Any:
     _install()
     token = _running.set(function)
     try:
         return function(*arguments)
+    except asyncio.CancelledError:
+        raise StrayCancellation from None
     finally:
         _running.reset(token)
 
@@ -54,6 +66,10 @@ async def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: A
     try:
         result = function(*arguments, **keywords)
         return await result if inspect.isawaitable(result) else result
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) is None or task.cancelling():
+            raise
+        raise StrayCancellation from None
     finally:
         # The collector may close an abandoned coroutine in any context, and that one must stay as it is.
         with suppress(ValueError):

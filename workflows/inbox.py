@@ -2,15 +2,17 @@
 
 from ..core.blobs import INLINE_BYTES
 from ..core.errors import PerdureError
-from ..core.events import InboxSpliced, Target
+from ..core.events import Cause, InboxSpliced, MessagesDiscarded, Target
 from ..core.messages import Message
 from ..core.wire import MAX_PENDING_MESSAGES
 from . import hooks
+from .changes import changed
 from .log import Log
 
 # The inbox is part of the state that a run must load, so a long queue keeps its text in blobs.
 _BACKLOG = 16
 _BACKLOG_BYTES = 2000
+UNREAD = "unread"
 
 
 class DuplicateMessage(PerdureError):
@@ -67,9 +69,16 @@ class Inbox:
             self._splice(*found, 1)
         return found is not None
 
-    def clear(self) -> None:
+    def clear(self, cause: Cause, reason: str | None = None) -> None:
+        """Discard all that the model has not been given, claimed or not."""
+        queued = self._state.pending
         for target in ("next-step", "next-turn"):
             self._splice(target, 0, len(self._state.inbox[target]))
+        self._discard(cause, reason, queued)
+
+    def discard_claimed(self, reason: str | None = None) -> None:
+        """For what a hook rejected, or left out of its step."""
+        self._discard("hook", reason, [])
 
     def claim(self, *, opens_turn: bool) -> tuple[Message, ...]:
         """Take all of next-step and, for a turn's first step, one message of next-turn."""
@@ -89,6 +98,13 @@ class Inbox:
                 if message.id == id:
                     return target, index
         return None
+
+    def _discard(self, cause: Cause, reason: str | None, queued: list[Message]) -> None:
+        claimed = [message for _, message in self._state.claimed.values()]
+        if (claimed or queued) and changed(UNREAD, self._state):
+            self._log.emit(MessagesDiscarded(cause=cause, reason=reason, messages=(*claimed, *queued)))
+            for message in claimed:
+                self._hooks.emit(hooks.DISCARDED, message)
 
     def _require_new(self, id: str) -> None:
         if id in self._state.recent_ids or self.find(id):
@@ -111,3 +127,12 @@ class Inbox:
             self._hooks.emit(hooks.DISCARDED, message)
         for message in inserted:
             self._hooks.emit(hooks.INSERTED, message)
+
+
+def return_claimed(log: Log, *, time: int | None = None) -> None:
+    """What was claimed for a step that will not run goes back to the head of its list, and wakes nobody."""
+    state = log.fold.session
+    if state.claimed and changed(UNREAD, state):
+        for target in state.inbox:
+            if unread := tuple(message for origin, message in state.claimed.values() if origin == target):
+                log.emit(InboxSpliced(target=target, start=0, inserted=unread), time=time)

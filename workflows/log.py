@@ -8,8 +8,8 @@ from temporalio import workflow
 
 from ..core import blobs, surface
 from ..core.calls import APPEND_LOG, Append, Appended
-from ..core.events import Body, Event, Replace, SurfaceBody, UserMessage
-from ..core.fold import Fold
+from ..core.events import Body, Event, Notice, Replace, SessionClosed, SurfaceBody, UserMessage
+from ..core.fold import FOLD, Fold
 from ..core.logs import warn
 from ..core.messages import Message
 from ..core.options import HistoryLimits
@@ -20,6 +20,8 @@ from . import hooks
 from .activities import Activities, ActivityFailed
 from .scope import Scope
 
+REPLAY = "replay"
+"""The source of a notice that a replay gave other events than the log has."""
 _MAX_EVENT_NESTING = 150
 MAX_UNSTORED = 256
 """Whoever has more events than this to emit lets the store catch up, which also lets the workflow yield."""
@@ -43,7 +45,12 @@ class Log:
         """The end of what is durable."""
         self.stalled: str | None = None
         self.crowded = False
-        """The run's history has reached its limits."""
+        """The run's history has reached its limits, or should be replaced for another reason."""
+        self.refolded = False
+        """The run began from state that no longer fits the code, so each replay must fold the log."""
+        self.differed = False
+        """A replay gave other events than the log has, so the next run must not trust this one's state."""
+        self._differs_at: int | None = None
         self._hooks = listeners
         self._activities = activities
         self._pending: list[Event] = []
@@ -125,7 +132,29 @@ class Log:
                     f"or go on from the log: perdure recover {request.header.id}"
                 )
             self.head = appended.head
-            self.crowded = bool(appended.crowded)
+            self._report(appended)
+            self.crowded = bool(appended.crowded) or self.differed
+            if workflow.unsafe.is_replaying() and not self.differed and self._differs_at is None:
+                self._compare(request.segment, appended)
+
+    def _compare(self, replayed: Segment, stored: Appended) -> None:
+        if stored.content and stored.content != replayed.content:
+            self._differs_at = replayed.events[0].seq
+
+    def _report(self, appended: Appended) -> None:
+        notices = [Notice(source=FOLD, text=text) for text in appended.faults or ()]
+        if appended.differs_at is not None:
+            self.differed, self._differs_at = True, None
+            text = (
+                "Perdure or a plugin has changed, and would no longer write this session's log as it stands "
+                f"from event {appended.differs_at}. The log counts, so the agent rebuilds its state from it."
+            )
+            notices.append(Notice(source=REPLAY, text=text))
+        for notice in notices if self.fold.session.last_type != SessionClosed.event_type else ():
+            try:
+                self.emit(notice)
+            except Exception:
+                warn("a notice could not be logged", text=notice.text, exc_info=True)
 
     def _stored(self) -> int:
         return self.head.seq + 1 if self.head else 0
@@ -139,7 +168,9 @@ class Log:
             writer=Writer(run_id=info.run_id, history_length=length, signals_applied=signals_applied),
             status=status,
             blobs={digest: data.decode() for digest, data in self._blobs.items()},
-            crowded=self._outgrown(),
+            crowded=self._outgrown() or self.refolded,
+            faults=tuple(filter(None, self.fold.faults.values())),
+            differs_at=self._differs_at,
         )
         self._pending, self._blobs = [], {}
         return request

@@ -6,7 +6,7 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from ..core import calls
+from ..core import calls, refolding
 from ..core import events as ev
 from ..core.calls import Opened, Signal
 from ..core.errors import PerdureError
@@ -19,6 +19,7 @@ from ..core.wire import AgentInput
 from . import hooks, plugin
 from .activities import Activities
 from .continuation import Carry
+from .inbox import return_claimed
 from .log import Log, now_ms
 from .people import withdraw_questions
 from .runtime import Agent
@@ -38,15 +39,16 @@ def refusal(error: Exception, code: str | None = None) -> ApplicationError:
 async def take_over(carry: Carry, signals: Signals) -> Agent:
     """Go on where the last run stopped. Nothing is logged or repaired."""
     activities = Activities()
-    fold = None
+    fold, load = None, True
     if carry.snapshot:
-        with suppress(ValueError):
-            fold = Fold.restore(INSTALLED, Snapshot.unpack(carry.snapshot))
-        # A run that restored it under older code did nothing then, so its replay must do nothing either.
-        if fold is None and not workflow.patched("stale-snapshot"):
-            await workflow.wait_condition(lambda: bool(signals.waiting))
-    fold = fold or await _load(activities, carry.head)
+        fold = _restored(Snapshot.unpack(carry.snapshot))
+        # A run that restored it under older code ran no activity then, so its replay must run none either.
+        load = fold is None and workflow.patched("stale-snapshot")
+    if load:
+        fold = _restored(await _load(activities, carry.head))
+    refolded, fold = fold is None, fold or _refold(carry.head)
     agent = Agent(fold, carry.head, activities, signals, once=carry.once, first_turn=carry.first_turn)
+    agent.log.refolded = refolded
     plugin.install(agent, INSTALLED)
     if carry.progress:
         agent.driver.take_over(carry.progress)
@@ -60,15 +62,20 @@ async def open_session(input: AgentInput, signals: Signals) -> Agent:
     activities = Activities()
     try:
         opened = await _resolve(activities, input, signals)
-        fold = await _load(activities, opened.head) if opened.head else Fold(INSTALLED)
+        fold = _restored(await _load(activities, opened.head)) if opened.head else Fold(INSTALLED)
         earlier = (
             calls.SIGNALS.validate_json(await _read(activities, opened.signals)) if opened.signals else []
         )
     except PerdureError as error:
         raise refusal(error) from None
+    refolded = fold is None
+    if fold is None:
+        assert opened.head is not None
+        fold = _refold(opened.head)
     # A `once` agent that is reopened for a late signal has already done its work.
     first_turn = 0 if workflow.info().continued_run_id and not input.prompt else fold.session.turn + 1
     agent = Agent(fold, opened.head, activities, signals, once=input.once, first_turn=first_turn)
+    agent.log.refolded = refolded
     _log_opening(agent.log, opened)
     if input.prompt:
         earlier.append(Signal(name="followup", argument=input.prompt.to_data()))
@@ -129,9 +136,23 @@ async def _abandoned(locating: asyncio.Task[calls.Located], signals: Signals) ->
     return False
 
 
-async def _load(activities: Activities, head: Head) -> Fold:
+async def _load(activities: Activities, head: Head) -> Snapshot:
     blob = await activities.run(calls.LOAD_STATE, calls.Load(head=head))
-    return Fold.restore(INSTALLED, Snapshot.model_validate_json(await _read(activities, blob)))
+    return Snapshot.model_validate_json(await _read(activities, blob))
+
+
+def _restored(snapshot: Snapshot) -> Fold | None:
+    """None if the state has changed shape since, the loop's or a plugin's."""
+    try:
+        return Fold.restore(INSTALLED, snapshot)
+    except ValueError:
+        return None
+
+
+def _refold(head: Head) -> Fold:
+    if (snapshot := refolding.refolded(head, workflow.info().task_queue)) is None:
+        raise RuntimeError("this run began from state of another shape, which only a worker can rebuild")
+    return Fold.restore(INSTALLED, snapshot)
 
 
 async def _read(activities: Activities, blob: Blob) -> str:
@@ -173,4 +194,5 @@ def _close_open_turn(log: Log, reason: ev.EndReason) -> None:
     if state.in_step:
         log.emit(ev.StepEnd(turn=state.turn, step=state.step), time=time)
     if state.in_turn:
+        return_claimed(log, time=time)
         log.emit(ev.TurnEnd(turn=state.turn, reason=reason), time=time)

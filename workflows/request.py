@@ -8,6 +8,8 @@ from ..core.errors import Failure, ModelError
 from ..core.messages import Message, Source
 from ..core.requests import Binding, Header, Reply
 from . import hooks
+from .changes import changed
+from .inbox import UNREAD
 from .log import MAX_UNSTORED
 from .prompt import Assembly, marked
 
@@ -50,6 +52,9 @@ async def _log_batch(agent: "Agent", messages: Sequence[Message]) -> None:
         agent.log.emit(ev.UserMessage.wrap(agent.log.fit(message)))
         if number % MAX_UNSTORED == 0:
             await agent.log.flush()
+            if agent.scope.cancelled and changed(UNREAD, agent.state):
+                agent.scope.check()
+    agent.inbox.discard_claimed()
 
 
 def _log_system_prompt(agent: "Agent", text: str, binding: Binding) -> None:

@@ -23,6 +23,7 @@ from .inbox import Inbox
 from .log import Log, new_id
 from .people import People
 from .prompt import PromptParts
+from .relocation import Relocation
 from .route import Route
 from .scope import Scope
 from .signals import Signals
@@ -64,6 +65,7 @@ class Agent:
         self.route = Route(self)
         self.people = People(self)
         self.commands = Commands(self)
+        self.relocation = Relocation(self)
         self.driver = Driver(self)
         self.continuation = Continuation(self)
         self.plugins: dict[str, Plugin] = {}

@@ -104,8 +104,12 @@ class Scheduler:
 
     async def _execute(self, started: _Started) -> None:
         assert started.call.tool is not None
-        started.outcome = await pipeline.execute(self._agent, started.call, started.call.tool)
-        self._bodies -= 1
+        try:
+            started.outcome = await pipeline.execute(self._agent, started.call, started.call.tool)
+        finally:
+            # A tool may even cancel the task that runs it.
+            started.outcome = started.outcome or Outcome(tools.aborted(dispatched=True))
+            self._bodies -= 1
 
     async def _any_body_ends(self) -> None:
         bodies = self._bodies
@@ -113,6 +117,7 @@ class Scheduler:
 
     def _commit(self, call: Call, output: ToolOutput) -> None:
         self._on_commit(call, output)
+        self._agent.relocation.note(output)
         for context in output.additional_contexts or ():
             self._agent.inject(context)
 

@@ -156,6 +156,10 @@ def _configure(agent: "Agent", changes: Adjustable) -> None:
         agent.log.emit(SessionConfigured(options=options))
 
 
+def _relocate(agent: "Agent", place: wire.Relocate) -> None:
+    agent.commands.run(wire.Command(name="relocate", args=place.cwd))
+
+
 VERBS: dict[str, tuple[Any, Callable[["Agent", Any], object]]] = {
     "followup": (wire.PromptLike, _verb("next-turn", wakeup=True)),
     "steer": (wire.PromptLike, _verb("next-step", wakeup=True)),
@@ -167,6 +171,7 @@ VERBS: dict[str, tuple[Any, Callable[["Agent", Any], object]]] = {
     "answer": (Answer | str, lambda agent, answer: agent.people.answer(answer)),
     "command": (wire.CommandLike, lambda agent, command: agent.commands.run(command)),
     "compact": (Any, lambda agent, _: agent.commands.run(wire.Command(name="compact"))),
+    "relocate": (wire.RelocateLike, _relocate),
     "configure": (Adjustable, _configure),
     "close": (Any, lambda agent, _: agent.driver.dispose()),
 }

@@ -7,8 +7,10 @@ from ..core.errors import Failure, ModelError
 from ..core.logs import note, warn
 from ..core.records import explain
 from . import hooks
+from .inbox import return_claimed
 from .people import withdraw_questions
 from .prompt import Assembly
+from .relocation import FolderMissing
 from .request import get_reply
 from .scheduler import answer_open_calls, run_open_calls
 
@@ -31,6 +33,7 @@ async def run_turn(agent: "Agent") -> bool:
     if not state.in_turn:
         return False
     try:
+        return_claimed(agent.log)
         agent.log.emit(ev.TurnEnd(turn=state.turn, reason=reason))
     except Exception as error:
         _report(agent, error)
@@ -47,6 +50,7 @@ async def _run_steps(agent: "Agent") -> ev.EndReason:
             await _run_step(agent, None, None)
         else:
             await agent.continuation.checkpoint()
+            await agent.relocation.settle()
             scope.check()
             if state.step == 0:
                 await agent.hooks.serial(hooks.TURN_STARTING, state.turn)
@@ -58,12 +62,15 @@ async def _run_steps(agent: "Agent") -> ev.EndReason:
             decision = await _pre_step(agent, proposed)
             scope.check()
             if isinstance(decision, hooks.Reject):
+                agent.inbox.discard_claimed(decision.reason)
                 return ev.EndReason(kind="blocked", reason=decision.reason, code=decision.code)
             if not (decision.messages or progress.owed):
+                agent.inbox.discard_claimed()
                 break
             agent.log.emit(ev.StepStart(turn=state.turn, step=proposed.step))
             await _run_step(agent, prompt, decision)
         scope.check()
+        agent.relocation.check()
         if not (progress.owed or agent.inbox.next_step):
             await agent.hooks.serial(hooks.TURN_STOPPING, state.turn)
             scope.check()
@@ -109,10 +116,9 @@ def _end_step(agent: "Agent") -> None:
 
 
 def _report(agent: "Agent", error: Exception) -> Failure:
-    state, expected = agent.state, isinstance(error, ModelError)
-    failure = (
-        error.failure if isinstance(error, ModelError) else Failure(message=explain(error), code="UNKNOWN")
-    )
+    state, expected = agent.state, isinstance(error, ModelError | FolderMissing)
+    code = error.code if isinstance(error, FolderMissing) else "UNKNOWN"
+    failure = error.failure if isinstance(error, ModelError) else Failure(message=explain(error), code=code)
     where = {"session": agent.id, "turn": state.turn, "step": state.step}
     warn("turn failed", **where, code=failure.code, error=failure.message, exc_info=not expected)
     agent.hooks.emit(hooks.ERROR, hooks.Step(state.turn, state.step), error)

@@ -143,7 +143,7 @@ async def test_a_resting_agent_outlives_an_upgrade_that_changes_the_shape_of_its
     )
     async with upgraded, worker.running(world.temporal, world.services, task_queue=upgraded.queue):
         assert (await session.ask()).last_answer == "two"
-        assert "load_state" in await activity_types(session)
+        assert model.requests[-1].texts("assistant") == ["one"]
 
 
 async def test_a_message_that_arrives_while_the_session_closes_reopens_it(world, model):

@@ -338,21 +338,3 @@ async def test_a_steer_while_a_cancelled_turn_winds_down_goes_to_the_next_turn_b
     await release(session, "g")
     await session.rest()
     assert await session.endings() == ["aborted", "completed"]
-
-
-async def test_a_claimed_message_does_not_return_after_a_cancel_and_the_turn_has_no_step(world, model):
-    class Slow(Plugin):
-        @hook(hooks.PRE_STEP)
-        async def wait(self, step, next):
-            await pause(self, "pre-step")
-            return await next()
-
-    model.add("ok")
-    session = await world.start("lost", using=[Gates, Slow])
-    await reached(session, "pre-step")
-    await session.signal("cancel", {"keep_inbox": True})
-    await release(session, "pre-step")
-    assert (await session.rest()).queued == 0
-    assert await session.types("step/start") == []
-    await session.ask("found")
-    assert model.requests[0].texts("user") == ["found"]

@@ -146,7 +146,9 @@ async def test_an_exception_in_a_hook_ends_the_turn_once_and_the_agent_stays_usa
     session = await world.run(using=[Errors, Breaks])
     await session.ask()
     failed = {"kind": "error", "failure": {"message": "outer: 'inner'", "code": "UNKNOWN"}}
-    assert await reasons(session) == [failed, {"kind": "completed"}]
+    unread = point in (hooks.PRE_STEP, hooks.REQUEST)
+    assert await reasons(session) == [failed, *[{"kind": "completed"}] * (1 + unread)]
+    assert model.requests[-1].texts("user") == ["Go.", "Go on."]
     assert len(await notes(session)) == 1
     assert len(await session.types("step/start")) == len(await session.types("step/end"))
 

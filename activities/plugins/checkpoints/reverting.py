@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ....core.errors import PerdureError
 from ....core.plugins.checkpoints import Conflict, Revert, Undone
+from ....core.tools import FOLDER_MISSING
 from .history import Clash, runs, standing, without
 from .records import Author, Edit, Entry, Snapshot, Version, shown
 from .restoring import restore
@@ -16,7 +17,12 @@ def revert(shadow: Shadow, session: str, request: Revert, author: Author) -> Und
             raise PerdureError("a subagent is changing files. Wait for it, or cancel it first", code="BUSY")
         if shadow.state.snapshot is None and shadow.state.problem is None and not request.redo:
             return Undone()
-        shadow.git.root.mkdir(exist_ok=True)
+        if not shadow.git.root.is_dir():
+            raise PerdureError(
+                f"the working folder {shadow.git.root} was moved or deleted. Put it back, or name its new "
+                f"place: perdure relocate {session} FOLDER",
+                code=FOLDER_MISSING,
+            )
         now, journal = _look(shadow), shadow.journal()
         files = shadow.git.files(now.tree)
         number = next((n for n, entry in enumerate(journal) if entry.author.key == request.id), len(journal))

@@ -199,6 +199,8 @@ class Subagents(Plugin):
     def pass_on_restrictions(self, event: ev.Event) -> None:
         if self.state.working and isinstance(event.body, ev.SessionConfigured | PlanMode):
             self._children.restrict()
+        elif isinstance(event.body, ev.SessionMoved):
+            self._children.relocate()
 
     @hook(hooks.RESULT)
     def release(self, call: Call, _: ToolOutput) -> None:

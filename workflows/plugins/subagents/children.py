@@ -23,7 +23,7 @@ from ....core.plugins.sandbox import inherited, lower
 from ....core.plugins.subagents import Child, Ending, Mode, Ticket
 from ....core.records import Record, digest_of, explain, one_line
 from ....core.tools import INVALID_ARGS
-from ....core.wire import WORKFLOW_TYPE, AgentInput, Cancel, Fork, Parent, Prompt
+from ....core.wire import WORKFLOW_TYPE, AgentInput, Cancel, Fork, Parent, Prompt, Relocate
 
 if TYPE_CHECKING:
     from . import Subagents
@@ -100,6 +100,8 @@ class Children:
         limits = _access(options).to_data() | budget.model_dump(mode="json", exclude_unset=True)
         while True:
             resumed = await self._run(child, self._input(options, prompt), first=False)
+            if self._agent.state.moved:
+                await tell(child.id, "relocate", self._place())
             await tell(child.id, "configure", limits)
             if resumed or await tell(child.id, "followup", prompt):
                 break
@@ -125,6 +127,11 @@ class Children:
         for id in self._family.working:
             permission = lower(self._family.children[id].permission, options.permission or "read-only")
             self._signal(id, "configure", _access(options).replace(permission=permission))
+
+    def relocate(self) -> None:
+        """Those that rest hear of the new place when they are next asked."""
+        for id in self._family.working:
+            self._signal(id, "relocate", self._place())
 
     async def close(self) -> None:
         working = list(self._family.working)
@@ -164,6 +171,9 @@ class Children:
             max_cost=left.max_cost and left.max_cost + (spent.cost or 0),
             timeout=self._agent.state.options.timeout,
         )
+
+    def _place(self) -> Relocate:
+        return Relocate(cwd=self._agent.state.session.cwd or "")
 
     def _require_room(self) -> None:
         if len(self._family.working) >= (limit := self._plugin.config.max_working):
