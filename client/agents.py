@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Self
@@ -18,7 +19,7 @@ from ..core.segments import Head
 from ..core.wire import AgentInput, Prompt
 from ..store import open_store
 from ..store.base import Rewind, Store
-from . import content, starting
+from . import content, discards, starting
 from .connection import Connection, connect
 from .content import ImageSource
 from .errors import NotAnswered, unknown_session
@@ -174,8 +175,27 @@ class AgentClient(Reviewer):
         )
 
     async def cancel(self, id: str, *, keep_inbox: bool = False, reason: str | None = None) -> None:
-        """Stop the turn and its commands, and drop the queued messages unless `keep_inbox`."""
+        """Stop the turn and its commands, and discard the unread messages unless `keep_inbox`."""
         await self._deliver(id, "cancel", pack(wire.Cancel(keep_inbox=keep_inbox, reason=reason)))
+
+    async def resend(self, id: str, *, at: int | None = None) -> list[str]:
+        """Queue a person's discarded messages again, as followups, and return their new ids.
+
+        `at` is the seq of an `agent/inbox/discarded` event. By default it is the latest with such messages.
+        """
+        if (head := await self.head(id)) is None:
+            raise unknown_session(id)
+        return [await self.followup(id, prompt) for prompt in await discards.find(self.store, head, at)]
+
+    async def relocate(self, id: str, folder: str | os.PathLike[str]) -> str:
+        """Point the session at its working folder's new place, and return that as the worker sees it."""
+        stored = await self.store.session(id)
+        place = Options(cwd=os.fspath(folder), workspace=stored.status.workspace if stored else None)
+        place = starting.from_here(place) if self.connection else place
+        done = await self.command(id, "relocate", place.cwd or "")
+        if done.kind == "error":
+            raise SetupError(done.text or "the session could not be moved")
+        return (await self.status(id)).cwd or ""
 
     async def replace(
         self,
@@ -230,7 +250,7 @@ class AgentClient(Reviewer):
         raise NotAnswered(f"the run of {id} ended before the command did", code="RUN_ENDED")
 
     async def close(self, id: str) -> None:
-        """Stop the agent, drop its inbox and end its run. The log stays."""
+        """Stop the agent, discard its unread messages and end its run. The log stays."""
         run, stored = await self._runs.latest(id), await self.store.session(id)
         if (run and run.open) or stored is None or stored.status.phase != "closed":
             await self._deliver(id, "close")

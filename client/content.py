@@ -51,6 +51,8 @@ async def event_in_full(store: Store, event: ev.Event) -> ev.Event:
             changes = {"message": (await in_full(store, message)).to_data()}
         case ev.InboxSpliced(inserted=inserted) if any(map(blobs.cited_by, inserted)):
             changes = {"inserted": [(await in_full(store, message)).to_data() for message in inserted]}
+        case ev.MessagesDiscarded(messages=messages) if any(map(blobs.cited_by, messages)):
+            changes = {"messages": [(await in_full(store, message)).to_data() for message in messages]}
         case ev.ToolCalled(blob=blob) if blob:
             changes = {"arguments": (await store.get_blob(blob.digest)).decode(), "blob": None}
         case _:

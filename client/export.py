@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from ..core import events as ev
-from ..core.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
+from ..core.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
 from ..store.base import StoredSession
 
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -25,6 +25,16 @@ def describe_end(reason: ev.EndReason) -> str:
             return "the reply was cut off at the model's output cap"
         case kind:
             return f"{kind}: {detail}" if detail else kind
+
+
+def shown_of(discarded: ev.MessagesDiscarded) -> list[Message]:
+    """What plugins tell the model is not part of the conversation."""
+    return [message for message in discarded.messages if message.source.kind in ("user", "agent")]
+
+
+def describe_discard(discarded: ev.MessagesDiscarded) -> str:
+    by = {"user": "a cancel", "disposed": "a close", "parent": "the parent agent", "hook": "a plugin"}
+    return f"Discarded unread by {by[discarded.cause]}"
 
 
 def markdown_title(stored: StoredSession) -> str:
@@ -59,6 +69,10 @@ def _parts(event: ev.Event) -> Iterator[str]:
         case ev.ToolAnswered(name=name, error=error, message=message) if event.surface_op == "append":
             yield f"**{'Error from' if error else 'Result of'} `{name}`**"
             yield from map(_block, message.content)
+        case ev.MessagesDiscarded() as discarded:
+            for message in shown_of(discarded):
+                yield f"## {describe_discard(discarded)}"
+                yield from map(_block, message.content)
         case ev.PersonAsked(title=title, detail=detail):
             yield f"**Asked:** {title}"
             yield from [_fenced(detail)] if detail else []

@@ -17,6 +17,7 @@ _LOCAL = {
     "status": "Show the session's state and spending.",
     "output": "Show the last tool result in full.",
     "unqueue": "Take the last queued message back into the input.",
+    "resend": "Send again what a cancel or a close last discarded.",
     "exit": "Leave. The agent goes on.",
 }
 _DIFF = "/diff [PATH...]: show the agent's changes to files."

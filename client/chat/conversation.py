@@ -21,7 +21,9 @@ from ..agents import AgentClient
 from ..cli.describe import describe_status
 from ..cli.terminal import note
 from ..content import new_id
+from ..discards import typed_in
 from ..follow import CaughtUp, Stalled, Update
+from ..starting import full_path
 from . import footer
 from .commands import COMMAND, facts, help_page, known_commands
 from .completion import ChatCompleter
@@ -153,7 +155,9 @@ class Conversation:
             case ev.Event():
                 self._track(update)
                 self._streaming.settle(update)
-                self._screen.print(self._transcript.entry(update))
+                self._screen.print(entry := self._transcript.entry(update))
+                if entry and typed_in(update):
+                    self._screen.print(indented(Text("/resend sends it again.", "dim")))
             case Rewind(seq=seq):
                 self._transcript.rewind(seq)
                 self._streaming = Streaming()
@@ -233,6 +237,10 @@ class Conversation:
                 self._page(text, indented(plain("\n".join(lines))))
             case "unqueue":
                 self._send(self._unqueue)
+            case "resend":
+                self._send(partial(self._client.resend, self._id), text)
+            case "relocate" if args and not self._status.workspace:
+                self._send_command(partial(self._client.command, self._id, name, full_path(args)), text)
             case "diff" if name in known:
                 self._send_command(partial(self._diff, text, shlex.split(args)), text)
             case _ if name in known:

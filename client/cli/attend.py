@@ -15,6 +15,7 @@ from ..export import describe_end
 from ..follow import CaughtUp, Update
 from . import questions
 from .describe import describe_spending
+from .discarded import offer_back
 from .exits import ExitCode, code_of
 from .progress import Progress
 from .terminal import is_interactive, note, say, say_json
@@ -92,6 +93,8 @@ class Attendant:
                     say_json(update.to_json())
             self._track(update)
         self._progress.show(update)
+        if isinstance(update, ev.Event) and (offer := offer_back(self._id, update)):
+            self._progress.line(offer, "yellow")
         if isinstance(update, CaughtUp):
             for id in self._open.keys() - self._taken.keys():
                 self._taken[id] = self._spawn(self._take(self._open[id]))

@@ -11,6 +11,7 @@ from ...core.stepping import Dispatched
 from ...core.tools import parse_arguments, summarize_call
 from ...core.wire import Status
 from ..export import describe_answer, describe_end
+from .discarded import describe_discarded
 
 _RESULT_LINES = 8
 
@@ -35,6 +36,8 @@ def describe_notice(event: ev.Event) -> str | None:
             return f"Compaction failed: {one_line(str(data['error']), 200)}"
         case "agent/notice":
             return str(data.get("text"))
+        case "agent/inbox/discarded" if isinstance(event.body, ev.MessagesDiscarded):
+            return describe_discarded(event.body)
         case "workflow/phase" | "workflow/log":
             return one_line(str(data.get("text")), 200)
         case "output/rejected":

@@ -1,11 +1,18 @@
 """The commands that send an agent one thing."""
 
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .invoke import Images, SessionId, asynchronous, connected, text_or_stdin
-from .terminal import say
+from .terminal import note, say
+
+if TYPE_CHECKING:
+    from ..agents import AgentClient
+
+STOP_SECONDS = 10
+"""How long `cancel` and `close` wait to see what they discard. Temporal keeps them, however long it takes."""
 
 app = typer.Typer()
 
@@ -45,9 +52,12 @@ async def cancel(
     id: SessionId,
     keep_inbox: Annotated[bool, typer.Option("--keep-inbox", help="Keep the queued messages.")] = False,
 ) -> None:
-    """Stop the turn and its commands."""
+    """Stop the turn and its commands, and show the messages that this discards."""
     async with connected() as client:
-        await client.cancel(id, keep_inbox=keep_inbox)
+        if keep_inbox:
+            await client.cancel(id, keep_inbox=True)
+        else:
+            await _discard(client, id, client.cancel)
 
 
 @app.command()
@@ -55,7 +65,28 @@ async def cancel(
 async def close(id: SessionId) -> None:
     """Stop an agent and end its run. A message resumes it."""
     async with connected() as client:
-        await client.close(id)
+        await _discard(client, id, client.close)
+
+
+@app.command()
+@asynchronous
+async def resend(
+    id: SessionId,
+    at: Annotated[
+        int | None, typer.Option(min=0, metavar="SEQ", help="The discard's event. Default: the latest.")
+    ] = None,
+) -> None:
+    """Send again the messages that a cancel or a close discarded."""
+    async with connected() as client:
+        await client.resend(id, at=at)
+
+
+@app.command()
+@asynchronous
+async def relocate(id: SessionId, folder: Annotated[str, typer.Argument(metavar="FOLDER")]) -> None:
+    """Point a session at its working folder's new place."""
+    async with connected() as client:
+        say(f"The session works in {await client.relocate(id, folder)}.")
 
 
 @app.command()
@@ -76,6 +107,31 @@ async def command(
 ) -> None:
     """Run a slash command, such as plan or goal."""
     await _run_command(id, name.removeprefix("/"), " ".join(args or ()))
+
+
+async def _discard(client: "AgentClient", id: str, stop: Callable[[str], Awaitable[None]]) -> None:
+    import asyncio
+    from contextlib import aclosing
+
+    from ...core import events as ev
+    from .discarded import describe_discarded, offer_back
+
+    before = await client.head(id)
+    await stop(id)
+    try:
+        following = aclosing(client.follow(id, start=before or 0, until_idle=True))
+        async with asyncio.timeout(STOP_SECONDS), following as updates:
+            async for update in updates:
+                match update:
+                    case ev.Event(body=ev.MessagesDiscarded() as discarded):
+                        for line in filter(None, [describe_discarded(discarded), offer_back(id, update)]):
+                            note(line, color="yellow")
+                    case ev.Event(body=ev.TurnEnd(reason=ev.EndReason(kind="aborted", cause="user"))):
+                        return
+                    case _:
+                        pass
+    except TimeoutError:
+        note(f"The agent has not stopped yet. What it discards will be in: perdure log {id}", color="yellow")
 
 
 async def _run_command(id: str, name: str, args: str) -> None:

@@ -50,6 +50,7 @@ class Api:
             ("PATCH", "/sessions/{id}/inbox/{message}", self.edit),
             ("DELETE", "/sessions/{id}/inbox/{message}", self.remove),
             ("POST", "/sessions/{id}/cancel", self.cancel),
+            ("POST", "/sessions/{id}/resend", self.resend),
             ("POST", "/sessions/{id}/answer", self.answer),
             ("POST", "/sessions/{id}/configure", self.configure),
             ("POST", "/sessions/{id}/command", self.command),
@@ -138,6 +139,9 @@ class Api:
 
     async def cancel(self, request: Request) -> None:
         await self._agents.cancel(_part(request), keep_inbox=(await body(request, shapes.Stop)).keep_inbox)
+
+    async def resend(self, request: Request) -> object:
+        return {"ids": await self._agents.resend(_part(request), at=(await body(request, shapes.Discard)).at)}
 
     async def answer(self, request: Request) -> None:
         given = await body(request, Answer)

@@ -46,6 +46,10 @@ class Slash(Typed):
     args: str = ""
 
 
+class Discard(Typed):
+    at: Seq | None = None
+
+
 class Branch(Typed):
     at: Seq | None = None
     worktree: bool = False

@@ -24,10 +24,8 @@ export const fork = (id: string, at?: number, draft = "") =>
     go(linkTo(forked.id));
   });
 
-export function UserMessage({ id, event }: { id: string; event: EventOf<"user/message"> }) {
-  const { source, content } = event.data;
-  const text = textOf(content);
-  const body = content.map((block, index) =>
+export function Blocks({ content }: { content: Block[] }) {
+  return content.map((block, index) =>
     block.type === "image" ? (
       <Picture key={index} image={block} />
     ) : (
@@ -38,6 +36,12 @@ export function UserMessage({ id, event }: { id: string; event: EventOf<"user/me
       )
     ),
   );
+}
+
+export function UserMessage({ id, event }: { id: string; event: EventOf<"user/message"> }) {
+  const { source, content } = event.data;
+  const text = textOf(content);
+  const body = <Blocks content={content} />;
   if (source.kind !== "user") {
     const gist = text.slice(0, 300).replace(/<\/?[\w-]+>/g, "");
     const summary = (

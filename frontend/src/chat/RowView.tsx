@@ -19,6 +19,7 @@ import type { Answer, AnyEvent, EndReason } from "../data/types";
 import { Fold } from "../parts/Fold";
 import { Code, Json, Markdown } from "../parts/Markdown";
 import { count, duration } from "../text/format";
+import { Discarded } from "./Discarded";
 import { AssistantMessage, textOf, UserMessage } from "./Messages";
 import { ToolCard } from "./ToolCard";
 
@@ -46,6 +47,8 @@ function show(feed: Feed, { event, outcome }: Row) {
       return (
         <ToolCard feed={feed} call={event} result={outcome?.type === "tool/result" ? outcome : undefined} />
       );
+    case "agent/inbox/discarded":
+      return <Discarded id={feed.id} event={event} />;
     case "turn/end":
       return <Ending reason={event.data.reason} />;
     case "turn/answer":

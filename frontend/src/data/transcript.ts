@@ -9,8 +9,8 @@ const QUIET = new RegExp(
   `^(${[
     "(step|request|system|developer|usage|approval|todo|goal|job|schedule|sandbox|budget|mcp|subagent)/",
     "(program|survey|plan|authoring)/",
-    "session/(opened|configured|title|upgrade)",
-    "agent/inbox/",
+    "session/(opened|configured|title|upgrade|moved)",
+    "agent/inbox/spliced",
     "turn/start",
     "assistant/attempt",
     "llm/retry-started",

@@ -87,6 +87,7 @@ type Bodies = {
   "person/answered": { id: string; answer?: Answer };
   "command/run": { command_id: string; name: string; args?: string };
   "command/done": { command_id: string; kind: string; text?: string };
+  "agent/inbox/discarded": { cause: string; reason?: string; messages: Message[] };
   "agent/notice": { source: string; text: string };
   "agent/signal-rejected": { signal: string; reason: string };
   "output/rejected": { problems: string[] };
