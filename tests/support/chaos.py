@@ -1,15 +1,19 @@
-"""Agents that append numbered lines and are sent numbered steers, while their processes are killed.
+"""Agents that append numbered lines and are sent numbered messages, while their processes are killed.
 
-One more agent is cancelled at random moments. Some of its commands end in no other way.
+Their provider fails now and then. One more agent is also cancelled, closed, refused by its provider and
+pointed at a model that does not exist. Some of its commands end in no other way than by a cancel.
 """
 
 import asyncio
 import itertools
 import json
+import math
 import os
 import random
 import re
+import threading
 import time
+import traceback
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 
@@ -17,20 +21,25 @@ import psutil
 from temporalio.client import Client
 
 from perdure.client.agents import AgentClient
+from perdure.client.export import markdown
 from perdure.core import programs
-from perdure.core.options import HistoryLimits, Options
+from perdure.core.options import Adjustable, HistoryLimits, Options
 from perdure.core.tools import ABORTED, ABORTED_BEFORE_DISPATCH
 from perdure.store import open_store
-from perdure.testing import ScriptedModel, call, calls, say
-from support.invariants import check_log, fates
+from perdure.testing import ScriptedModel, call, calls, error, hang_up, say
+from support.forking import ForkedWorker, Nursery
+from support.invariants import check_log
 from support.postgres import Postgres
-from support.processes import Server, WorkerProcess
+from support.processes import Server
 from support.waiting import eventually
 
-HISTORY = HistoryLimits(events=250)
+HISTORY = HistoryLimits(events=100)
 FILES = ("appended.txt", "edited.txt")
+KILLS_A_STACK = 50
 LINE = r"line-\d+"
-CANCELLED = "Work, and be cancelled."
+MESSAGE = r"message-\d+"
+CANCELLED = "cancelled"
+"""The model of the agent that is cancelled, by which the script knows it."""
 VICTIMS = {
     False: [["worker"]] * 3 + [["server"], ["worker", "server"]],
     True: [[f"{role}-{name}"] for role in ("agents", "workspace") for name in "ab"]
@@ -45,13 +54,21 @@ class Script:
     def __init__(self, seed, cancelled_cwd):
         self.random = random.Random(seed)
         self.cancelled_cwd, self.left_running = cancelled_cwd, set()
+        self.lock = threading.Lock()
         self.steps = 0
         """Requests of the agents that nobody cancels."""
         self.numbers = itertools.count()
-        self.met_the_cancelled = self.finishing = False
+        self.finishing = False
+        self.read, self.errors = Counter(), Counter()
+        """`read` has, for each message, the most times that it stood in one request that was answered."""
 
     def __call__(self, request):
-        if any(CANCELLED in text for text in request.texts("user")):
+        if failure := self.failure(request):
+            return failure
+        found = Counter(re.findall(MESSAGE, " ".join(request.texts("user"))))
+        with self.lock:
+            self.read |= found
+        if request["model"] == CANCELLED:
             return self.for_the_cancelled(request)
         self.steps += 1
         if found := re.search(r"child (\d+)", request.texts("user")[0]):
@@ -65,9 +82,19 @@ class Script:
         kinds = [self.append, self.append, self.edit] + [self.delegate] * ("subagent" in request.tools)
         return self.random.choice(kinds)().after(self.random.random() / 10)
 
+    def failure(self, request):
+        if self.finishing:
+            return None
+        if request["model"] == CANCELLED and self.random.random() < 0.1:
+            self.errors["provider errors that end a turn"] += 1
+            return error(400)
+        if self.random.random() < 0.05:
+            self.errors["provider errors that pass"] += 1
+            return self.random.choice([error(500), error(429), hang_up("Half a")])
+        return None
+
     def for_the_cancelled(self, request):
         """Every call in a request has its answer, so none of their commands may be running."""
-        self.met_the_cancelled = True
         running = re.findall(LINE, " ".join(_commands_in(self.cancelled_cwd)))
         self.left_running |= set(running) & set(re.findall(LINE, json.dumps(request.messages)))
         if self.finishing:
@@ -97,11 +124,14 @@ class Script:
 
 
 class Chaos:
-    def __init__(self, folder, *, seed, fleet=False, presets=("standard", "standard", "code")):
-        self.folder, self.fleet, self.presets = folder, fleet, presets
+    def __init__(self, folder, nursery, *, seed, fleet=False, presets=("standard", "code")):
+        folder.mkdir()
+        self.folder, self.nursery, self.fleet, self.presets = folder, nursery, fleet, presets
         self.random, self.script = random.Random(seed), Script(seed, folder.resolve() / "work-cancelled")
         self.kills, self.done, self.wrong = Counter(), Counter(), Counter({"workers crashed": 0})
         self.sent, self.cwds = {}, {}
+        self.begun, self.discardable = set(), set()
+        """The messages whose sending has begun, and those that a cancel or a close may have met."""
         self.stack = AsyncExitStack()
 
     async def run(self, kills):
@@ -109,12 +139,12 @@ class Chaos:
         async with self.stack, asyncio.TaskGroup() as tasks:
             await self._start()
             reviving = tasks.create_task(self._revive())
-            pestering = [tasks.create_task(self._steer()), tasks.create_task(self._cancel())]
+            pestering = [tasks.create_task(self._steer()), tasks.create_task(self._disturb())]
             round = []
             while self.kills.total() < kills:
                 round = round or self.random.sample(VICTIMS[self.fleet], len(VICTIMS[self.fleet]))
                 await self._kill(round.pop())
-            await eventually(lambda: self.done["cancels"], "a cancel", timeout=300)
+            await eventually(lambda: self.done["closes"], "a close", timeout=300)
             self.script.finishing = True
             await asyncio.gather(*pestering)
             # This ends a command that hangs, and the steer then wakes what the cancel left in the inbox.
@@ -131,41 +161,42 @@ class Chaos:
         self.stack.callback(self.server.kill)
         await self.server.start()
         env = os.environ | {"TEMPORAL_ADDRESS": self.server.address}
+        env["PERDURE_STORE"] = str(self.folder / "store.db")
         roles = {"worker": []}
         if self.fleet:
             self.postgres = await self.stack.enter_async_context(Postgres())
             env["PERDURE_STORE"] = self.postgres.new_store()
             roles = {f"agents-{name}": ["--role", "agents"] for name in "ab"}
             roles |= {f"workspace-{name}": ["--role", "workspace", "--workspace", name] for name in "ab"}
-        self.store = await open_store(env.get("PERDURE_STORE"))
+        self.store = await open_store(env["PERDURE_STORE"])
         self.stack.push_async_callback(self.store.close)
         self.stack.callback(self._end_commands)
         self.workers = {}
         for name, arguments in roles.items():
-            home = {"PERDURE_HOME": str(self.folder / name)} if self.fleet else {}
-            worker = self.workers[name] = WorkerProcess(env | home, self.folder / f"{name}.log", *arguments)
+            home, log = {"PERDURE_HOME": str(self.folder / name)}, self.folder / f"{name}.log"
+            worker = self.workers[name] = ForkedWorker(self.nursery, env | home, log, *arguments)
             self.stack.callback(worker.kill)
             worker.start()
         self.client = AgentClient(await Client.connect(self.server.address), self.store)
         places = itertools.cycle("ab" if self.fleet else [None])
         for number, preset in enumerate(self.presets):
-            await self._start_agent(f"work-{number}", "Work.", preset, next(places))
+            await self._start_agent(f"work-{number}", "scripted", preset, next(places))
         self.cancelled = await self._start_agent("work-cancelled", CANCELLED, "standard", next(places))
 
-    async def _start_agent(self, name, prompt, preset, workspace):
+    async def _start_agent(self, name, model, preset, workspace):
         (cwd := self.folder / name).mkdir()
         (cwd / "edited.txt").write_text("END\n")
         (cwd / "appended.txt").touch()
         options = Options(
             cwd=str(cwd),
-            model="scripted",
+            model=model,
             base_url=self.model.base_url,
             preset=preset,
             workspace=workspace,
             history=HISTORY,
         )
-        id = await self.client.start(prompt, options=options)
-        self.sent[id], self.cwds[id] = [], cwd
+        id = await self.client.start(prompt := self._new_message(), options=options)
+        self.sent[id], self.cwds[id] = [prompt], cwd
         return id
 
     def _end_commands(self):
@@ -174,38 +205,60 @@ class Chaos:
             with suppress(psutil.Error):
                 process.kill()
 
-    async def _send(self, id):
+    def _new_message(self):
+        self.begun.add(text := f"message-{next(self.script.numbers)}")
+        return text
+
+    async def _send(self, id, verb="steer"):
         """It goes on until Temporal accepts the message, which from then on must arrive."""
-        text = f"steer-{next(self.script.numbers)}"
-        await self.client.steer(id, text)
+        await getattr(self.client, verb)(id, text := self._new_message())
         self.sent[id].append(text)
 
     async def _steer(self):
         pauses = random.Random(self.random.random())
         while not self.script.finishing:
             await self._send(pauses.choice(list(self.sent)))
-            await asyncio.sleep(pauses.random())
+            await asyncio.sleep(pauses.random() * 3)
+
+    async def _disturb(self):
+        choices, round = random.Random(self.random.random()), []
+        ways = [self._stop] * 3 + [self._cancel, self._close, self._break_model]
+        while not self.script.finishing:
+            round = round or choices.sample(ways, len(ways))
+            await asyncio.sleep(choices.random() ** 2 * 8)
+            await self._send(self.cancelled, choices.choice(["followup", "steer", "inject"]))
+            # Half of the time it aims between the message's claim and its request.
+            await asyncio.sleep(choices.random() * choices.choice([0.15, 3]))
+            await round.pop()()
+
+    async def _stop(self):
+        await self.client.cancel(self.cancelled, keep_inbox=True)
+        self.done["cancels that keep the inbox"] += 1
 
     async def _cancel(self):
-        def a_command_runs():
-            return self.script.finishing or _commands_in(self.script.cancelled_cwd)
+        await self.client.cancel(self.cancelled)
+        self.discardable |= self.begun
+        self.done["cancels that empty it"] += 1
 
-        pauses = random.Random(self.random.random())
-        # A cancel ahead of the first step would drop the prompt, by which the script knows this agent.
-        await eventually(lambda: self.script.met_the_cancelled, "the first request", timeout=300)
-        while not self.script.finishing:
-            if pauses.random() < 0.7:
-                await eventually(a_command_runs, "a command to cancel", timeout=600)
-            await asyncio.sleep(pauses.random() ** 2 * 5)
-            await self.client.cancel(self.cancelled, keep_inbox=True)
-            self.done["cancels"] += 1
+    async def _close(self):
+        await self.client.close(self.cancelled)
+        self.discardable |= self.begun
+        self.done["closes"] += 1
+
+    async def _break_model(self):
+        """Turns then fail between their claim and their request."""
+        await self.client.configure(self.cancelled, Adjustable(model="no-such-model"))
+        await self._stop()
+        await self._send(self.cancelled, "followup")
+        await asyncio.sleep(1)
+        await self.client.configure(self.cancelled, Adjustable(model=CANCELLED, base_url=self.model.base_url))
 
     async def _revive(self):
         """A worker that starts while the server or the store is down gives up, as it should."""
         while True:
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.3)
             for worker in self.workers.values():
-                if worker.process.poll() is not None:
+                if not worker.alive:
                     self.wrong["workers crashed"] += "worker started" in worker.output()
                     worker.start()
 
@@ -213,8 +266,8 @@ class Chaos:
         # Most kills wait for work to be under way again; the rest land in the middle of a recovery.
         if self.random.random() < 0.8:
             before = self.script.steps
-            await eventually(lambda: self.script.steps >= before + 3, "work to go on", timeout=300)
-        await asyncio.sleep(self.random.random() * 1.5)
+            await eventually(lambda: self.script.steps >= before + 2, "work to go on", timeout=300)
+        await asyncio.sleep(self.random.random())
         self.kills.update(victims)
         for name in self.workers.keys() & set(victims):
             self.workers[name].restart()
@@ -226,7 +279,7 @@ class Chaos:
             await self.postgres.start()
 
     async def _count(self):
-        self.done["requests"] = self.model.count
+        self.done.update(self.script.errors, requests=self.model.count)
         self.wrong["invalid requests"] = len(self.model.violations)
         left = len(self.script.left_running) + len(_commands_in(self.script.cancelled_cwd))
         self.wrong["commands left running"] = left
@@ -236,10 +289,13 @@ class Chaos:
             logs = {each.header.id: [event async for event in self.store.read(each.head)] for each in family}
             everything = [event for log in logs.values() for event in log]
             self.wrong["broken logs"] += sum(not _sound(log) for log in logs.values())
+            notices = [event.body.source for event in everything if event.type == "agent/notice"]
+            self.wrong["replays or folds gone wrong"] += sum(each in ("replay", "fold") for each in notices)
             self._count_lines(id, everything)
             self._count_messages(id, logs[id])
             self._count_failures(id, everything)
-        return {"kills": dict(sorted(self.kills.items())), **self.done}, dict(self.wrong)
+        self.done.update({f"kills of {name}": count for name, count in self.kills.items()})
+        return self.done, self.wrong
 
     def _count_lines(self, id, events):
         """A call that was cut short may have written its line. One that never started has not."""
@@ -251,11 +307,20 @@ class Chaos:
         self.done["calls cut short"] += len(cut_short)
 
     def _count_messages(self, id, log):
-        heard, sent = _found(r"steer-\d+", log, "user/message"), set(self.sent[id])
-        # A cancel between a message's claim and its step drops it, even with `keep_inbox`.
-        dropped = sent & fates(log)["claimed"].keys() - heard.keys() if id == self.cancelled else set()
-        self.done["messages cancelled after their claim"] += len(dropped)
-        self._compare("messages", sent - dropped, heard)
+        """A message was read by the model, once, or else a user discarded it and its export shows that."""
+        sent, discards = set(self.sent[id]), [event for event in log if event.type == "agent/inbox/discarded"]
+        by_user = [event for event in discards if event.body.cause in ("user", "disposed")]
+        shown = Counter(re.findall(MESSAGE, "".join(map(markdown, by_user))))
+        read = Counter({text: self.script.read[text] for text in sent})
+        self._compare("messages", sent, read + shown)
+        self.wrong["messages not logged as read"] += len(read - _found(MESSAGE, log, "user/message"))
+        self.wrong["messages logged twice"] += len(_found(MESSAGE, log, "user/message") - read)
+        allowed = self.discardable if id == self.cancelled else set()
+        words = self.done["closes"] + self.done["cancels that empty it"]
+        self.wrong["discarded unasked"] += len(shown.keys() - allowed) + max(len(discards) - words, 0)
+        self.done["messages discarded and shown"] += len(shown)
+        queued = [text for event in log if event.type == "agent/inbox/spliced" for text in _inserted(event)]
+        self.done["messages put back after their claim"] += len(queued) - len(set(queued))
         children = {text.replace("child", "answer") for text in _found(r"child \d+", log, "tool/call")}
         self._compare("answers", children, _found(r"answer \d+", log, "user/message", "tool/result"))
 
@@ -264,9 +329,12 @@ class Chaos:
         codes = [e.body.error.code for e in events if e.type == "tool/result" and e.body.error]
         failed = [code for code in codes if not (cancelled and code in (ABORTED, ABORTED_BEFORE_DISPATCH))]
         self.wrong.update({"failed calls": len(failed)} | Counter(f"calls with {code}" for code in failed))
-        endings = Counter(event.body.reason.kind for event in events if event.type == "turn/end")
-        self.done["turns cancelled"] += (aborted := endings["aborted"] * cancelled)
-        self.wrong["failed turns"] += endings.total() - endings["completed"] - aborted
+        for reason in (event.body.reason for event in events if event.type == "turn/end"):
+            code = reason.failure.code if reason.failure else reason.kind
+            if cancelled and code in ("aborted", "INVALID_REQUEST", "NO_MODEL"):
+                self.done[f"turns ended by {code}"] += 1
+            elif code != "completed":
+                self.wrong[f"turns ended by {code}"] += 1
 
     def _compare(self, name, expected, seen):
         self.done[name] += len(expected)
@@ -282,6 +350,10 @@ def _commands_in(folder):
             if process.cwd() == str(folder):
                 found[f"{process.pid} {' '.join(process.cmdline())}"] = process
     return found
+
+
+def _inserted(splice):
+    return [text for message in splice.body.inserted for text in re.findall(MESSAGE, message.text)]
 
 
 def _lines_of(events, code):
@@ -312,9 +384,26 @@ def _sound(log):
     return False
 
 
-async def soak(folder, kills, **options):
-    began = time.monotonic()
-    done, wrong = await Chaos(folder, **options).run(kills)
-    print(f"\n{options}, {time.monotonic() - began:.0f} s\ndone: {done}\nwrong: {wrong}")
+async def soak(folder, kills, *, seed, lanes=1, **options):
+    """Stacks share the kills, each with a seed of its own. `lanes` of them run at once."""
+    began, done, wrong, room = time.monotonic(), Counter(), Counter(), asyncio.Semaphore(lanes)
+    seeds = range(seed, seed + math.ceil(kills / KILLS_A_STACK))
+
+    async def run(seed):
+        async with room:
+            stack = Chaos(folder / f"seed-{seed}", nursery, seed=seed, **options)
+            try:
+                counts, faults = await stack.run(math.ceil(kills / len(seeds)))
+            except Exception:
+                traceback.print_exc()
+                counts, faults = {}, {"stacks that did not finish": 1}
+        done.update(counts)
+        wrong.update(faults)
+        print(f"\nseed {seed}: {dict(counts)}, wrong: {dict(+Counter(faults))}", flush=True)
+
+    with Nursery() as nursery:
+        await asyncio.gather(*map(run, seeds))
+    print(f"\nseeds {seeds[0]} to {seeds[-1]}, {options}, {time.monotonic() - began:.0f} s")
+    print(f"done: {dict(sorted(done.items()))}\nwrong: {dict(wrong)}")
+    assert dict(wrong) == dict.fromkeys(wrong, 0)
     assert done["lines"] and done["messages"]
-    assert wrong == dict.fromkeys(wrong, 0)
