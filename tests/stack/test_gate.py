@@ -146,31 +146,41 @@ def test_no_grant_opens_the_gate_to_a_sandboxed_command(state):
     assert set(doors) <= set(proxy_for([f"{host}:{port}" for host, port in doors]).forbidden)
 
 
+def head_of(request):
+    method, _, fields = request.partition(" ")
+    return f"{method} / HTTP/1.1|{fields}|".replace("|", "\r\n").encode()
+
+
 @pytest.mark.parametrize(
-    ("method", "fields", "admitted"),
+    "asked",
     [
-        ("GET", "Host: LOCALHOST:9", True),
-        ("POST", "Host: [::1]:9|Origin: http://[::1]:9|Sec-Fetch-Site: same-origin", True),
-        ("GET", "Host: localhost:9|Sec-Fetch-Site: cross-site|Sec-Fetch-Dest: document", True),
-        ("GET", "Host: localhost:9|Sec-Fetch-Site: cross-site|Sec-Fetch-Dest: iframe", False),
-        ("GET", "Host: localhost:9|Sec-Fetch-Site: same-site|Sec-Fetch-Dest: script", False),
-        ("POST", "Host: localhost:9|Sec-Fetch-Site: same-site|Sec-Fetch-Dest: document", False),
-        ("POST", "Host: localhost:9|Origin: http://localhost:3000", False),
-        ("POST", "Host: localhost:9|Origin: null", False),
-        ("GET", "Host: localhost.example.com", False),
-        ("GET", "Host: localhöst", False),
-        ("GET", "Accept: */*", False),
-        ("GET", "Host: localhost" + "|A: b" * 200, False),
+        "GET Host: LOCALHOST:9",
+        "POST Host: [::1]:9|Origin: http://[::1]:9|Sec-Fetch-Site: same-origin",
+        "GET Host: localhost:9|Sec-Fetch-Site: cross-site|Sec-Fetch-Dest: document",
     ],
 )
-def test_which_requests_reach_the_ui(method, fields, admitted):
-    head = f"{method} / HTTP/1.1|{fields}|".replace("|", "\r\n").encode()
-    request = head + b"connection: keep-alive\r\n\r\nbody"
-    if admitted:
-        assert pages.admit(request) == head + b"Connection: close\r\n\r\nbody"
-    else:
-        with pytest.raises(pages.Refused):
-            pages.admit(request)
+def test_the_uis_own_requests_and_links_reach_it_one_to_a_connection(asked):
+    passed = pages.admit(head_of(asked) + b"connection: keep-alive\r\n\r\nbody")
+    assert passed == head_of(asked) + b"Connection: close\r\n\r\nbody"
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        "GET Host: localhost:9|Sec-Fetch-Site: cross-site|Sec-Fetch-Dest: iframe",
+        "GET Host: localhost:9|Sec-Fetch-Site: same-site|Sec-Fetch-Dest: script",
+        "POST Host: localhost:9|Sec-Fetch-Site: same-site|Sec-Fetch-Dest: document",
+        "POST Host: localhost:9|Origin: http://localhost:3000",
+        "POST Host: localhost:9|Origin: null",
+        "GET Host: localhost.example.com",
+        "GET Host: localhöst",
+        "GET Accept: */*",
+        pytest.param("GET Host: localhost" + "|A: b" * 200, id="too many headers"),
+    ],
+)
+def test_other_requests_do_not_reach_the_ui(asked):
+    with pytest.raises(pages.Refused):
+        pages.admit(head_of(asked) + b"\r\n")
 
 
 def test_a_user_who_sends_and_hangs_up_is_not_taken_for_root():

@@ -136,7 +136,8 @@ def test_a_worker_that_cannot_start_gives_its_reason(shell):
 
 def test_a_server_that_cannot_start_gives_its_reason(shell):
     broken = shell.cwd / "temporal"
-    broken.write_text("#!/bin/sh\necho 'disk on fire' >&2; exit 1\n")
+    version = "[ $1 = --version ] && exec echo 'temporal version 1.7.0 (Server 1.31.0)'"
+    broken.write_text(f"#!/bin/sh\n{version}\necho 'disk on fire' >&2; exit 1\n")
     broken.chmod(0o755)
     line = shell.refused("up", PATH=f"{shell.cwd}:{os.environ['PATH']}")
     assert line.endswith("the local server cannot start: disk on fire")
