@@ -16,7 +16,7 @@ from .requests import CallConfig, Price, RetryPolicy
 CUSTOM = "custom"
 """The provider of a session whose own `base_url` is on no configured route's origin."""
 LOCAL = "local"
-"""The provider of the models that Perdure serves itself."""
+"""The provider of the models that Perdure serves itself, and its protocol."""
 COMPATIBLE = ("chat-completions", "responses", "anthropic")
 """The protocols that many servers speak."""
 
@@ -171,7 +171,9 @@ def routes(providers: Providers, environ: Mapping[str, str]) -> dict[str, Provid
     """The built-in routes with the user's `providers` laid over them, in order of preference."""
     merged = dict(BUILT_IN)
     for name, given in providers.items():
-        merged[name] = merged[name].overridden(given) if name in merged else given
+        # Perdure's own server has no address to change, so a `local` that gives one is another server.
+        apart = name not in merged or (name == LOCAL and bool(given.base_url or given.base_url_env))
+        merged[name] = given if apart else merged[name].overridden(given)
     for name, route in merged.items():
         configured = name in providers and providers[name].base_url
         if not configured and (url := environ.get(route.base_url_env or "", "").strip()):
@@ -249,7 +251,11 @@ def _split(name: str, default_model: str | None, known: Providers, keyed: list[s
         provider, model = _guess_provider(prefix, default_model, known, keyed), prefix
     elif _is_own_model(provider, f"{provider}/{model}"):
         model = f"{provider}/{model}"
-    model = model or known[provider].model or (local_model.current() if provider == LOCAL else None)
+    model = (
+        model
+        or known[provider].model
+        or (local_model.current() if known[provider].protocol == LOCAL else None)
+    )
     if not model:
         raise SetupError(f"{provider} has no default model: use --model {provider}/NAME", code="NO_MODEL")
     return provider, model

@@ -36,11 +36,9 @@ class Slot:
 
 
 def files_of(kind: Kind) -> dict[str, Path]:
-    """The shipped presets or bundles and the user's own, by name."""
+    """The presets or bundles by name. The user's own replace shipped ones, so a release can add any name."""
     shipped = {path.stem: path for path in sorted((SHIPPED / f"{kind}s").glob("*.toml"))}
     own = {path.stem: path for path in sorted((config_folder() / f"{kind}s").glob("[!.]*.toml"))}
-    for name in shipped.keys() & own.keys():
-        raise SetupError(f"{own[name]} has the name of a shipped {kind}. Give it another name.")
     return shipped | own
 
 

@@ -46,7 +46,7 @@ class Dialogue:
 
     async def adopt(self, login: Login, *, chosen_here: bool = False) -> None:
         """`chosen_here` says that the user picked it from the list, and so saw what it installs."""
-        if route_of(login)[0] == LOCAL:
+        if route_of(login)[1].protocol == LOCAL:
             login = login.replace(model=await local_model.prepare(login.model, install=chosen_here))
         note("Trying it with one request…", color="dim")
         done = await log_in(login, self.trial, default=self.default, in_file=self.in_file)
@@ -61,7 +61,7 @@ def _completed(login: Login) -> Login:
         address = None if provider else _prompt("Its address", USUAL_SERVER)
         login = login.replace(provider=provider, base_url=address)
     name, route = route_of(login)
-    if name == LOCAL:
+    if route.protocol == LOCAL:
         return login
     if route.key_env or (route.key_env is None and name != "ollama"):
         login = login.replace(key=_key(name, route.key_env))

@@ -43,10 +43,10 @@ async def prepare_for(options: Options) -> None:
     settings = load_settings()
     options = with_defaults(settings, options)
     config = choose(settings, options)
-    if config.provider == providers.LOCAL:
-        unnamed = (options.model or settings.model or "").strip("/ ").lower() == providers.LOCAL
-        own = providers.routes(settings.providers, os.environ)[providers.LOCAL].model
-        await prepare(own if unnamed else config.model)
+    route = providers.routes(settings.providers, os.environ).get(config.provider)
+    if route and route.protocol == providers.LOCAL:
+        unnamed = (options.model or settings.model or "").strip("/ ").lower() == config.provider.lower()
+        await prepare(route.model if unnamed else config.model)
 
 
 def _install(packages: list[str]) -> None:

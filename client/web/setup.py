@@ -10,7 +10,7 @@ from ...core.providers import LOCAL
 from ...core.records import Record
 from ..cli import local_model
 from ..connection import connect, is_local
-from ..login import HOSTED, USUAL_SERVER, LoggedIn, Login, Trial, log_in, models_at
+from ..login import HOSTED, USUAL_SERVER, LoggedIn, Login, Trial, log_in, models_at, route_of
 from .api import as_json
 from .shapes import body
 
@@ -42,7 +42,7 @@ class Setup:
     async def log_in(self, request: Request) -> LoggedIn:
         login = await _login(request)
         async with self._one_at_a_time:
-            if login.provider == LOCAL:
+            if route_of(login)[1].protocol == LOCAL:
                 login = login.replace(model=await local_model.prepare(login.model, install=True))
             done = await log_in(login, self._trial)
             await connect()  # This replaces the worker, whose config is now out of date.

@@ -201,14 +201,13 @@ def test_a_mistake_names_the_file_and_the_remedy_and_quotes_no_value(write, text
     assert "hunter2" not in str(raised.value)
 
 
-def test_presets_in_a_circle_or_under_a_shipped_name_are_refused(write):
+def test_presets_in_a_circle_are_refused_and_the_users_own_replaces_a_shipped_one(write):
     write("presets/a.toml", 'extends = "b"')
     write("presets/b.toml", 'extends = "a"')
     with pytest.raises(SetupError, match="in a circle: a, b"):
         composed(preset="a")
-    write("presets/standard.toml", "")
-    with pytest.raises(SetupError, match="name of a shipped preset"):
-        composed()
+    write("presets/small.toml", 'plugins = ["pencil"]')
+    assert [entry.id for entry in composed(preset="small").entries] == ["pencil"]
 
 
 @pytest.mark.parametrize("name", ["config.toml", "patch.toml"])

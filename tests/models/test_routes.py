@@ -59,6 +59,12 @@ def test_a_choice_that_cannot_be_made_says_how_to_make_it(options, hint):
     assert raised.value.code == "NO_MODEL"
 
 
+def test_a_route_of_the_users_that_is_named_local_stays_their_own_server():
+    own = ProviderConfig(base_url="http://127.0.0.1:8080/v1", model="big")
+    assert routes({"local": own}, {})["local"] == own
+    assert routes({"local": ProviderConfig(context_window=4096)}, {})["local"].protocol == "local"
+
+
 def test_an_override_changes_only_what_it_names():
     own = {
         "anthropic": ProviderConfig(headers={"X-Team": "${TEAM}"}, models={"new": ModelConfig(max_tokens=5)})
