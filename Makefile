@@ -5,7 +5,7 @@ LOCAL_MODEL := .venv/local-model
 # The tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-live docs lint format
+.PHONY: run test test-live browser docs lint format
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -26,7 +26,10 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format --quiet .
 
-test: lint
+browser: $(READY)
+	PYTHONPATH=tests $(BIN)/python scripts/browser.py
+
+test: lint browser
 	$(BIN)/pytest -n 4 --dist loadfile
 
 $(LOCAL_MODEL): $(READY)
@@ -42,6 +45,10 @@ run: $(LOCAL_MODEL)
 
 test-live: $(LOCAL_MODEL)
 	$(BIN)/pytest -m live tests/live
+
+.PHONY: eval
+eval: $(LOCAL_MODEL)
+	PYTHONPATH=tests:benchmarks $(BIN)/python benchmarks/evaluation/run.py $(ARGS)
 
 .PHONY: chaos chaos-fleet
 chaos: $(READY)
@@ -87,8 +94,8 @@ frontend: $(NODE_READY)
 check-frontend: $(NODE_READY)
 	cd frontend && npm run --silent check
 
-bench-web: $(READY)
+bench-web: browser
 	PYTHONPATH=tests $(BIN)/python benchmarks/tokens.py
 
-screenshots: $(READY)
+screenshots: browser
 	PYTHONPATH=tests $(BIN)/python scripts/screenshots.py $(INTO)

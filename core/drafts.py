@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -12,6 +12,7 @@ from .config import Settings, config_path
 from .documents import unknown, validate
 from .errors import SetupError
 from .extension import Mark, marking
+from .layers import Simplified
 from .options import Options
 from .records import explain
 from .registry import PluginDefinition, Registry
@@ -123,6 +124,9 @@ def _draft(settings: Settings, registry: Registry, options: Options, depth: int,
     tools = {spec.name: spec for spec in definition.tool_specs(slot.id)}
     _check_names(slot, "tool", choices.tools or (), list(tools))
     _check_names(slot, "prompt", list(choices.prompts or {}), list(definition.prompts))
+    for name, simpler in (choices.simplify or {}).items():
+        _check_names(slot, "tool", [name], list(tools), key="simplify")
+        tools[name] = _simplified(slot, tools[name], simpler)
     prompts = {**definition.prompts, **(choices.prompts or {})}
     draft = Draft(settings, options, depth, slot, definition, config, prompts, tools)
     if choices.tools is not None:
@@ -146,10 +150,21 @@ def _definition(registry: Registry, slot: Slot) -> PluginDefinition:
     raise SetupError(f"{source}: {unknown('plugin', slot.plugin, registry.plugins)}")
 
 
-def _check_names(slot: Slot, what: str, given: Sequence[str], known: Sequence[str]) -> None:
+def _check_names(slot: Slot, what: str, given: Sequence[str], known: Sequence[str], *, key: str = "") -> None:
     for name in given:
         if name not in known:
-            raise SetupError(f"{slot.source_of(f'{what}s')}: {unknown(what, name, known, within=slot.id)}")
+            source = slot.source_of(key or f"{what}s")
+            raise SetupError(f"{source}: {unknown(what, name, known, within=slot.id)}")
+
+
+def _simplified(slot: Slot, spec: ToolSpec, simpler: Simplified) -> ToolSpec:
+    schema: dict[str, Any] = dict(spec.parameters)
+    if simpler.arguments is not None:
+        listed = schema.get("properties", {})
+        _check_names(slot, "argument", simpler.arguments, list(listed), key="simplify")
+        kept = {*simpler.arguments, *schema.get("required", ())}
+        schema["properties"] = {name: each for name, each in listed.items() if name in kept}
+    return spec.replace(description=simpler.description or spec.description, parameters=schema)
 
 
 def _distinct_tools(drafts: Sequence[Draft]) -> tuple[ToolSpec, ...]:

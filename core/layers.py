@@ -10,11 +10,21 @@ from .records import Typed
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
 
 
+class Simplified(Typed):
+    """A tool as a small model should see it."""
+
+    description: str | None = Field(default=None, min_length=1)
+    arguments: tuple[str, ...] | None = None
+    """The optional arguments to offer. Required ones always are."""
+
+
 class Choices(Typed):
     config: dict[str, JsonValue] | None = None
     """The plugin's settings. They are logged with the session, so secrets go in `[worker.<plugin>]`."""
     tools: tuple[str, ...] | None = None
     """Offer only these of the plugin's tools."""
+    simplify: dict[str, Simplified] | None = None
+    """Your own description or fewer arguments for the plugin's tools, by name."""
     prompts: dict[str, str] | None = None
     """Text to use in place of the plugin's own prompts, by name."""
     disabled: bool | None = None

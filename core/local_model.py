@@ -42,7 +42,7 @@ MODELS = {
         file="Qwen3.5-4B-Q4_K_M.gguf",
         revision="e87f176479d0855a907a41277aca2f8ee7a09523",
         size="2.7 GB",
-        context_window=32_768,
+        context_window=16_384,
         # On a CPU, thinking would add minutes to each step.
         flags=("--reasoning", "off", "--temp", "0.7", "--top-p", "0.8", "--top-k", "20", "--min-p", "0"),
     ),

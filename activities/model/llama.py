@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import platform
 import secrets
 import signal
 import subprocess
@@ -13,13 +14,15 @@ from dataclasses import dataclass
 import httpx
 import psutil
 
-from ...core import http, local_model, programs
+from ...core import http, local_model, paths, programs
 from ...core.errors import SetupError
 from ...core.logs import note
 
 START_SECONDS = 600
 _WATCHED = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"'
 """Ends the server when its input closes, which happens even if this process is killed."""
+_WITHOUT_AVX = ("--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32")
+"""conda-forge's x86 build converts 16-bit floats in software. This way its BLAS does the attention."""
 _INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "CUDA_", "HIP_", "GGML_")
 """How the names of the variables begin that the server gets. `LLAMA_ARG_*` could open it to others."""
 
@@ -45,7 +48,9 @@ class Server:
     async def start(self) -> None:
         """Raises `SetupError`."""
         await asyncio.to_thread(local_model.prepare, self.launch.model, note)
-        command = [str(await programs.find("llama-server")), *self._arguments()]
+        program = await programs.find("llama-server")
+        without_avx = program.is_relative_to(paths.cache()) and platform.machine() == "x86_64"
+        command = [str(program), *self._arguments(), *(_WITHOUT_AVX if without_avx else ())]
         inherited = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
         with tempfile.TemporaryFile() as log:
             self.process = subprocess.Popen(

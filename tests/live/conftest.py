@@ -1,16 +1,21 @@
-from pathlib import Path
-
 import pytest
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
+from perdure.activities.model.llama import Launch, Server
+from perdure.core import local_model
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """The name of the smallest model, once it is downloaded. No test fetches a larger one."""
+    return local_model.prepare(local_model.FALLBACK, print)
 
 
 @pytest.fixture(scope="module")
-def llama():
-    """The base URL of the small real model."""
+async def llama(tiny):
+    """A real llama.cpp server, whose key is in the variable LLAMA_KEY."""
+    server = Server(Launch(tiny, 8192))
+    await server.start()
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(SCRIPTS)
-        import local_model
-
-        with local_model.serve() as base_url:
-            yield base_url
+        patch.setenv("LLAMA_KEY", server.key)
+        yield server
+    server.stop()

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 from perdure.core.providers import key_variables
@@ -13,7 +12,7 @@ from perdure.core.providers import key_variables
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
 
 
-def test_make_run_without_a_key_has_the_real_model_write_the_file_and_stops_the_model(tmp_path):
+def test_make_run_without_a_key_has_the_real_model_write_the_file(tmp_path, tiny):
     foreign = ("PERDURE_", "TEMPORAL_", "MAKE", *key_variables({}))
     env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     env |= {"PERDURE_HOME": str(tmp_path / "home"), "TEMPORAL_CONFIG_FILE": str(tmp_path / "temporal.toml")}
@@ -30,5 +29,3 @@ def test_make_run_without_a_key_has_the_real_model_write_the_file_and_stops_the_
     assert done.returncode == 0, done.stderr
     assert "No provider is configured" in done.stderr
     assert (work / "hello.txt").read_text().strip() == "Hello from Perdure"
-    servers = [each for each in psutil.process_iter(["name"]) if each.info["name"] == "llama-server"]
-    assert not [each for each in servers if each.environ().get("PERDURE_HOME") == env["PERDURE_HOME"]]

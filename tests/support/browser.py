@@ -13,6 +13,7 @@ from support.waiting import eventually
 
 
 def find_chromium():
+    """The machine's own. None means Playwright's, which `make browser` downloads."""
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 

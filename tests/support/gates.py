@@ -66,8 +66,11 @@ async def reached(session, *gates):
 
 
 async def release(session, *gates):
+    """Open gates in order. Signals sent back to back can share a workflow task, in which calls wake in the
+    order that they began to wait. A query is answered only after the task of the signal before it."""
     for gate in gates:
         await session.signal("open", gate)
+        await session.status()
 
 
 async def reasons(session):

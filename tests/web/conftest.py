@@ -4,7 +4,7 @@ import httpx
 import pytest
 from playwright.async_api import expect
 
-from support.browser import WebProcess, chromium, find_chromium
+from support.browser import WebProcess, chromium
 
 PATIENCE_MS = 90_000
 
@@ -33,8 +33,6 @@ async def api(web):
 
 @pytest.fixture(scope="package")
 async def browser():
-    if not find_chromium():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no chromium on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     async with chromium() as browser:
         yield browser
