@@ -27,7 +27,8 @@ def observe(ctx: ToolContext, path: Path, version: str) -> None:
 def require_seen(ctx: ToolContext, path: Path, data: bytes, name: str) -> None:
     seen = ctx.folder.recall(f"seen {path}")
     if seen is None:
-        raise ToolError(f"read {name} before you change it.", code="FS_NOT_OBSERVED")
+        message = f"{name} was not changed. First call the read tool on {name}, then make the change again."
+        raise ToolError(message, code="FS_NOT_OBSERVED")
     if seen != version_of(data):
         raise stale(name)
 
@@ -38,7 +39,8 @@ def stale(name: str) -> ToolError:
 
 def require_file(found: FileInfo | None, name: str) -> FileInfo:
     if found is None:
-        raise ToolError(f"{name} does not exist.", code="FS_NOT_FOUND")
+        message = f"{name} does not exist. If it is meant to be a new file, write it. If not, check the path."
+        raise ToolError(message, code="FS_NOT_FOUND")
     if found.kind != "file":
         what = "a folder" if found.kind == "folder" else "a device, pipe or socket"
         raise ToolError(f"{name} is {what}, not a regular file.", code="FS_NOT_REGULAR_FILE")
