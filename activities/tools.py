@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import json
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,8 @@ from ..core.calls import Locate, Located, RunEffect, RunTool, Settle
 from ..core.ceilings import require_ceilings
 from ..core.errors import PerdureError, SetupError, StoreUnavailable, ToolError
 from ..core.extension import Implements, Listens, Mark, Tool, marks_of, output_of, output_of_error
+from ..core.masks import MASKED_VALUE
+from ..core.plugins.approvals import NeedsApproval, Request
 from ..core.records import Record, explain
 from ..core.segments import Head
 from ..core.tools import (
@@ -34,7 +37,7 @@ from ..core.tools import (
 )
 from .context import Services, session_id
 from .heartbeat import cancel_requested, heartbeating
-from .workspace.context import LOCATE, TOOL_BODY, Call, DynamicTools, Resumable, ToolContext
+from .workspace.context import LOCATE, TOOL_BODY, Call, DynamicTools, Resumable, ToolContext, Unmasks
 from .workspace.presence import require_folder
 from .workspace.results import fit_for_history
 
@@ -70,7 +73,8 @@ async def run_effect(services: Services, name: str, request: RunEffect) -> Recor
             for mark, function in _marked(ctx, Implements):
                 if mark.effect.name == name:
                     ctx = await ctx.with_workspace() if mark.effect.place == "workspace" else ctx
-                    return await _invoke(function, ctx, mark.effect.takes.model_validate(request.request))
+                    result = await _invoke(function, ctx, mark.effect.takes.model_validate(request.request))
+                    return (await ctx.mask()).record(result) if ctx.opened else result
             raise SetupError(f"the plugin {ctx.entry.plugin!r} does not implement {name}")
         except StoreUnavailable:
             raise
@@ -145,7 +149,8 @@ async def _answer(services: Services, call: Call, request: RunTool) -> ToolOutpu
         ):
             return outcome_unknown()
         if body.resumable:
-            return await ledger.record(await body.run())
+            output = await body.run()
+            return output if Request.of(output) else await ledger.record(output)
         call.runs_on = True
         return await ledger.run_once(body.run, call.stopping)
 
@@ -218,13 +223,35 @@ class _Body:
         require_ceilings(services.settings, services.registry, self.ctx.session.composition)
         ctx = await self.ctx.with_workspace() if self._needs_workspace else self.ctx
         await require_folder(ctx)
+        ctx.call.arguments = self.arguments
+        # Now, so that it knows a file which the call moves.
+        await ctx.mask()
 
         async def call() -> ToolOutput:
+            await self._refuse_placeholders(ctx)
             if self.tool is None:
                 return output_of(await _invoke(self.function, ctx, ctx.name, self.arguments))
             return output_of(await _invoke(self.function, **self.tool.bind(self.arguments, ctx)))
 
-        return output_of(await ctx.through(TOOL_BODY, lambda: _caught(call())))
+        async def masked(work: Awaitable[ToolOutput]) -> ToolOutput:
+            output = output_of(await _caught(work))
+            return (await ctx.mask()).record(output)
+
+        # Inside the hooks, since one may cut or save the result, and outside, since one may add to it.
+        return await masked(ctx.through(TOOL_BODY, lambda: masked(call())))
+
+    async def _refuse_placeholders(self, ctx: ToolContext) -> None:
+        """It would be written or sent in the value's place. The file tools put values back themselves."""
+        if self.read_only or any(isinstance(mark, Unmasks) for mark in marks_of(self.function)):
+            return
+        if "[masked:" in (text := json.dumps(self.arguments)) and (
+            found := (await ctx.mask()).placeholder_in(text)
+        ):
+            raise ToolError(
+                f"{ctx.name} did not run: {found} only stands for a secret value. Change a file that has "
+                "it with the edit tool, or let the command read the value from its file.",
+                code=MASKED_VALUE,
+            )
 
 
 def _outcome(task: asyncio.Task[ToolOutput]) -> ToolOutput:
@@ -270,6 +297,8 @@ async def _caught(work: Awaitable[ToolOutput]) -> ToolOutput:
         return await work
     except StoreUnavailable:
         raise
+    except NeedsApproval as needed:
+        return needed.request.as_output()
     except Exception as error:
         return output_of_error(error)
     except SystemExit as error:

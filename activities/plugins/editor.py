@@ -13,7 +13,7 @@ from ...core.records import Typed
 from ...core.tools import INVALID_ARGS, ToolOutput, aborted
 from ..workspace.base import Workspace
 from ..workspace.changes import change_file
-from ..workspace.context import ToolContext, resumable
+from ..workspace.context import ToolContext, resumable, unmasks
 from ..workspace.reading import Window, describe, read_window
 from ..workspace.text import (
     LF,
@@ -36,6 +36,7 @@ class Config(Typed):
 
 @tool(summary="path")
 @resumable
+@unmasks
 async def str_replace_editor(
     ctx: ToolContext,
     command: Literal["view", "create", "str_replace", "insert"],
@@ -60,20 +61,22 @@ async def str_replace_editor(
     config = ctx.config(Config)
     if command == "view":
         return aborted(dispatched=False) if ctx.cancelled else await _view(ctx, path, view_range, config)
+    mask = await ctx.mask()
 
     def revise(old: bytes | None) -> tuple[bytes, str]:
         if command == "create":
             if old is not None:
                 raise ToolError(f"{path} already exists. Change it with str_replace.", code="FS_EXISTS")
-            return _needed(file_text, "file_text").encode(), f"Created {path}."
+            return mask.restored(_needed(file_text, "file_text"), old, path).encode(), f"Created {path}."
         if old is None:
             raise ToolError(f"{path} does not exist.", code="FS_NOT_FOUND")
         require_text(old, path)
         if command == "insert":
-            new = _inserted(old, _needed(insert_line, "insert_line"), _needed(new_str, "new_str"), path)
+            text = mask.restored(_needed(new_str, "new_str"), old, path)
+            new = _inserted(old, _needed(insert_line, "insert_line"), text, path)
         else:
             new, _ = replace_text(
-                old, _needed(old_str, "old_str"), new_str or "", everywhere=False, name=path
+                old, _needed(old_str, "old_str"), new_str or "", everywhere=False, name=path, mask=mask
             )
         return new, f"Edited {path}."
 

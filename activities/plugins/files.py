@@ -11,7 +11,7 @@ from ...core.plugins.sandbox import Escalation, Justification
 from ...core.records import Typed
 from ...core.tools import INVALID_ARGS, ToolOutput
 from ..workspace.changes import Revise, change_file
-from ..workspace.context import ToolContext, resumable
+from ..workspace.context import ToolContext, resumable, unmasks
 from ..workspace.reading import Window, describe, read_window
 from ..workspace.text import CRLF, replace_text, require_text, rewrite_text
 
@@ -62,6 +62,7 @@ async def read(
 
 @tool(summary="file_path")
 @resumable
+@unmasks
 async def write(
     ctx: ToolContext,
     file_path: FilePath,
@@ -75,11 +76,13 @@ async def write(
     """
     if file_path.endswith("/"):
         raise ToolError(f"{file_path} names a folder, not a file.", code=INVALID_ARGS)
+    mask = await ctx.mask()
 
     def revise(old: bytes | None) -> tuple[bytes, str]:
+        text = mask.restored(content, old, file_path)
         if old is None:
-            return content.encode(), f"Created {file_path}."
-        new = rewrite_text(old, content, file_path)
+            return text.encode(), f"Created {file_path}."
+        new = rewrite_text(old, text, file_path)
         kept = ", keeping its CRLF line ends" if CRLF in new and "\r\n" not in content else ""
         return new, f"Replaced {file_path}{kept}."
 
@@ -88,6 +91,7 @@ async def write(
 
 @tool(summary="file_path")
 @resumable
+@unmasks
 async def edit(
     ctx: ToolContext,
     file_path: FilePath,
@@ -101,12 +105,15 @@ async def edit(
 
     `old_string` must occur exactly once, unless `replace_all` is set: add nearby lines to make it unique.
     """
+    mask = await ctx.mask()
 
     def revise(old: bytes | None) -> tuple[bytes, str]:
         if old is None:
             raise ToolError(f"{file_path} does not exist. To create it, use write.", code="FS_NOT_FOUND")
         require_text(old, file_path)
-        new, count = replace_text(old, old_string, new_string, everywhere=replace_all, name=file_path)
+        new, count = replace_text(
+            old, old_string, new_string, everywhere=replace_all, name=file_path, mask=mask
+        )
         return new, f"Edited {file_path}" + (f" in {count} places." if count > 1 else ".")
 
     return await _change(ctx, file_path, revise)

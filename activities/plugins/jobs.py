@@ -8,7 +8,7 @@ from ...core.extension import implements
 from ...core.plugins.jobs import READ_JOB, STOP_JOBS, WATCH_JOB, Ending, Printed, Read, Stop, Watch
 from ..workspace.base import Exit
 from ..workspace.context import ToolContext
-from ..workspace.output import head_and_tail, spill
+from ..workspace.output import head_and_tail, masked, spill
 
 POLL_SECONDS = 0.2
 """A job may run for days, so it is looked at less often than a command in the foreground."""
@@ -32,12 +32,13 @@ async def read_job(ctx: ToolContext, request: Read) -> Printed:
     ended = await process.wait(0)
     data = await process.read(request.offset, max(await process.size() - request.offset, 0))
     if ended is None:
-        data = _whole_characters(data)
+        data = _whole_characters(data[: len(data) - (await ctx.mask()).unfinished(data)])
+    offset, data = request.offset + len(data), await masked(ctx, data)
     if len(data) > request.max_bytes:
         text = head_and_tail(data, request.max_bytes, await spill(ctx.workspace, data))
     else:
         text = data.decode(errors="replace")
-    return Printed(text=text, offset=request.offset + len(data), ending=ended and _ending(ended))
+    return Printed(text=text, offset=offset, ending=ended and _ending(ended))
 
 
 @implements(STOP_JOBS)

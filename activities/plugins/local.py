@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ...core import providers
-from ...core.environment import load_environment
+from ...core.environment import Passing, load_environment
 from ...core.errors import ToolError
 from ...core.tools import INVALID_ARGS
 from ..workspace.base import Command, FileInfo, Process, Workspace
@@ -20,6 +19,10 @@ from ..workspace.processes import SupervisedProcess
 
 SMALL_READ_BYTES = 256 * 1024
 """Reading this much costs less than handing the read to a thread."""
+
+
+class WorkerConfig(Passing):
+    pass
 
 
 @provides_workspace
@@ -86,19 +89,12 @@ class LocalWorkspace:
 
     async def start(self, key: str, command: Command) -> Process:
         process = self.process(key)
-        await process.start(command, self._environment())
+        saved, settings = self._ctx.session.options.environment, self._ctx.services.settings
+        await process.start(command, load_environment(saved, settings))
         return process
 
     def process(self, key: str) -> SupervisedProcess:
         return SupervisedProcess(self._ctx.folder.processes / file_name(key))
-
-    def _environment(self) -> dict[str, str]:
-        """A route may take its key from a variable of any name, which `scrub` cannot know."""
-        configured = self._ctx.services.settings.providers
-        addresses = {route.base_url_env for route in providers.routes(configured, {}).values()}
-        secret = set(providers.key_variables(configured)) - addresses
-        saved = load_environment(self._ctx.session.options.environment)
-        return {name: value for name, value in saved.items() if name not in secret}
 
 
 def _create(path: Path, data: bytes, like: Path | None, private: bool) -> None:

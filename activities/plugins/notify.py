@@ -12,11 +12,10 @@ import httpx
 
 from ...core import http
 from ...core.drafts import Draft, on_compose
-from ...core.environment import scrub
+from ...core.environment import for_commands
 from ...core.errors import SetupError
 from ...core.extension import implements
 from ...core.plugins.notify import NOTIFY, Config, Delivery, Notification, WorkerConfig
-from ...core.providers import key_variables
 from ..context import Context
 
 ATTEMPTS = 3
@@ -37,8 +36,7 @@ def only_where_configured(draft: Draft) -> None:
 async def notify(ctx: Context, notification: Notification) -> Delivery:
     settings, data = ctx.services.settings, notification.to_json()
     config = settings.section(ctx.entry.plugin, WorkerConfig)
-    keys = set(key_variables(settings.providers))
-    environment = {name: value for name, value in scrub(os.environ).items() if name not in keys}
+    environment = for_commands(os.environ, settings)
     problems = await asyncio.gather(
         *([_run(config.command, data, environment, config.timeout_seconds)] if config.command else []),
         *([_post(config.webhook, data, config)] if config.webhook else []),

@@ -12,7 +12,7 @@ from ...core.records import Record, Typed, digest_of
 from ...core.tools import ToolOutput, aborted
 from ..workspace.base import Command, Exit, Process
 from ..workspace.context import ToolContext, resumable
-from ..workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail
+from ..workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked
 from .shell import UNATTENDED, check_script, report
 
 _MARKS = 199
@@ -55,7 +55,7 @@ async def bash(
         await _open(ctx, place, config)
         await shell.send(ctx.key, _script(command, mark, first=place.shell == _new_shell(ctx)))
     data, ended = await _collect(ctx, shell, place.offset, mark, config.timeout_ms / 1000)
-    limit = config.max_output_bytes
+    data, limit = await masked(ctx, data), config.max_output_bytes
     text = data.decode(errors="replace") if len(data) <= limit else head_and_tail(data, limit, None)
     output = report(text, ended, config.timeout_ms)
     notes = ["[This ran in a new shell: the earlier one had ended.]"] if place.replaces_one else []

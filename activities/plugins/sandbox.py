@@ -1,5 +1,6 @@
 """Confines the workspace. The worker's ceiling is applied here, on every call."""
 
+import os
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -9,11 +10,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...core.calls import Nothing
-from ...core.environment import load_environment
+from ...core.environment import WITHHELD, load_environment
 from ...core.errors import Failure, SetupError
 from ...core.extension import hook, implements
 from ...core.messages import Text
-from ...core.plugins.approvals import may_ask
+from ...core.plugins import skills
+from ...core.plugins.approvals import NeedsApproval, may_ask
 from ...core.plugins.sandbox import (
     PROBE,
     SANDBOX_DENIED,
@@ -24,14 +26,16 @@ from ...core.plugins.sandbox import (
     can_escalate,
     is_planning,
     session_access,
+    standing_grants,
 )
 from ...core.tools import ToolOutput, ToolSpec
 from ..sandbox import backends
+from ..sandbox.asking import READING_TOOLS, approved_paths, request_to_read, shown_path
 from ..sandbox.backends import Backend
 from ..sandbox.closed import ClosedWorkspace
 from ..sandbox.confined import ConfinedWorkspace
 from ..sandbox.layout import Layout
-from ..sandbox.rules import Places, expose, layout_for, program_folders
+from ..sandbox.rules import Places, layout_for
 from ..sandbox.tripwire import Watch
 from ..workspace.base import Workspace, WrappedWorkspace, layers
 from ..workspace.context import TOOL_BODY, WORKSPACE, ToolContext
@@ -77,6 +81,7 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     """Undo changes to guarded paths, and tell the model when the sandbox was in its way."""
     if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
         return await next()
+    await _ask_before_showing(ctx, workspace)
     spec = _spec(ctx)
     changes = not (spec and spec.read_only)
     tripwire = _set_tripwire(ctx, workspace) if changes else None
@@ -86,11 +91,49 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
         if changes:
             _lay_out.cache_clear()
     notes = [_undone(changed)] if tripwire and (changed := tripwire.restore()) else []
+    notes += _what_was_kept_from_it(ctx, output, workspace)
     if blocked := _what_blocked(output, workspace.access):
         notes.append(_advice(ctx, *blocked, can_ask=spec is not None and can_escalate(spec)))
     if not notes or not all(isinstance(block, Text) and block.blob is None for block in output.content):
         return output
     return output.replace(content=(Text(text="\n".join([output.text, *notes])),))
+
+
+async def _ask_before_showing(ctx: ToolContext, workspace: ConfinedWorkspace) -> None:
+    if given := shown_path(ctx.name, ctx.call.arguments):
+        request = request_to_read(workspace.layout, ctx.name, given, await workspace.resolve(given))
+        if request and request.grant not in _read_grants(ctx):
+            raise NeedsApproval(request)
+
+
+def _read_grants(ctx: ToolContext) -> set[str]:
+    return standing_grants(ctx.fold) | ctx.approved
+
+
+def _what_was_kept_from_it(ctx: ToolContext, output: ToolOutput, workspace: ConfinedWorkspace) -> list[str]:
+    """For a command that failed, and names a variable or a path that it did not get."""
+    if not (output.meta or {}).get("exit_code"):
+        return []
+    tail, layout, notes = output.text[-_SEARCHED_CHARS:], workspace.layout, []
+    withheld = set(workspace.environment.get(WITHHELD, "").split())
+    if names := sorted(withheld.intersection(re.findall(r"\b[A-Z][A-Z0-9]*_\w+", tail))):
+        notes.append(
+            f"[Sandbox: commands do not get {', '.join(names[:5])} from the user's shell. The user can pass "
+            "a variable to new sessions with pass_env under [worker.local] in the config.]"
+        )
+    named = (Path(name.rstrip(".")) for name in re.findall(r"(?<![\w./])/(?!/)[\w./@+-]{1,1000}", tail)[-20:])
+    for path in named:
+        if (
+            layout.ruling(path) in layout.personal
+            and path not in layout.personal
+            and os.access(path, os.F_OK)
+        ):
+            return [
+                *notes,
+                f"[Sandbox: {path} is hidden, like most of the home folder. The user can show it with "
+                "reveal under [worker.sandbox] in the config.]",
+            ]
+    return notes
 
 
 def _layer(ctx: ToolContext, kind: type[W]) -> W | None:
@@ -111,25 +154,40 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
     if not access.confined:
         return inner
     backend = await backends.probe(ceiling.backend)
+    approved = approved_paths(_read_grants(ctx)) if ctx.name in READING_TOOLS else ()
     roots = ctx.services.settings.workspace_roots
-    places = Places(inner.root, options.add_dirs or (), await inner.scratch(), roots)
+    places = Places(
+        inner.root, options.add_dirs or (), await inner.scratch(), roots, _skill_folders(ctx), approved
+    )
     spec, second = _spec(ctx), int(time.monotonic())
     lay_out = _lay_out if spec and spec.read_only else _lay_out.__wrapped__
-    key: tuple[Any, ...] = (places, ceiling, backend, access, options.environment, second)
-    layout, environment = lay_out(*key)
+    environment = load_environment(options.environment, ctx.services.settings)
+    key: tuple[Any, ...] = (places, ceiling, backend, access, tuple(environment.items()), second)
+    layout = lay_out(*key)
     return ConfinedWorkspace(inner, backend, replace(layout, rules={**layout.rules}), access, environment)
 
 
 @lru_cache(maxsize=256)
 def _lay_out(
-    places: Places, ceiling: WorkerConfig, backend: Backend, access: Access, saved: str | None, _second: int
-) -> tuple[Layout, dict[str, str]]:
+    places: Places,
+    ceiling: WorkerConfig,
+    backend: Backend,
+    access: Access,
+    environment: tuple[tuple[str, str], ...],
+    _second: int,
+) -> Layout:
     """This costs more than a read. Read-only calls share it for up to a second, or until another ends."""
-    writable, environment = access.permission == "workspace-write", load_environment(saved)
-    layout = layout_for(places, ceiling, writable=writable, mounts=backend.mounts, nests=backend.nests)
+    writable = access.permission == "workspace-write"
+    layout = layout_for(
+        places, ceiling, dict(environment), writable=writable, mounts=backend.mounts, nests=backend.nests
+    )
     backend.check(layout)
-    expose(layout, program_folders(environment))
-    return layout, environment
+    return layout
+
+
+def _skill_folders(ctx: ToolContext) -> tuple[str, ...]:
+    entries = (entry for entry in ctx.session.composition.entries if entry.plugin == "skills")
+    return tuple(folder for entry in entries for folder in skills.Config.model_validate(entry.config).folders)
 
 
 def _spec(ctx: ToolContext) -> ToolSpec | None:

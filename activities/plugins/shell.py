@@ -12,7 +12,7 @@ from ...core.records import Typed
 from ...core.tools import INVALID_ARGS, TOOL_TIMEOUT, ToolOutput, aborted, outcome_unknown
 from ..workspace.base import Command, Exit, Process
 from ..workspace.context import ToolContext, resumable
-from ..workspace.output import LiveOutput, head_and_tail, spill
+from ..workspace.output import LiveOutput, head_and_tail, masked, spill
 
 UNATTENDED = {
     "TERM": "dumb",
@@ -118,7 +118,7 @@ def report(text: str, ended: Exit, timeout_ms: int) -> ToolOutput:
 
 
 async def _output(ctx: ToolContext, process: Process, size: int, limit: int) -> tuple[str, str | None]:
-    data = await process.read(0, size)
+    data = await masked(ctx, await process.read(0, size))
     if len(data) <= limit:
         return data.decode(errors="replace"), None
     saved = await spill(ctx.workspace, data)

@@ -15,7 +15,6 @@ from ...core.environment import load_environment
 from ...core.errors import SetupError
 from ...core.extension import hook
 from ...core.plugins.worktree import branch_of, name_of
-from ...core.providers import key_variables
 from ...core.records import Typed, one_line
 from ...core.segments import Head
 from ...store.base import Store, StoredSession
@@ -65,11 +64,10 @@ async def in_a_worktree(
     located = await next()
     if not request.options.worktree:
         return located
-    secret = key_variables(services.settings.providers)
     environment = {
         name: value
-        for name, value in load_environment(request.options.environment).items()
-        if name not in secret and name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+        for name, value in load_environment(request.options.environment, services.settings).items()
+        if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     }
     try:
         return Located(cwd=str(await _make(services, request, Repository(Path(located.cwd), environment))))

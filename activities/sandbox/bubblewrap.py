@@ -51,6 +51,9 @@ def _mounts(layout: Layout) -> Iterator[str]:
             yield from ("--ro-bind", os.devnull, name)
         if path == path.parent:
             yield from (word for place, flag in _SUPPLIED.items() for word in (flag, str(place)))
+    for link, target in layout.links.items():
+        if layout.mode(link) == "hide":
+            yield from ("--symlink", str(target), str(link))
     for socket in _host_sockets(layout):
         yield from ("--ro-bind", os.devnull, str(socket))
     yield from (word for name in emptied if name != "/var/tmp" for word in ("--remount-ro", name))

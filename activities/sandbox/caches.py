@@ -30,7 +30,7 @@ _CACHES = {
 
 def private_variables(layout: Layout, environment: Mapping[str, str]) -> dict[str, str]:
     home, cache = Path.home(), layout.cache
-    variables = {name: str(cache / folder) for name, folder in _CACHES.items()}
+    variables = layout.variables | {name: str(cache / folder) for name, folder in _CACHES.items()}
     variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(layout.tmp))
     # What the user has downloaded already can still be read.
     maven = f"-Dmaven.repo.local={cache}/maven -Dmaven.repo.local.tail={home}/.m2/repository"
@@ -41,12 +41,11 @@ def private_variables(layout: Layout, environment: Mapping[str, str]) -> dict[st
     return variables
 
 
-def prepare_private_folders(layout: Layout, environment: Mapping[str, str]) -> None:
+def prepare_private_folders(layout: Layout) -> None:
     layout.tmp.mkdir(0o700, exist_ok=True)
     # Only a new folder is filled, since a command may have put links in an old one.
     with suppress(FileExistsError):
         layout.cache.mkdir(0o700)
-        cargo = Path(environment.get("CARGO_HOME") or Path.home() / ".cargo", "config.toml")
-        if cargo.exists():
+        if (cargo := layout.cargo_config) and cargo.exists():
             (layout.cache / "cargo").mkdir()
             (layout.cache / "cargo" / cargo.name).symlink_to(cargo)

@@ -34,7 +34,7 @@ class ConfinedWorkspace(WrappedWorkspace):
         environment: Mapping[str, str],
     ) -> None:
         super().__init__(inner)
-        self.backend, self.layout, self.access, self._environment = backend, layout, access, environment
+        self.backend, self.layout, self.access, self.environment = backend, layout, access, environment
 
     @property
     def confinement(self) -> str:
@@ -91,8 +91,8 @@ class ConfinedWorkspace(WrappedWorkspace):
 
     def _confined(self, command: Command) -> Command:
         layout, hosts = self.layout, self.access.hosts
-        environment = {**self._environment, **command.env}
-        prepare_private_folders(layout, environment)
+        environment = {**self.environment, **command.env}
+        prepare_private_folders(layout)
         expose(layout, [Path(command.argv[0])])
         argv = self.backend.wrap(layout, command.argv, command.cwd, proxy_for(hosts) if hosts else None)
         variables = {**private_variables(layout, environment), **proxy_variables(hosts), **command.env}
@@ -104,7 +104,7 @@ class ConfinedWorkspace(WrappedWorkspace):
             message = f"the sandbox does not let you read {real}. The working folder is {self.root}."
             raise ToolError(message, code=SANDBOX_DENIED)
         if self.layout.is_private(real):
-            prepare_private_folders(self.layout, self._environment)
+            prepare_private_folders(self.layout)
         return self.layout.on_host(real)
 
     def _writable(self, path: Path) -> Path:
@@ -114,10 +114,11 @@ class ConfinedWorkspace(WrappedWorkspace):
         real = real if path.name == ".." else real / path.name
         # What commands see at /tmp lies elsewhere, so a file written there is not where its name says.
         granted = layout.mode_however_spelled(real) == "write" and not layout.is_private(real)
-        if not (granted or layout.scratch in real.parents) or layout.is_guarded(real):
+        protected = layout.is_guarded(real) or layout.is_secret(real)
+        if protected or not (granted or layout.scratch in real.parents):
             raise self._refusal(real)
         if real.is_relative_to(layout.tmp):
-            prepare_private_folders(layout, self._environment)
+            prepare_private_folders(layout)
         return real
 
     def _refusal(self, real: Path) -> ToolError:
@@ -132,4 +133,4 @@ class ConfinedWorkspace(WrappedWorkspace):
             f"nothing was written: {real} is outside the working folder, which is {self.root}. "
             f'To write there, call this tool again with the relative path "{real.name}".'
         )
-        return ToolError(message, code=OUTSIDE_WORKSPACE if TMP in real.parents else SANDBOX_DENIED)
+        return ToolError(message, code=OUTSIDE_WORKSPACE if layout.ruling(real) == TMP else SANDBOX_DENIED)

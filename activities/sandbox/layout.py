@@ -24,6 +24,14 @@ class Layout:
     """`/tmp` shows the session's own temporary folder, except where another rule holds."""
     guarded: list[Path] = field(default_factory=list)
     """What could make a program outside the sandbox run code, whether or not it exists yet."""
+    links: dict[Path, Path] = field(default_factory=dict)
+    """Links in a hidden folder that lead to something shown, with their targets."""
+    personal: list[Path] = field(default_factory=list)
+    """The rules that hide the user's own files. A person can let a file tool read one of those."""
+    secrets: list[Path] = field(default_factory=list)
+    """What no approval shows, whether or not it exists yet."""
+    variables: dict[str, str] = field(default_factory=dict)
+    cargo_config: Path | None = None
 
     @property
     def tmp(self) -> Path:
@@ -52,6 +60,9 @@ class Layout:
     def is_guarded(self, path: Path) -> bool:
         return any(lies_in(path, guarded) for guarded in self.guarded)
 
+    def is_secret(self, path: Path) -> bool:
+        return any(lies_in(path, secret) for secret in self.secrets)
+
     def on_host(self, path: Path) -> Path:
         return self.tmp / path.relative_to(TMP) if self.is_private(path) else path
 
@@ -71,7 +82,7 @@ class Layout:
             at = at.parent if name == ".." else at / name
             ruling = self.ruling(at) if name == ".." or at in self.rules else ruling
             on_host = self.tmp / at.relative_to(TMP) if self.private_tmp and ruling == TMP else at
-            if (target := None if self.rules[ruling] == "hide" else _link(on_host)) is not None:
+            if (target := self.links.get(at) if self.rules[ruling] == "hide" else _link(on_host)) is not None:
                 if (links := links + 1) > MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
                 yield at, True

@@ -204,8 +204,13 @@ def start_serving(listener: socket.socket | None, policy: str) -> None:
     os.dup2(theirs.fileno(), LIFELINE)
 
 
-def listen() -> socket.socket:
-    listener = socket.create_server(("127.0.0.1", 0), backlog=MAX_CONNECTIONS)
+def listen(*, every_address: bool) -> socket.socket:
+    listener = socket.socket()
+    if every_address:
+        # Still on loopback alone, and now no other server there can have the port that Landlock opens.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+    listener.bind(("" if every_address else "127.0.0.1", 0))
+    listener.listen(MAX_CONNECTIONS)
     port = listener.getsockname()[1]
     for name in ("http_proxy", "https_proxy", "all_proxy"):
         os.environ[name] = os.environ[name.upper()] = f"http://127.0.0.1:{port}"
@@ -217,7 +222,9 @@ def listen() -> socket.socket:
 
 def main() -> NoReturn:
     _, mode, policy, *command = sys.argv
-    listener = None if mode == "outside" else listen()
+    listener = (
+        None if mode == "outside" else listen(every_address=mode == "beside" and sys.platform == "linux")
+    )
     if listener and mode == "inside":
         socket.send_fds(socket.socket(fileno=os.dup(LIFELINE)), [b"."], [listener.fileno()])
     else:

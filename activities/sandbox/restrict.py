@@ -3,6 +3,10 @@
 A script: `python -I -S restrict.py PROXY_PORT=N RULES COMMAND...`, where port 0 means no network. It
 starts once for every command, so it imports nothing of Perdure. Landlock binds files and TCP ports.
 Seccomp closes the ways around it: other kinds of socket, io_uring, and the kernel's keyring.
+
+Landlock knows ports but not addresses. So a command with a proxy makes no TCP socket itself: a helper
+outside the sandbox hands it one that is tied for good to the loopback device, where the proxy holds its
+port at every address.
 """
 
 import ctypes
@@ -24,13 +28,15 @@ OWN_ABSTRACT_SOCKETS_AND_SIGNALS = 3
 
 AF_UNIX, AF_INET, SOCK_STREAM, SOCK_SEQPACKET, IPPROTO_TCP, MSG_FASTOPEN = 1, 2, 1, 5, 6, 0x20000000
 IO_URING_SETUP = 425
-# The audit architecture, then socket, socketpair, sendto, sendmsg, sendmmsg, add_key, request_key, keyctl.
+# The audit architecture, then socket, socketpair, sendto, sendmsg, sendmmsg, seccomp, and the keyring's.
 SYSCALLS = {
-    "x86_64": (0xC000003E, 41, 53, 44, 46, 307, 248, 249, 250),
-    "aarch64": (0xC00000B7, 198, 199, 206, 211, 269, 217, 218, 219),
+    "x86_64": (0xC000003E, 41, 53, 44, 46, 307, 317, 248, 249, 250),
+    "aarch64": (0xC00000B7, 198, 199, 206, 211, 269, 277, 217, 218, 219),
 }
 LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 ALLOW, REFUSE, NO_SUCH_CALL = 0x7FFF0000, 0x50000 | errno.EACCES, 0x50000 | errno.ENOSYS
+ASK_HELPER, NEW_LISTENER, WAIT_KILLABLE = 0x7FC00000, 1 << 3, 1 << 5
+RECEIVE, RESPOND, ADD_DESCRIPTOR, AS_RESULT = 0xC0502100, 0xC0182101, 0x40182103, 2
 NUMBER, ARCHITECTURE, ALL = 0, 4, 0xFFFFFFFF
 Test = tuple[int, int, int]
 """An offset in seccomp's data, a mask, and the value that must be there."""
@@ -99,17 +105,18 @@ def rule(verdict: int, number: int, *tests: Test) -> list[tuple[int, int, int, i
     return program
 
 
-def seccomp(*, tcp: bool, unix: bool) -> None:
+def seccomp(*, tcp: bool, unix: bool) -> int:
+    """With `tcp`, returns the descriptor on which requests for sockets arrive."""
     if (machine := os.uname().machine) not in SYSCALLS:
         sys.exit(f"there is no seccomp filter for {machine}")
-    architecture, socket, socketpair, sendto, sendmsg, sendmmsg, *keyring = SYSCALLS[machine]
+    architecture, socket, socketpair, sendto, sendmsg, sendmmsg, install, *keyring = SYSCALLS[machine]
     program = [(LOAD, 0, 0, ARCHITECTURE), (IF_EQUAL, 1, 0, architecture), (RETURN, 0, 0, NO_SUCH_CALL)]
     program += [(LOAD, 0, 0, NUMBER), (IF_AT_LEAST, 0, 1, 0x40000000), (RETURN, 0, 0, NO_SUCH_CALL)]
     for number in (socket, socketpair) if unix else ():
         program += rule(ALLOW, number, argument(0, AF_UNIX))
     for protocol in (0, IPPROTO_TCP) if tcp else ():
         program += rule(
-            ALLOW, socket, argument(0, AF_INET), argument(1, SOCK_STREAM, 15), argument(2, protocol)
+            ASK_HELPER, socket, argument(0, AF_INET), argument(1, SOCK_STREAM, 15), argument(2, protocol)
         )
     # One of a pair of datagram sockets could still send to any other.
     for kind in (SOCK_STREAM, SOCK_SEQPACKET):
@@ -120,9 +127,64 @@ def seccomp(*, tcp: bool, unix: bool) -> None:
         program += rule(REFUSE, number, argument(flags, MSG_FASTOPEN, MSG_FASTOPEN))
     for number in (IO_URING_SETUP, *keyring):
         program += rule(NO_SUCH_CALL, number)
+    # With a listener of its own, a command could answer in the helper's place.
+    program += rule(REFUSE, install, argument(1, NEW_LISTENER, NEW_LISTENER))
     program.append((RETURN, 0, 0, ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
-    call("prctl", 22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+    described = struct.pack("HP", len(program), ctypes.addressof(code))
+    try:
+        return call("syscall", install, 1, NEW_LISTENER | WAIT_KILLABLE if tcp else 0, described)
+    except OSError as error:
+        if not tcp:
+            raise
+        sys.exit(
+            f"Landlock cannot hold a command to its network grant here (seccomp: {error.strerror}). "
+            "Get bubblewrap to work: `perdure doctor` says how."
+        )
+
+
+def start_helper() -> int:
+    """In a grandchild, which the command cannot wait for. Send it seccomp's descriptor on the result."""
+    import socket
+
+    ours, theirs = socket.socketpair()
+    if (child := os.fork()) == 0:
+        try:
+            if os.fork() == 0:
+                os.closerange(0, theirs.fileno())
+                os.closerange(theirs.fileno() + 1, 1024)
+                hand_out_sockets(socket.recv_fds(theirs, 1, 1)[1][0])
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    return ours.detach()
+
+
+def hand_out_sockets(listener: int) -> None:
+    """Until the command's last process has ended."""
+    import fcntl
+    import select
+    import socket
+
+    waiting = select.poll()
+    waiting.register(listener, select.POLLIN)
+    while not waiting.poll()[0][1] & select.POLLHUP:
+        request = bytearray(80)
+        try:
+            fcntl.ioctl(listener, RECEIVE, request)
+        except OSError:
+            continue
+        id, kind = struct.unpack_from("Q32xQ", request)
+        try:
+            with socket.socket() as made:
+                made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+                made.setblocking(not kind & os.O_NONBLOCK)
+                handed = struct.pack("QIIII", id, AS_RESULT, made.fileno(), 0, kind & os.O_CLOEXEC)
+                fcntl.ioctl(listener, ADD_DESCRIPTOR, handed)
+        except OSError as error:
+            # This fails in turn if the caller is gone.
+            refusal = struct.pack("QqiI", id, 0, -(error.errno or errno.EACCES), 0)
+            libc.ioctl(listener, ctypes.c_ulong(RESPOND), refusal)
 
 
 def give_up_privileges() -> None:
@@ -135,8 +197,13 @@ def main() -> None:
     _, proxy, rules, *command = sys.argv
     port, abi = int(proxy.partition("=")[2]), landlock_abi()
     give_up_privileges()
+    helper = start_helper() if port else None
     landlock(json.loads(rules), port, abi)
-    seccomp(tcp=port != 0, unix=abi >= UNIX_PATHS_ABI)
+    listener = seccomp(tcp=port != 0, unix=abi >= UNIX_PATHS_ABI)
+    if helper:
+        import socket
+
+        socket.send_fds(socket.socket(AF_UNIX, SOCK_STREAM, 0, helper), [b"."], [listener])
     # Python ignores these, and a command would inherit that.
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)

@@ -12,13 +12,18 @@ from ...core.config import config_folder
 from ...core.errors import SetupError
 from ...core.plugins.sandbox import WorkerConfig
 from .git import Repository, is_never_genuine, repository_of
+from .home import Home
 from .layout import TMP, Layout
-from .secrets import config_paths, hidden_paths
+from .secrets import config_paths, revealed_paths, secret_places
+from .settings import ToolSettings
+from .spelling import lies_in
 
 MAX_FOLDERS = 64
 SOCKET_FOLDERS = ("/run", "/var/run", "/var/tmp", "/dev", "/proc")
 """Where services listen, and what a backend supplies by itself. File tools have no business there."""
 PROGRAM_FOLDERS = ("/run/current-system", "/run/booted-system", "/run/opengl-driver", "/run/media")
+_OUR_PROGRAMS = (*map(Path, (sys.prefix, sys.base_prefix, sys.executable)), Path(__file__).parent)
+"""The proxy's inner half runs in the sandbox."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +33,36 @@ class Places:
     scratch: Path
     allowed_roots: Sequence[Path]
     """The worker's `workspace_roots`."""
+    skills: Sequence[str] = ()
+    """More folders of skills, whose files are meant for the model."""
+    approved: Sequence[Path] = ()
+    """What a person lets this call read."""
 
 
-def layout_for(places: Places, config: WorkerConfig, *, writable: bool, mounts: bool, nests: bool) -> Layout:
+def layout_for(
+    places: Places,
+    config: WorkerConfig,
+    environment: Mapping[str, str],
+    *,
+    writable: bool,
+    mounts: bool,
+    nests: bool,
+) -> Layout:
     """`mounts` and `nests` say what the backend can do. Raises `SetupError`."""
-    layout, folders, secrets = Layout(places.scratch), _folders(places), hidden_paths(config)
+    layout, folders, named = Layout(places.scratch), _folders(places), secret_places(config)
+    secrets = [Path(os.path.realpath(path)) for path in named if os.access(path, os.F_OK)]
+    layout.secrets = [*{*named, *secrets}]
     for folder in folders:
-        if secret := next((secret for secret in secrets if folder.is_relative_to(secret)), None):
+        if secret := next((secret for secret in secrets if lies_in(folder, secret)), None):
             raise SetupError(f"cannot work in {folder}: sandboxed sessions may not read {secret}")
     _hide_shared_folders(layout, folders, mounts=mounts)
     repositories = [found for folder in folders if (found := repository_of(folder))]
-    expose(layout, [*folders, *(one.common for one in repositories), Path(sys.prefix), Path(__file__)])
+    project = [*folders, *(path for one in repositories for path in (one.top, one.common))]
+    expose(layout, [*project, *_OUR_PROGRAMS, *_program_folders(environment)])
+    home = Home(layout, folders, secrets)
+    home.hide()
+    _show_what_work_needs(home, places, config, environment)
+    home.show(project)
     layout.rules |= dict.fromkeys(folders, "write" if writable else "read")
     for repository in repositories if writable else ():
         if _may_write(places, repository, secrets):
@@ -61,9 +85,23 @@ def expose(layout: Layout, wanted: Iterable[Path]) -> None:
                 layout.rules.setdefault(top, "read")
 
 
-def program_folders(environment: Mapping[str, str]) -> list[Path]:
+def _program_folders(environment: Mapping[str, str]) -> list[Path]:
     lists = (environment.get(name, "") for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"))
     return [Path(entry) for entries in lists for entry in entries.split(os.pathsep) if entry]
+
+
+def _show_what_work_needs(
+    home: Home, places: Places, config: WorkerConfig, environment: Mapping[str, str]
+) -> None:
+    layout, settings = home.layout, ToolSettings(places.scratch / "settings", environment)
+    home.show(revealed_paths(config), whole=True)
+    home.show([*_OUR_PROGRAMS, paths.cache(), *places.approved])
+    home.show_toolchains(environment)
+    for folder in (*places.skills, "~/.agents/skills"):
+        home.show_with_links(Path(os.path.expanduser(folder)))  # noqa: PTH111 - never raises
+    settings.collect()
+    home.show(settings.shown)
+    layout.personal, layout.variables, layout.cargo_config = home.hidden, settings.variables, settings.cargo
 
 
 def _folders(places: Places) -> list[Path]:

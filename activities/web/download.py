@@ -1,7 +1,7 @@
 """Getting a URL's body, within limits and only from allowed addresses."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -43,9 +43,17 @@ class Download:
         return html_to_unicode(self.content_type, self.data)[1]
 
 
-async def download(address: str, exceptions: Sequence[Network], max_bytes: int) -> Download:
+async def download(
+    address: str,
+    exceptions: Sequence[Network],
+    max_bytes: int,
+    permit: Callable[[httpx.URL], Awaitable[None]] | None = None,
+) -> Download:
+    """`permit` sees the URL and each redirect first, and raises to refuse one."""
     url = _checked(httpx.URL(), address)
     for _ in range(MAX_REDIRECTS + 1):
+        if permit:
+            await permit(url)
         # Each hop has its own transport. A pool knows a pinned connection only by its address, and
         # would reuse it for a host whose certificate was never checked.
         try:

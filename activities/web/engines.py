@@ -8,7 +8,7 @@ import httpx
 from pydantic import Field, ValidationError, field_validator
 
 from ...core import http
-from ...core.environment import scrub
+from ...core.credentials import is_secret_name
 from ...core.errors import ToolError
 from ...core.records import Record, Typed
 from .download import HEADERS, TIMEOUT, read_body, tls
@@ -74,8 +74,8 @@ class Brave(Typed):
     @field_validator("key_env")
     @classmethod
     def _hidden_from_commands(cls, name: str) -> str:
-        if scrub({name: ""}):
-            raise ValueError("the name must contain KEY, TOKEN or SECRET, or commands would inherit it")
+        if not is_secret_name(name):
+            raise ValueError("the name must contain KEY, TOKEN or SECRET, so that its value is masked")
         return name
 
     def request(self, query: str, count: int) -> httpx.Request:

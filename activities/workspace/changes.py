@@ -14,6 +14,7 @@ from pathlib import Path
 from temporalio import activity
 
 from ...core.errors import ToolError
+from ...core.masks import Mask
 from ...core.records import Record, digest_of
 from ...core.tools import INVALID_ARGS, ToolOutput, aborted, outcome_unknown
 from .base import layers
@@ -83,7 +84,7 @@ class _Attempt:
         old = await self._content(path)
         if old is not None and self.must_be_seen:
             require_seen(self.ctx, path, old, self.name)
-        new, text, diff = await asyncio.to_thread(self._revised, old)
+        new, text, diff = await asyncio.to_thread(self._revised, old, await self.ctx.mask())
         staged = path.with_name(self.prefix + os.urandom(4).hex())
         await self.workspace.create(staged, new, like=None if old is None else path)
         self.staged = staged
@@ -96,12 +97,12 @@ class _Attempt:
             output=ToolOutput.of(text, meta={"path": shown, "diff": diff}),
         ).to_json()
 
-    def _revised(self, old: bytes | None) -> tuple[bytes, str, str]:
+    def _revised(self, old: bytes | None, mask: Mask) -> tuple[bytes, str, str]:
         new, text = self.revise(old)
         if len(new) > MAX_EDIT_BYTES:
             message = f"{self.name} would have {len(new):,} bytes; the limit is {MAX_EDIT_BYTES:,}."
             raise ToolError(message, code="TOO_LARGE")
-        return new, text, unified_diff(old or b"", new, self.max_diff_chars)
+        return new, text, unified_diff(mask.data(old or b""), mask.data(new), self.max_diff_chars)
 
     async def _apply(self, change: Change) -> ToolOutput:
         path, staged = change.path, change.path.with_name(change.staged)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pydantic import JsonValue
@@ -10,11 +11,14 @@ from pydantic import JsonValue
 from ...core.calls import RunTool
 from ...core.errors import SetupError
 from ...core.extension import Hook, Mark, marking
+from ...core.masks import Mask
+from ...core.plugins.approvals import APPROVED
 from ...core.stream import Frame
 from ..context import Context
 from .base import Workspace
 from .folders import SessionFolder
 from .ledger import LedgerEntry
+from .masking import MaskingWorkspace, current_mask
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -40,6 +44,15 @@ class DynamicTools(Mark):
 
 class Resumable(Mark):
     pass
+
+
+class Unmasks(Mark):
+    pass
+
+
+def unmasks(function: F) -> F:
+    """Let a tool's arguments hold placeholders, which it passes through `Mask.restored`."""
+    return marking(Unmasks())(function)
 
 
 def provides_workspace(function: F) -> F:
@@ -68,11 +81,15 @@ class Call:
 
     name: str
     request: RunTool | None = None
+    arguments: JsonValue = None
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     runs_on: bool = False
     """Its body cannot be resumed, so it goes on to its result even when the attempt is given up."""
     streamed: int = 0
     tail: str = ""
+    unshown: bytes = b""
+    """The end of the live output, while it could be the start of a secret."""
+    mask: Mask | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +122,12 @@ class ToolContext(Context):
         return (self.call.request and self.call.request.grants) or {}
 
     @property
+    def approved(self) -> set[str]:
+        """The grants that a person gave this call after it raised `NeedsApproval`."""
+        given = self.grants.get(APPROVED)
+        return set(map(str, given)) if isinstance(given, list) else set()
+
+    @property
     def nested(self) -> bool:
         """A program made the call, and gets the result's `value`."""
         return bool(self.call.request and self.call.request.nested)
@@ -123,9 +146,23 @@ class ToolContext(Context):
     def ledger(self) -> LedgerEntry:
         return LedgerEntry(self.folder, self.key)
 
+    async def mask(self, *, fresh: bool = False) -> Mask:
+        """Every result passes through it. A tool needs it only to mask text before cutting it."""
+        if self.call.mask is None or fresh:
+            options, cwd = self.session.options, self.session.session.cwd
+            root = Path(cwd) if cwd and (self.opened or not options.workspace) else None
+            self.call.mask = await asyncio.to_thread(
+                current_mask, self.services.settings, options, root, self.folder
+            )
+        return self.call.mask
+
     async def show(self, text: str) -> None:
         """Stream output to whoever watches. It is not logged, and the model does not see it."""
         call, session = self.call, self.session
+        if text and (mask := await self.mask()):
+            data = call.unshown + text.encode(errors="replace")
+            ready = len(data) - mask.unfinished(data)
+            text, call.unshown = mask.data(data[:ready]).decode(errors="replace"), data[ready:]
         call.tail = (call.tail + text)[-200:]
         if text and call.request and call.streamed < MAX_STREAMED_CHARS:
             where = {"stream": self.key, "call_id": self.call_id, "turn": session.turn, "step": session.step}
@@ -150,7 +187,7 @@ class ToolContext(Context):
             raise SetupError("this session has no workspace provider: add the plugin `local` to its preset")
         entry, _, provide = providers[-1]
         opened = await self.through(WORKSPACE, lambda: provide(replace(self, entry=entry)))
-        return replace(self, opened=opened)
+        return replace(self, opened=MaskingWorkspace(opened, replace(self, opened=opened).mask))
 
     @property
     def _request(self) -> RunTool:

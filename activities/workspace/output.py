@@ -1,5 +1,6 @@
 """Long output: showing it live, shortening it for the model, and saving the whole of it."""
 
+import asyncio
 import codecs
 import os
 
@@ -24,6 +25,12 @@ async def spill(workspace: Workspace, data: bytes) -> str | None:
     return str(path)
 
 
+async def masked(ctx: ToolContext, data: bytes) -> bytes:
+    """A command's output, before it is cut: a part of a secret would not be recognised."""
+    mask = await ctx.mask(fresh=True)
+    return await asyncio.to_thread(mask.data, data) if len(data) > LIVE_BYTES else mask.data(data)
+
+
 def head_and_tail(data: bytes, limit: int, saved: str | None) -> str:
     """At most `limit` bytes. The end gets most of them, since that is where commands report."""
     where = f" The whole text is in {saved}: use read or grep on it." if saved else ""
@@ -45,6 +52,14 @@ class LiveOutput:
         data = await self._process.read(start, max(until - start, 0))
         gap = "\n[…]\n" if start > self._offset else ""
         self._offset = start + len(data)
+        if not data:
+            return
+        # The command may just have written the file that it prints.
+        mask = await self._ctx.mask(fresh=True)
+        if gap:
+            # It may begin in the middle of a secret, or end the wait for one.
+            ends = [end for begin, end in mask.spans(data) if begin < mask.longest]
+            data, self._ctx.call.unshown = data[max([mask.longest, *ends]) :], b""
         await self._ctx.show(gap + self._decoder.decode(data))
 
     async def until_exit(self) -> Exit:

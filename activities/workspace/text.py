@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 
 from ...core.blobs import MAX_CONTENT_BYTES
 from ...core.errors import ToolError
+from ...core.masks import Mask
 from ...core.records import shorten
 from ...core.tools import INVALID_ARGS
 
@@ -39,8 +40,12 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
-def replace_text(data: bytes, old: str, new: str, *, everywhere: bool, name: str) -> tuple[bytes, int]:
-    """The new content, and the number of replacements."""
+def replace_text(
+    data: bytes, old: str, new: str, *, everywhere: bool, name: str, mask: Mask | None = None
+) -> tuple[bytes, int]:
+    """The new content, and the number of replacements. A masked value is matched whole or not at all."""
+    if mask is not None:
+        old, new = mask.restored(old, data, name), mask.restored(new, data, name)
     if not old or old == new:
         raise ToolError("the old text must not be empty, nor the same as the new text", code=INVALID_ARGS)
     require_same_encoding(data, new, name)
@@ -48,6 +53,8 @@ def replace_text(data: bytes, old: str, new: str, *, everywhere: bool, name: str
     # Text that spells out a CR is about line ends, so it is taken literally.
     literal = b"\r" in wanted and wanted in data
     spans = _spans(data, wanted) if literal else _spans_as_shown(data, wanted.replace(CRLF, LF))
+    if hidden := mask.hidden_spans(data) if mask else []:
+        spans = [span for span in spans if not any(a < at < b for at in span for a, b in hidden)]
     if not spans:
         raise ToolError(f"the old text is not in {name}. {_hint(data, old)}", code="FS_EDIT_NOT_FOUND")
     if not everywhere and (len(spans) > 1 or _overlaps_itself(data, spans[0])):

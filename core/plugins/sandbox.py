@@ -10,9 +10,11 @@ from pydantic import AfterValidator, Field
 from ..calls import Effect, Nothing
 from ..ceilings import Ceiling
 from ..errors import Failure, SetupError
+from ..events import Body, EndSeed, Event, SessionConfigured, SessionOpened
 from ..fold import Fold
 from ..options import Options, Permission
 from ..records import Record, Typed
+from ..state import Folded
 from ..tools import ToolSpec
 from .approvals import Standing
 from .plan import PlanState
@@ -72,7 +74,7 @@ class WorkerConfig(Ceiling):
     hide: tuple[Annotated[str, Field(pattern=r"^[/~]")], ...] = ()
     """More files and folders that sessions cannot read."""
     reveal: tuple[Annotated[str, Field(pattern=r"^[/~]")], ...] = ()
-    """Usual places of credentials that sessions may read after all, such as `~/.netrc`."""
+    """Files and folders of the home that sessions may read after all, such as `~/src/library`."""
 
     @property
     def highest(self) -> Permission:
@@ -116,6 +118,13 @@ def _covers(wide: str, narrow: str, *, granted: bool = False) -> bool:
     (name, port), (other, other_port) = split_host(wide), split_host(narrow)
     below = name.startswith("*") and other.endswith(name[1:]) and (granted or name != ANY_HOST)
     return (name == other or below) and (port == other_port or (granted and port is None))
+
+
+def allows(patterns: Sequence[str], host: str, port: int) -> bool:
+    return any(
+        named_port in (None, port) and (host.endswith(name[1:]) if name.startswith("*") else host == name)
+        for name, named_port in map(split_host, patterns)
+    )
 
 
 def lower(one: Permission, other: Permission) -> Permission:
@@ -162,6 +171,25 @@ class Readiness(Record):
     backend: str | None = None
     """None while the session is not confined."""
     failure: Failure | None = None
+
+
+class SandboxProbed(Body, Readiness, type="sandbox/probed"):
+    pass
+
+
+class Probed(Folded):
+    readiness: Readiness = Readiness()
+    fresh: bool = False
+    """The probe passed, and neither the options nor the worker are known to have changed since."""
+
+    def apply(self, event: Event) -> None:
+        match event.body:
+            case SandboxProbed() as probed:
+                self.readiness, self.fresh = Readiness(**dict(probed)), probed.failure is None
+            case SessionOpened() | SessionConfigured() | EndSeed():
+                self.fresh = False
+            case _:
+                pass
 
 
 PROBE = Effect("probe_sandbox", Nothing, Readiness)

@@ -70,11 +70,12 @@ async def box(backend, services, tmp_path, monkeypatch):
 
 
 class Site(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Page)
+    def __init__(self, address):
+        super().__init__((address, 0), Page)
         self.requests, self.posts, self.connections = [], [], 0
-        self.host = f"127.0.0.1:{self.server_port}"
+        self.host = f"{address}:{self.server_port}"
         self.url = f"http://{self.host}/page"
+        self.body = b"hello from the site"
 
     def verify_request(self, request, client_address):
         self.connections += 1
@@ -84,9 +85,12 @@ class Site(ThreadingHTTPServer):
 class Page(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
-        self.send_response(200)
+        _, _, elsewhere = self.path.partition("?to=")
+        self.send_response(302 if elsewhere else 200)
+        if elsewhere:
+            self.send_header("Location", elsewhere)
         self.end_headers()
-        self.wfile.write(b"hello from the site")
+        self.wfile.write(self.server.body)
 
     def do_POST(self):
         self.server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -101,8 +105,8 @@ def sites():
     """Makes web servers on loopback that count who reaches them."""
     made = []
 
-    def make():
-        made.append(Site())
+    def make(address="127.0.0.1"):
+        made.append(Site(address))
         threading.Thread(target=made[-1].serve_forever, args=(0.02,), daemon=True).start()
         return made[-1]
 

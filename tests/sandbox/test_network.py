@@ -1,6 +1,7 @@
 """Grants, against this file's own servers. Rules for other addresses are checked without connecting."""
 
 import signal
+import socket
 import subprocess
 import sys
 from ipaddress import ip_address
@@ -75,6 +76,28 @@ async def test_the_proxy_outlives_the_worker_and_ends_with_its_command(box, site
     box.put("go", "")
     assert (await box.attempt("bash", request, 2)).text == "hello from the site"
     await eventually(gone, "the proxy to end")
+
+
+@pytest.mark.parametrize("backend", ["landlock"])
+async def test_no_other_host_is_reached_on_the_proxys_port(box, sites):
+    await box.under(allow_hosts=(sites().host,))
+    script = box.put(
+        "direct.py",
+        "import socket\n"
+        "print(socket.socket().getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16))\n"
+        "try: socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'')\n"
+        "except PermissionError: print('for good')\n",
+    )
+    command = (
+        "echo ${http_proxy##*:} >port; until [ -e go ]; do sleep 0.02; done; "
+        f"{sys.executable} -S {script}; curl -sS -m 20 --noproxy '*' http://127.0.0.2:$(cat port)/"
+    )
+    attempt = box.attempt("bash", box.request(command=command))
+    port = int(await eventually(lambda: box.text("port"), "the proxy's port"))
+    with pytest.raises(OSError, match="in use"):
+        socket.create_server(("127.0.0.2", port))
+    box.put("go", "")
+    assert (await attempt).text.startswith("b'lo\\x00'\nfor good\nPerdure sandbox: this proxy takes only")
 
 
 def test_a_port_that_perdure_listens_on_is_closed_even_if_named(tmp_path):

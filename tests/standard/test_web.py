@@ -227,7 +227,7 @@ async def test_searches_are_merged_and_the_key_stays_in_the_worker(
     ("section", "cause"),
     [
         ({"search": {"provider": "altavista"}}, "searxng"),
-        ({"search": {"provider": "brave", "key_env": "BRAVE"}}, "commands would inherit it"),
+        ({"search": {"provider": "brave", "key_env": "BRAVE"}}, "so that its value is masked"),
         ({"allow_networks": ["intranet"]}, "allow_networks"),
     ],
 )

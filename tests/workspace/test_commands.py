@@ -38,14 +38,14 @@ async def test_a_command_gives_its_output_and_exit_code(tools):
 
 async def test_commands_get_the_starting_shells_environment_without_secrets(tools, monkeypatch):
     secrets = {"my_api_key": "s3cret", "TEMPORAL_ADDRESS": "s3cret", "PERDURE_STORE": "s3cret"}
-    monkeypatch.setenv("OF_WORKER", "worker")
+    monkeypatch.setenv("LC_WORKER", "worker")
     monkeypatch.setenv("A_TOKEN", "s3cret")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=s3cret")
     of_worker = (await tools("bash", command="env")).text
-    digest = save_environment({"PATH": os.environ["PATH"], "OF_SHELL": "é\nx", **secrets})
+    digest = save_environment({"PATH": os.environ["PATH"], "LC_SHELL": "é\nx", **secrets})
     await tools.open(options=Options(environment=digest))
     of_shell = (await tools("bash", command="env")).text
-    assert "OF_WORKER" in of_worker and "OF_WORKER" not in of_shell and "OF_SHELL=é\nx" in of_shell
+    assert "LC_WORKER" in of_worker and "LC_WORKER" not in of_shell and "LC_SHELL=é\nx" in of_shell
     (saved,) = (paths.home() / "environments").iterdir()
     assert "s3cret" not in of_worker + of_shell + saved.read_text()
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600

@@ -1,5 +1,6 @@
 """Puts a call that needs approval to a person, and waits for as long as that takes."""
 
+import asyncio
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -8,9 +9,9 @@ from pydantic_core import to_json
 from ...core.errors import ToolError
 from ...core.events import Question
 from ...core.extension import hook
-from ...core.plugins.approvals import ApprovalAsked, ApprovalDecided, Standing, may_ask
-from ...core.records import one_line
-from ...core.tools import DENIED
+from ...core.plugins.approvals import APPROVED, ApprovalAsked, ApprovalDecided, Request, Standing, may_ask
+from ...core.records import digest_of, one_line
+from ...core.tools import DENIED, ToolOutput, aborted
 from .. import hooks
 from ..call import Call
 from ..plugin import Plugin
@@ -26,13 +27,45 @@ class AskFor(hooks.Ask):
     grant: str = ""
 
 
+@dataclass(frozen=True)
+class AskAsItRuns(AskFor):
+    """One call may have several of these, as when a page redirects."""
+
+    lasting: bool = False
+
+
 class Approvals(Plugin):
     state: Standing
+
+    def start(self) -> None:
+        self._asking: dict[str, asyncio.Lock] = {}
+
+    @hook(hooks.EXECUTE)
+    async def ask_as_it_runs(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
+        """A tool that turns out to need approval is called again once it has it."""
+        while request := Request.of(output := await next()):
+            given = call.grants.get(APPROVED)
+            if request.grant in (given := given if isinstance(given, list) else []):
+                break
+            ask = AskAsItRuns(request.reason, request.grant, request.lasting)
+            # Calls that overlap and need the same take turns, so that one answer can serve them all.
+            async with self._asking.setdefault(request.grant, asyncio.Lock()):
+                if call.scope.cancelled:
+                    return aborted(dispatched=False)
+                approval = await self.agent.hooks.waterfall(
+                    hooks.APPROVAL, call, ask, default=lambda: "unavailable"
+                )
+            if approval != "allowed-once":
+                return aborted(dispatched=False) if approval == "cancelled" else output
+            call.grants[APPROVED] = [*given, request.grant]
+        return output
 
     @hook(hooks.APPROVAL)
     async def decide(self, call: Call, ask: hooks.Ask, next: hooks.Next[hooks.Approval]) -> hooks.Approval:
         id, log = f"approval-{call.key}", self.agent.log
         grant = ask.grant if isinstance(ask, AskFor) else f"{call.name}: {ask.reason or 'any call'}"
+        if isinstance(ask, AskAsItRuns):
+            id += f"-{digest_of(grant.encode())[:6]}"
         if id not in self.state.open:
             if grant in self.state.grants:
                 return "allowed-once"
@@ -49,7 +82,8 @@ class Approvals(Plugin):
             log.emit(ApprovalDecided(id=id, grant=grant, outcome="rejected", by="person"))
             said = f"They said: {answer.text}" if answer.text else ""
             raise ToolError(self.text("rejected", said=said), code=DENIED)
-        outcome = "allowed-session" if answer.choice == "session" else "allowed-once"
+        lasting = answer.choice == "session" or (isinstance(ask, AskAsItRuns) and ask.lasting)
+        outcome = "allowed-session" if lasting else "allowed-once"
         log.emit(ApprovalDecided(id=id, grant=grant, outcome=outcome, by="person"))
         return "allowed-once"
 

@@ -4,7 +4,7 @@ from pydantic import JsonValue
 
 from ...core.calls import Nothing
 from ...core.errors import PerdureError, ToolError
-from ...core.events import Body, EndSeed, Event, Notice, SessionConfigured, SessionOpened
+from ...core.events import Notice, SessionConfigured
 from ...core.extension import hook
 from ...core.plugins.approvals import GrantsRevoked, may_ask
 from ...core.plugins.sandbox import (
@@ -15,14 +15,15 @@ from ...core.plugins.sandbox import (
     Access,
     Config,
     Grant,
+    Probed,
     Readiness,
+    SandboxProbed,
     access_of,
     can_escalate,
     is_planning,
     session_access,
     standing_grants,
 )
-from ...core.state import Folded
 from ...core.tools import INVALID_ARGS
 from .. import hooks
 from ..call import Call
@@ -36,25 +37,6 @@ _WANTS: dict[Grant, str] = {
     "workspace-write": "write in the workspace",
     "danger-full-access": "run outside the sandbox",
 }
-
-
-class SandboxProbed(Body, Readiness, type="sandbox/probed"):
-    pass
-
-
-class Probed(Folded):
-    readiness: Readiness = Readiness()
-    fresh: bool = False
-    """The probe passed, and neither the options nor the worker are known to have changed since."""
-
-    def apply(self, event: Event) -> None:
-        match event.body:
-            case SandboxProbed() as probed:
-                self.readiness, self.fresh = Readiness(**dict(probed)), probed.failure is None
-            case SessionOpened() | SessionConfigured() | EndSeed():
-                self.fresh = False
-            case _:
-                pass
 
 
 class Sandbox(Plugin):

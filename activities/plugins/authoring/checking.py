@@ -8,12 +8,11 @@ import traceback
 import unicodedata
 
 from ....core.config import Settings
-from ....core.environment import scrub
+from ....core.environment import for_commands
 from ....core.errors import SetupError, ToolError
 from ....core.events import event_bodies
 from ....core.extension import Adapts, Listens
 from ....core.plugins.authoring import Work
-from ....core.providers import key_variables
 from ....core.records import Record
 from ....core.registry import PluginDefinition
 from ....core.tools import INVALID_ARGS
@@ -50,13 +49,12 @@ def read_through(work: Work) -> None:
 
 async def rehearse(work: Work, settings: Settings) -> None:
     """Import it in another process, where hanging, exiting or clashing with other plugins does no harm."""
-    keys = key_variables(settings.providers)
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-c", f"from {__name__} import main; main()"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,
-        env={name: value for name, value in scrub(os.environ).items() if name not in keys},
+        env=for_commands(os.environ, settings),
     )
     try:
         async with asyncio.timeout(IMPORT_SECONDS):

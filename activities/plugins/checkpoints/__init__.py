@@ -11,6 +11,7 @@ from ....core.plugins.checkpoints import NOTICES, REVERT, REVIEW, Config, Report
 from ....core.records import explain, shorten
 from ....core.tools import ToolOutput
 from ...workspace.context import TOOL_BODY, ToolContext
+from ...workspace.output import masked
 from .records import Author, Place
 from .reverting import revert
 from .review import review
@@ -57,6 +58,9 @@ async def review_changes(ctx: ToolContext, selection: Selection) -> Report:
     shadow, _ = await _open(ctx, "", selection)
     changes, patch = await see_through(lambda: review(shadow, ctx.session.session.id, selection))
     kept: blobs.Blobs = {}
+    if (shown := await masked(ctx, patch)) != patch:
+        problem = "secret values are masked in the patch, so do not apply it"
+        patch, changes = shown, changes.replace(problem=". ".join(filter(None, (changes.problem, problem))))
     if len(patch) > blobs.MAX_CONTENT_BYTES:
         changes = changes.replace(
             problem=f"the patch is over {blobs.MAX_CONTENT_BYTES:,} bytes. Name some paths"
