@@ -21,15 +21,15 @@ if TYPE_CHECKING:
 
 
 def _installed_plugins() -> "Registry":
-    from .discovery import load_plugins
+    from .host.discovery import load_plugins
 
     return load_plugins()
 
 
-async def _try_model(settings: "Settings", call: "CallConfig", key: "Key | None") -> None:
-    from .activities.model.trial import try_model
+async def try_model(settings: "Settings", call: "CallConfig", key: "Key | None") -> None:
+    from .activities.model import trial
 
-    await try_model(settings, _installed_plugins(), call, key)
+    await trial.try_model(settings, _installed_plugins(), call, key)
 
 
 app.add_typer(config.commands(_installed_plugins))
@@ -78,7 +78,7 @@ async def doctor(
 ) -> None:
     """Check the config, server, store, workers, sandbox and provider, and say how to mend each."""
     from .core.options import Options
-    from .doctor import Doctor
+    from .host.doctor import Doctor
 
     failed = False
     options = Options(workspace=workspace, model=model, base_url=base_url)
@@ -97,7 +97,7 @@ def main() -> None:
     # Most objects are modules and classes that live to the end, and collecting among them slows a command.
     gc.set_threshold(200_000, 2, 2)
     atexit.register(gc.freeze)
-    run(_try_model)
+    run(try_model)
 
 
 if __name__ == "__main__":

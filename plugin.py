@@ -3,7 +3,6 @@
 from .activities.context import Context, Services
 from .activities.model.hooks import ASSISTANT_STREAM, LLM_STREAM, NextStream
 from .activities.model.request import Item, ModelRequest
-from .activities.plugins.local import LocalWorkspace
 from .activities.workspace.base import Command, Exit, FileInfo, Process, Workspace, WrappedWorkspace
 from .activities.workspace.context import (
     LOCATE,
@@ -14,7 +13,7 @@ from .activities.workspace.context import (
     provides_workspace,
     resumable,
 )
-from .core.calls import Effect, Locate, Located, Nothing
+from .core.activity_types import Effect, Locate, Located, Nothing
 from .core.drafts import Draft, on_compose
 from .core.errors import Failure, ModelError, SetupError, ToolError
 from .core.events import Body, Event, Notice
@@ -34,13 +33,14 @@ from .core.stream import (
     UsageReport,
 )
 from .core.tools import ToolOutput, ToolSpec
+from .plugins.local.activities import LocalWorkspace
+from .plugins.subagents.workflow import Subagents
 from .workflows import hooks
+from .workflows.agent import Agent
 from .workflows.call import Call
 from .workflows.hooks import Accept, Allow, Ask, Block, Deny, Enter, Next, PreStep, Reject
 from .workflows.plugin import Plugin, command, fact, section, signal
-from .workflows.plugins.subagents import Subagents
 from .workflows.prompt import Verbatim
-from .workflows.runtime import Agent
 from .workflows.toolbox import Offered
 
 __all__ = [

@@ -24,11 +24,11 @@ from .core.layers import Insert
 from .core.options import Options
 from .core.registry import PluginDefinition, Registry
 from .core.wire import WORKFLOW_TYPE
-from .discovery import load_plugins
+from .host.discovery import load_plugins
 from .store import open_store
-from .workflows.agent import AgentWorkflow
-from .workflows.existing import ExistingTool, activity_tool, half_of, workflow_tool
 from .workflows.preparing import build_validators, sandbox_for
+from .workflows.temporal_tools import ExistingTool, activity_tool, half_of, workflow_tool
+from .workflows.workflow import AgentWorkflow
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider

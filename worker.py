@@ -28,12 +28,12 @@ from perdure.core.logs import note, warn
 from perdure.core.options import Options
 from perdure.core.paths import STACK_WORKER
 from perdure.core.wire import TASK_QUEUE, workspace_queue
-from perdure.discovery import load_plugins
-from perdure.observability import configure_logging, exported_traces, runtime
+from perdure.host.discovery import load_plugins
+from perdure.host.observability import configure_logging, exported_traces, runtime
 from perdure.store import open_store
 from perdure.store.base import Store
-from perdure.workflows.agent import AgentWorkflow
 from perdure.workflows.preparing import build_validators
+from perdure.workflows.workflow import AgentWorkflow
 
 if TYPE_CHECKING:
     from perdure.activities.tracing import Tracing

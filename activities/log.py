@@ -1,6 +1,6 @@
 """Activities that write the log and read its state back."""
 
-from ..core.calls import Append, Appended, Load, Nothing, Page, ReadPage
+from ..core.activity_types import Append, Appended, Load, Nothing, Page, ReadPage
 from ..core.events import AssistantAttempt, AssistantMessage
 from ..core.logs import warn
 from ..core.messages import Blob

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pydantic_core import to_json
 from temporalio import activity
 
-from ..core.calls import Open, Opened
+from ..core.activity_types import Open, Opened
 from ..core.ceilings import require_ceilings
 from ..core.composition import Composition
 from ..core.drafts import check_sections

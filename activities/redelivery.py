@@ -11,7 +11,7 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..core.calls import SIGNALS, Opened, Signal, read_argument
+from ..core.activity_types import SIGNALS, Opened, Signal, read_argument
 from ..core.errors import PerdureError, StoreUnavailable
 from ..core.messages import Blob
 from ..core.segments import Writer

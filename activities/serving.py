@@ -10,8 +10,8 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from ..core import calls
-from ..core.calls import Activity, pack, unpack
+from ..core import activity_types
+from ..core.activity_types import Activity, pack, unpack
 from ..core.errors import PerdureError, SetupError, StoreUnavailable
 from ..core.extension import Implements, Tool, output_of_error
 from ..core.logs import warn
@@ -20,11 +20,11 @@ from ..core.registry import Registry
 from ..core.requests import Reply
 from ..core.tools import ToolOutput
 from ..core.wire import WORKFLOW_TYPE
+from ..plugins.visibility.activities import Namespace
 from . import log, opening, tools
 from .context import Services
 from .heartbeat import heartbeating
 from .model import call, routes
-from .plugins.visibility import Namespace
 from .telemetry import Telemetry
 
 if TYPE_CHECKING:
@@ -63,18 +63,18 @@ class Serving:
 
     def _bodies(self) -> dict[Activity[Any, Any], Body]:
         of_workspaces: dict[Activity[Any, Any], Body] = {
-            calls.LOCATE_WORKSPACE: _beating(self._locate_workspace),
-            calls.SETTLE_CALL: _beating(self._settle_call),
+            activity_types.LOCATE_WORKSPACE: _beating(self._locate_workspace),
+            activity_types.SETTLE_CALL: _beating(self._settle_call),
         }
         of_agents: dict[Activity[Any, Any], Body] = {
-            calls.OPEN_SESSION: _beating(self._open_session),
-            calls.LOAD_STATE: _beating(log.load_state),
-            calls.READ_PAGE: _beating(log.read_page),
-            calls.APPEND_LOG: self._append_log,
-            calls.HAND_OVER: log.hand_over,
-            calls.CHOOSE_MODEL: routes.choose_model,
-            calls.BIND_MODEL: _beating(routes.bind_model),
-            calls.CALL_MODEL: self._call_model,
+            activity_types.OPEN_SESSION: _beating(self._open_session),
+            activity_types.LOAD_STATE: _beating(log.load_state),
+            activity_types.READ_PAGE: _beating(log.read_page),
+            activity_types.APPEND_LOG: self._append_log,
+            activity_types.HAND_OVER: log.hand_over,
+            activity_types.CHOOSE_MODEL: routes.choose_model,
+            activity_types.BIND_MODEL: _beating(routes.bind_model),
+            activity_types.CALL_MODEL: self._call_model,
         }
         return of_workspaces if self._role == "workspace" else of_workspaces | of_agents
 
@@ -96,45 +96,49 @@ class Serving:
                 # As the SDK does for a type that it lacks: another worker of the queue may have it.
                 raise ApplicationError(f"Activity {name} is not registered here", type="NotFoundError")
             if self._services.registry.implements(name):
-                return await _serve(partial(self._run_effect, name), calls.RunEffect, arguments[0])
-            return await _serve(partial(self._append_and_run, name), calls.RunTool, arguments[0])
+                return await _serve(partial(self._run_effect, name), activity_types.RunEffect, arguments[0])
+            return await _serve(partial(self._append_and_run, name), activity_types.RunTool, arguments[0])
 
         return run
 
-    async def _open_session(self, services: Services, request: calls.Open) -> calls.Opened:
+    async def _open_session(self, services: Services, request: activity_types.Open) -> activity_types.Opened:
         opened = await opening.open_session(services, request)
         if self._role == "agents" and opened.options.workspace is None:
             raise SetupError(_NO_FILES)
         return opened.replace(composition=await self._namespace.fit(opened.composition))
 
-    async def _append_log(self, services: Services, request: calls.Append) -> calls.Appended:
+    async def _append_log(
+        self, services: Services, request: activity_types.Append
+    ) -> activity_types.Appended:
         appended = await log.append_log(services, request)
         self._telemetry.appended(request, appended)
         return appended
 
-    async def _call_model(self, services: Services, request: calls.CallModel) -> Reply:
+    async def _call_model(self, services: Services, request: activity_types.CallModel) -> Reply:
         return await self._telemetry.model_call(request, lambda: call.call_model(services, request))
 
-    async def _locate_workspace(self, services: Services, request: calls.Locate) -> calls.Located:
-        self._check_role(calls.LOCATE_WORKSPACE.name)
+    async def _locate_workspace(
+        self, services: Services, request: activity_types.Locate
+    ) -> activity_types.Located:
+        self._check_role(activity_types.LOCATE_WORKSPACE.name)
         return await tools.locate_workspace(services, request)
 
-    async def _settle_call(self, services: Services, request: calls.Settle) -> ToolOutput:
+    async def _settle_call(self, services: Services, request: activity_types.Settle) -> ToolOutput:
         self._check_role(request.name)
         return await tools.settle_call(services, request)
 
-    async def _run_effect(self, name: str, request: calls.RunEffect) -> Record:
+    async def _run_effect(self, name: str, request: activity_types.RunEffect) -> Record:
         self._check_role(name)
         return await tools.run_effect(self._services, name, request)
 
-    async def _append_and_run(self, name: str, request: calls.RunTool) -> Record:
+    async def _append_and_run(self, name: str, request: activity_types.RunTool) -> Record:
         if request.append is None:
             return await self._run_tool(name, request)
         appended = await self._append_log(self._services, request.append)
         output = await self._run_tool(name, request.replace(head=appended.head, append=None))
-        return calls.AppendedAndRun(appended=appended, output=output)
+        return activity_types.AppendedAndRun(appended=appended, output=output)
 
-    async def _run_tool(self, name: str, request: calls.RunTool) -> ToolOutput:
+    async def _run_tool(self, name: str, request: activity_types.RunTool) -> ToolOutput:
         try:
             self._check_role(name)
         except SetupError as error:

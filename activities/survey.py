@@ -10,7 +10,7 @@ from ..core.errors import PerdureError
 from ..core.extension import Hook
 from ..core.records import one_line
 from ..core.survey import Changes, Finding, Found, Surveyed
-from .plugins.local import LocalWorkspace
+from ..plugins.local.activities import LocalWorkspace
 from .workspace.base import Workspace
 from .workspace.context import ToolContext
 

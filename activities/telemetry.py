@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from structlog.contextvars import bind_contextvars
 from temporalio import activity
 
-from ..core.calls import Append, Appended, CallModel, RunTool
+from ..core.activity_types import Append, Appended, CallModel, RunTool
 from ..core.events import SessionHeader, TurnEnd
 from ..core.logs import note
 from ..core.requests import CallConfig, Reply

@@ -17,12 +17,11 @@ from pydantic import JsonValue
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from ..core.calls import Locate, Located, RunEffect, RunTool, Settle
+from ..core.activity_types import Locate, Located, RunEffect, RunTool, Settle
 from ..core.ceilings import require_ceilings
 from ..core.errors import PerdureError, SetupError, StoreUnavailable, ToolError
 from ..core.extension import Implements, Listens, Mark, Tool, marks_of, output_of, output_of_error
 from ..core.masks import MASKED_VALUE
-from ..core.plugins.approvals import NeedsApproval, Request
 from ..core.records import Record, explain
 from ..core.segments import Head
 from ..core.tools import (
@@ -35,6 +34,7 @@ from ..core.tools import (
     outcome_unknown,
     parse_arguments,
 )
+from ..plugins.approvals.records import NeedsApproval, Request
 from .context import Services, session_id
 from .heartbeat import cancel_requested, heartbeating
 from .workspace.context import LOCATE, TOOL_BODY, Call, DynamicTools, Resumable, ToolContext, Unmasks

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from perdure.activities.plugins.checkpoints.records import Author, Place
-from perdure.activities.plugins.checkpoints.shadow import Shadow
-from perdure.core.plugins.checkpoints import Config
+from perdure.plugins.checkpoints.activities.journal import Author, Place
+from perdure.plugins.checkpoints.activities.shadow import Shadow
+from perdure.plugins.checkpoints.records import Config
 
 
 def make_project(root: Path, count: int) -> list[Path]:

@@ -20,7 +20,7 @@ from typing import Any
 from temporalio.client import Client
 
 from perdure import worker
-from perdure.core import programs
+from perdure.core import binaries
 from perdure.core.providers import key_variables
 from perdure.store import open_store
 from perdure.testing import Gate, ScriptedModel, call, calls, say
@@ -110,7 +110,7 @@ async def soak(folder: Path, children: int, kills: int, *, bare: bool) -> Outcom
         os.environ.pop(name, None)
     os.environ |= {"PERDURE_HOME": str(folder / "home"), "TEMPORAL_CONFIG_FILE": str(folder / "none.toml")}
     (folder / "home").mkdir()
-    server, store = Server(await programs.find("temporal"), folder), await open_store()
+    server, store = Server(await binaries.find("temporal"), folder), await open_store()
     process = None
     try:
         await server.start()

@@ -10,10 +10,10 @@ from unittest import mock
 import psutil
 from rig import rig
 
-from perdure.client.local import guard
-from perdure.client.local.readiness import until_serving
-from perdure.client.local.stack import Stack
-from perdure.core import programs
+from perdure.core import binaries
+from perdure.host.local import guard
+from perdure.host.local.readiness import until_serving
+from perdure.host.local.stack import Stack
 
 STEPS, WARM_UP_STEPS = 100, 3
 
@@ -26,7 +26,7 @@ async def main(rounds: int) -> None:
             for enclosure in filter(guard.works, ("namespace", "signed")):
                 stacks.callback((stack := Stack(bench.folder / enclosure)).stop)
                 with mock.patch.object(guard, "works", enclosure.__eq__):
-                    stack.start(await programs.find("temporal"), worker=False)
+                    stack.start(await binaries.find("temporal"), worker=False)
                 state = await until_serving(stack, "perdure", worker=False)
                 gate = psutil.Process(state.parts["server"].pid)
                 server = next(child for child in gate.children() if "start-dev" in child.cmdline())

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perdure.client.local.server import free_port
-from perdure.core import programs
+from perdure.core import binaries
+from perdure.host.local.server import free_port
 from support.processes import Process, Server
 
 HERE = Path(__file__).absolute().parent
@@ -51,7 +51,7 @@ async def rig(*, tuned: bool = True) -> AsyncGenerator[Rig]:
     """The server keeps its state in a file, with the local stack's settings or with its own defaults."""
     with tempfile.TemporaryDirectory(prefix="perdure-bench-") as name:
         folder, port = Path(name), free_port()
-        server = Server(await programs.find("temporal"), folder)
+        server = Server(await binaries.find("temporal"), folder)
         if not tuned:
             server.command = server.command[: server.command.index("--db-filename") + 2]
         mock = Process([sys.executable, HERE / "quick_model.py", str(port)], folder / "mock.log")

@@ -12,7 +12,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 
 from ..core import events as ev
 from ..core import wire
-from ..core.calls import pack
+from ..core.activity_types import pack
 from ..core.errors import PerdureError, SetupError
 from ..core.options import Adjustable, Options
 from ..core.segments import Head

@@ -13,16 +13,16 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..core import paths, programs
+from ..core import binaries, paths
 from ..core.encryption import data_converter
 from ..core.errors import SetupError
 from ..core.records import explain, one_line
 from ..core.wire import TASK_QUEUE
-from .gate import LOOPBACK
-from .local.ports import reserve
-from .local.private import is_private
-from .local.readiness import START_SECONDS, until_serving
-from .local.stack import Name, Stack, StackDown, State
+from ..host.gate import LOOPBACK
+from ..host.local.ports import reserve
+from ..host.local.private import is_private
+from ..host.local.readiness import START_SECONDS, until_serving
+from ..host.local.stack import Name, Stack, StackDown, State
 
 CONNECT_SECONDS = 10
 
@@ -112,7 +112,7 @@ async def forget_variables(names: Collection[str]) -> bool:
 
 
 async def _connect_locally(stack: Stack, *, worker: bool, **options: Any) -> Connection:
-    await asyncio.to_thread(stack.start, await programs.find("temporal"), worker=worker)
+    await asyncio.to_thread(stack.start, await binaries.find("temporal"), worker=worker)
     state = await until_serving(stack, _task_queue(), worker=worker)
     _reserve(state)
     client = await _reach({"target_host": state.address, **options}, patience=CONNECT_SECONDS)

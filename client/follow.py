@@ -14,7 +14,7 @@ from ..core.wire import Status
 from ..store.base import Rewind, Store, StoredSession, Subscription
 from .errors import Unreachable
 from .runs import Runs
-from .standing import Standing, standing
+from .status import Standing, standing
 
 QUIET_SECONDS = 2.0
 """After this long without news, a follower checks on the server and the worker."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..core.errors import PerdureError, SetupError
 from ..core.events import CommandDone
-from ..core.plugins.checkpoints import Changes, Undone
+from ..plugins.checkpoints.records import Changes, Undone
 from .sessions import SessionReader
 
 

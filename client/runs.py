@@ -25,7 +25,7 @@ from temporalio.common import QueryRejectCondition, RawValue, WorkflowIDConflict
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..core.calls import pack, unpack
+from ..core.activity_types import pack, unpack
 from ..core.errors import PerdureError, SetupError
 from ..core.records import explain, one_line
 from ..core.wire import WORKFLOW_TYPE, AgentInput, Status

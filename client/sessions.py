@@ -15,7 +15,7 @@ from . import content, export
 from .errors import unknown_session
 from .follow import Follower, Update
 from .runs import Runs
-from .standing import as_closed, standing
+from .status import as_closed, standing
 
 _PAGE = 64
 _SLOW_WORKER_SECONDS = 30

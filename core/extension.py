@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_m
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, core_schema, to_json, to_jsonable_python
 
-from .calls import Effect
+from .activity_types import Effect
 from .errors import ToolError
 from .records import explain
 from .tools import INVALID_ARGS, INVALID_TOOL_OUTPUT, Place, ToolOutput, ToolSpec

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from . import paths, programs
+from . import binaries, paths
 from .errors import SetupError
 
 REQUIREMENTS = {"gguf": "gguf", "huggingface_hub": "huggingface-hub"}
@@ -97,9 +97,9 @@ def prepare(name: str | None, note: Note) -> str:
             f"The local model is {chosen}, which is tiny and manages only simple tasks. "
             f"`--model local/{DEFAULT}` downloads a much better one ({MODELS[DEFAULT].size})."
         )
-    if not programs.installed("llama-server"):
+    if not binaries.installed("llama-server"):
         note("Downloading llama.cpp (about 200 MB, once)")
-        programs.require("llama-server")
+        binaries.require("llama-server")
     return chosen
 
 

@@ -4,7 +4,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from pydantic import JsonValue
 
-from .calls import Effect, Nothing
+from .activity_types import Effect, Nothing
 from .events import Body, Event
 from .records import Record, digest_of
 from .state import Folded, SessionState

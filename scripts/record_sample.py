@@ -18,7 +18,7 @@ from unittest import mock
 from PIL import Image
 
 from perdure.client.agents import AgentClient
-from perdure.core import programs
+from perdure.core import binaries
 from perdure.core.encryption import KEY_VARIABLE
 from perdure.core.options import Options
 from perdure.store import open_store
@@ -100,7 +100,7 @@ async def use_other_presets(client: AgentClient, model: ScriptedModel) -> None:
 
 
 async def run_agents(scratch: Path) -> None:
-    server = Server(await programs.find("temporal"), scratch, durable=False)
+    server = Server(await binaries.find("temporal"), scratch, durable=False)
     await server.start()
     try:
         with ScriptedModel() as model:

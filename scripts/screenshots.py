@@ -15,7 +15,7 @@ from typing import Any
 from playwright.async_api import Browser
 
 from perdure.client.agents import AgentClient
-from perdure.core import programs
+from perdure.core import binaries
 from perdure.core.options import Options
 from perdure.testing import Gate, ScriptedModel, call, calls, error, hold, say
 from support.browser import WebProcess, chromium
@@ -171,7 +171,7 @@ async def photograph(browser: Browser, web: WebProcess, screen: str, folder: Pat
 
 
 async def main(folder: Path, root: Path) -> None:
-    server = Server(await programs.find("temporal"), root, durable=False)
+    server = Server(await binaries.find("temporal"), root, durable=False)
     own = {"PERDURE_HOME": str(root / "home"), "TEMPORAL_ADDRESS": server.address}
     os.environ.update(own, PERDURE_UI_URL="http://127.0.0.1:8233")
     worker = WorkerProcess(os.environ, root / "worker.log")

@@ -7,7 +7,7 @@ from typing import Any
 
 from perdure.core.registry import PluginDefinition, Registry
 from perdure.core.tools import ToolSpec
-from perdure.discovery import load_plugins
+from perdure.host.discovery import load_plugins
 
 PAGE = Path(__file__).parents[1] / "docs" / "tools.md"
 

@@ -11,9 +11,9 @@ from ..core.records import digest_of
 from ..core.segments import Head, Segment, Writer
 from ..core.wire import Status
 from . import blobs
+from .branches import UnknownHead
 from .database import Sql, now
 from .seal import Seal
-from .strands import UnknownHead
 
 
 class _Stored(NamedTuple):

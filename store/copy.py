@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..core.segments import Segment
-from . import blobs, strands
+from . import blobs, branches
 from .appending import HeadMove, SegmentWrite
 from .base import Store, StoredSession
+from .branches import Span
 from .database import Sql
 from .sql import SqlStore
-from .strands import Span
 
 _BLOBS_AT_ONCE = 200
 
@@ -70,7 +70,7 @@ async def _copy_blobs(source: SqlStore, target: SqlStore) -> None:
             data = await source.backend.log.read(partial(blobs.get, seal=source.seal, digest=digest))
             if data is not None:
                 batch[digest] = data
-            if sum(map(len, batch.values())) > strands.PAGE_BYTES:
+            if sum(map(len, batch.values())) > branches.PAGE_BYTES:
                 await store(batch)
                 batch = {}
         await store(batch)
@@ -81,7 +81,7 @@ async def _copy_session(source: SqlStore, target: SqlStore, session: StoredSessi
     head, id = session.head, session.header.id
 
     def read(sql: Sql, span: Span) -> tuple[str | None, int, dict[str, Segment]]:
-        page = strands.page(sql, source.seal, span)
+        page = branches.page(sql, source.seal, span)
         [(owner, first)] = sql.rows("SELECT session, first_seq FROM strands WHERE id = ?", span.strand)
         return owner, first, page
 
@@ -95,7 +95,7 @@ async def _copy_session(source: SqlStore, target: SqlStore, session: StoredSessi
         move = HeadMove(target.seal, session.header, head, session.writer, session.status)
         move(sql, strand, session.updated_at)
 
-    for span in await source.backend.log.read(lambda sql: strands.spans(sql, head, start, head.seq + 1)):
+    for span in await source.backend.log.read(lambda sql: branches.spans(sql, head, start, head.seq + 1)):
         while span.start < span.stop:
             owner, first, page = await source.backend.log.read(partial(read, span=span))
             await target.backend.log.write(

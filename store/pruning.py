@@ -1,7 +1,7 @@
 """Deleting what no session needs. Whatever here writes must exclude all other writes."""
 
 from ..core.records import digest_of
-from . import strands
+from . import branches
 from .database import Sql, now
 from .seal import Seal
 
@@ -49,11 +49,11 @@ def _needed(sql: Sql, strand: int) -> int:
 
 def _cut_segment(sql: Sql, seal: Seal, strand: int, stop: int) -> None:
     """Drop the events that a fork hides in the segment it starts from. The segment keeps its name."""
-    if (found := strands.segment_at(sql, strand, stop)) is None or found.first == stop:
+    if (found := branches.segment_at(sql, strand, stop)) is None or found.first == stop:
         return
     digest, first, _ = found
     [(data,)] = sql.rows("SELECT data FROM segments WHERE digest = ?", digest)
-    segment = strands.decode(seal, digest, data)
+    segment = branches.decode(seal, digest, data)
     data = seal.close(segment.replace(events=segment.events[: stop - first]).to_json(), "segment", digest)
     sql.run(
         "UPDATE segments SET last_seq = ?, size = ?, data = ? WHERE digest = ?",
@@ -95,7 +95,7 @@ def drop_dead_end(sql: Sql, seal: Seal, strand: int, cutoff: int) -> None:
     if sql.rows("SELECT 1 FROM strands WHERE id = ? AND session IS NULL", strand):
         _trim_orphans(sql, seal, strand)
         return
-    last_needed = strands.segment_at(sql, strand, _needed(sql, strand) - 1)
+    last_needed = branches.segment_at(sql, strand, _needed(sql, strand) - 1)
     dead = last_needed.last + 1 if last_needed else 0
     [(newest,)] = sql.rows(
         "SELECT MAX(stored_at) FROM segments WHERE strand = ? AND last_seq >= ?", strand, dead

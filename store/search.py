@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ..core.errors import TooLarge
 from ..core.events import Event
-from . import blobs, strands, text
+from . import blobs, branches, text
 from .base import Hit
+from .branches import Span, UnknownHead
 from .database import Backend, Sql
 from .seal import Seal
-from .strands import Span, UnknownHead
 
 MAX_QUERY_CHARS = 1000
 MAX_TERMS = 100
@@ -64,7 +64,7 @@ class Search:
                 *(*values, *before, _CANDIDATES),
             )
             for before in map(_Place._make, rows):
-                if session := strands.session_showing(sql, before.strand, before.seq):
+                if session := branches.session_showing(sql, before.strand, before.seq):
                     found.append((before, session))
                     if len(found) == limit:
                         return found
@@ -73,7 +73,7 @@ class Search:
 
     async def _scan(self, terms: Sequence[str], limit: int) -> list[tuple[_Place, str]]:
         def live(sql: Sql, places: list[_Place]) -> list[tuple[_Place, str]]:
-            shown = ((place, strands.session_showing(sql, place.strand, place.seq)) for place in places)
+            shown = ((place, branches.session_showing(sql, place.strand, place.seq)) for place in places)
             return [(place, session) for place, session in shown if session]
 
         log = self._backend.log
@@ -92,7 +92,7 @@ class Search:
         if span.start >= span.stop:
             return None
         try:
-            events = strands.events(sql, self._seal, span)
+            events = branches.events(sql, self._seal, span)
         except UnknownHead:
             return None
         texts: list[tuple[_Place, str]] = []
@@ -103,7 +103,7 @@ class Search:
                 texts.append((_Place(event.time, event.seq, span.strand), folded))
             if (size := size + len(folded)) > _BATCH_CHARS:
                 break
-        last = strands.segment_at(sql, span.strand, stop - 1)
+        last = branches.segment_at(sql, span.strand, stop - 1)
         return _Batch(span._replace(stop=stop), last.digest, texts) if last else None
 
     def _text(self, sql: Sql, event: Event) -> str:
@@ -112,7 +112,7 @@ class Search:
     def _hits(self, sql: Sql, found: list[tuple[_Place, str]], terms: Sequence[str]) -> Iterator[Hit]:
         for (_, seq, strand), session in found:
             try:
-                [event] = strands.events(sql, self._seal, Span(strand, seq, seq + 1))
+                [event] = branches.events(sql, self._seal, Span(strand, seq, seq + 1))
             except UnknownHead:
                 continue
             yield Hit(

@@ -11,14 +11,14 @@ from ..core.segments import Head, Segment, Writer
 from ..core.stream import Frame
 from ..core.wire import Status
 from . import blobs as blob_table
-from . import claims, live, pruning, strands
+from . import branches, claims, live, pruning
 from .appending import HeadMove, SegmentWrite
 from .base import Hit, StoredSession
+from .branches import Span
 from .database import Backend, Row, Sql, now
 from .live import Listeners, Subscription
 from .seal import Seal
 from .search import Search
-from .strands import Span
 
 _SESSIONS = """SELECT id, digest, seq, run_id, history_length, signals_applied, updated_at, header, status
     FROM sessions"""
@@ -81,24 +81,24 @@ class SqlStore:
             return
 
         def begin(sql: Sql) -> tuple[list[Span], list[Event]]:
-            spans = strands.spans(sql, head, max(start, 0), end)
-            return spans, strands.events(sql, self.seal, spans[0])
+            spans = branches.spans(sql, head, max(start, 0), end)
+            return spans, branches.events(sql, self.seal, spans[0])
 
         spans, events = await self._log.read(begin)
         for span in spans:
             while span.start < span.stop:
-                events = events or await self._log.read(partial(strands.events, seal=self.seal, span=span))
+                events = events or await self._log.read(partial(branches.events, seal=self.seal, span=span))
                 for event in events:
                     yield event
                 span, events = span._replace(start=events[-1].seq + 1), []
 
     async def seek(self, head: Head, seq: int) -> Head:
-        return await self._log.read(lambda sql: strands.seek(sql, head, seq))
+        return await self._log.read(lambda sql: branches.seek(sql, head, seq))
 
     async def shared_length(self, one: Head, other: Head) -> int:
         if one.digest == other.digest:
             return min(one.seq, other.seq) + 1
-        return await self._log.read(lambda sql: strands.shared_length(sql, one, other))
+        return await self._log.read(lambda sql: branches.shared_length(sql, one, other))
 
     async def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
         if blobs:

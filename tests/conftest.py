@@ -6,7 +6,7 @@ import pytest
 from temporalio.client import Client
 
 from perdure import worker
-from perdure.core import programs
+from perdure.core import binaries
 from perdure.core.providers import key_variables
 from perdure.store import open_store
 from perdure.testing import ScriptedModel
@@ -30,7 +30,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 async def server(tmp_path_factory):
-    server = Server(await programs.find("temporal"), tmp_path_factory.mktemp("server"), durable=False)
+    server = Server(await binaries.find("temporal"), tmp_path_factory.mktemp("server"), durable=False)
     await server.start()
     yield server
     server.kill()

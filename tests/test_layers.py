@@ -11,8 +11,8 @@ MAY_IMPORT = {
     "core": set(),
     "store": {"core"},
     "workflows": {"core"},
-    "activities": {"core", "store"},
-    "client": {"core", "store"},
+    "activities": {"core", "store", "plugins"},
+    "client": {"core", "store", "host", "plugins"},
 }
 
 

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from perdure.activities.plugins.notify import _run
+from perdure.plugins.notify.activities import _run
 from perdure.worker import run_process
 
 

@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
-from ..core.calls import Activity, In, Out, pack, unpack
+from ..core.activity_types import Activity, In, Out, pack, unpack
 from ..core.errors import PerdureError
 from ..core.records import explain
 from ..core.wire import workspace_queue

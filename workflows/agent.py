@@ -1,162 +1,133 @@
-"""The `Agent` workflow: its signals, its query, and the life of one run."""
+"""One agent, as its plugins see it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from temporalio import workflow
-from temporalio.common import RawValue
 
-from ..core.calls import HAND_OVER, MAX_NESTING, Nothing, Signal, pack
-from ..core.errors import SetupError
-from ..core.events import SessionClosed
-from ..core.logs import warn
-from ..core.records import Record, check_nesting, explain
-from ..core.wire import WORKFLOW_TYPE, AgentInput, Status
-from . import hooks
-from .continuation import Continued
-from .guard import invoke
-from .opening import open_session, refusal, take_over
-from .runtime import Agent
+from ..core.activity_types import CALL_MODEL, Aside, CallModel
+from ..core.errors import Failure
+from ..core.events import Cause, Target
+from ..core.fold import Fold
+from ..core.messages import Message
+from ..core.requests import Reply
+from ..core.segments import Head
+from ..core.wire import Cancel
+from .activities import Activities, ActivityFailed
+from .commands import Commands
+from .continuation import Continuation
+from .driver import Driver, Phase
+from .hooks import Hooks
+from .inbox import Inbox
+from .log import Log, new_id
+from .prompt import PromptParts
+from .questions import People
+from .relocation import Relocation
+from .route import Route
+from .scope import Scope
 from .signals import Signals
-from .status import details_of, result_of, status_of, working
+from .tasks import Tasks
+from .toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from .plugin import Plugin
+
+T = TypeVar("T")
+P = TypeVar("P", bound="Plugin")
 
 
-# The sandbox would pass Perdure and its plugins through unchecked, and still slow every `isinstance`.
-@workflow.defn(name=WORKFLOW_TYPE, sandboxed=False)
-class AgentWorkflow:
-    """Arguments arrive raw and are validated here: the SDK would drop a signal that does not fit."""
+class Agent:
+    def __init__(
+        self,
+        fold: Fold,
+        head: Head | None,
+        activities: Activities,
+        signals: Signals,
+        *,
+        once: bool,
+        first_turn: int,
+    ) -> None:
+        self.id = workflow.info().workflow_id
+        self.state = fold.session
+        """The log, folded. Change it only by emitting events."""
+        self.once = once
+        self.first_turn = first_turn
+        """A `once` agent is not done before it has run this turn."""
+        self.activities = activities
+        self.signals = signals
+        self.hooks = Hooks()
+        self.tasks = Tasks()
+        self.log = Log(fold, head, self.hooks, activities)
+        self.inbox = Inbox(self.log, self.hooks)
+        self.tools = Toolbox()
+        self.prompt = PromptParts(self)
+        self.route = Route(self)
+        self.people = People(self)
+        self.commands = Commands(self)
+        self.relocation = Relocation(self)
+        self.driver = Driver(self)
+        self.continuation = Continuation(self)
+        self.plugins: dict[str, Plugin] = {}
 
-    def __init__(self) -> None:
-        self._signals = Signals()
-        self._agent: Agent | None = None
-        self._starting = Status(id=workflow.info().workflow_id)
+    @property
+    def phase(self) -> Phase:
+        return self.driver.phase
 
-    @workflow.run
-    async def run(self, *arguments: Any) -> RawValue:
-        """Takes an `AgentInput` and returns an `AgentResult`."""
-        match _read_input(arguments):
-            case Continued(continued=carry):
-                opening = asyncio.create_task(take_over(carry, self._signals))
-                while not opening.done():
-                    await _wait_or_be_cancelled(opening.done)
-                agent = opening.result()
-            case AgentInput() as start:
-                self._starting = self._starting.replace(cwd=start.cwd, workspace=start.workspace)
-                # An activity that completes in spite of the workflow's cancellation would swallow it.
-                agent = await asyncio.shield(open_session(start, self._signals))
-        self._agent = agent
-        self._describe(agent)
-        agent.tasks.start(agent.log.write(lambda: self._describe(agent)), essential=True)
-        agent.tasks.start(agent.continuation.notice_idleness(), essential=True)
-        agent.tasks.start(_continue_at_rest(agent), essential=True)
-        agent.tasks.start(self._signals.work_off_backlog(), essential=True)
-        await _until(agent, lambda: agent.driver.disposed or _done(agent))
-        await _close(agent)
-        if _cancelled():
-            raise asyncio.CancelledError
-        if self._signals.want_more:
-            # Temporal accepted more input while the session was closing, so it is resumed for that.
-            _continue(AgentInput(once=agent.once, previous_run=workflow.info().run_id))
-        return pack(result_of(agent))
+    @property
+    def scope(self) -> Scope:
+        """The cancel scope of the turn or maintenance job at hand."""
+        return self.driver.scope
 
-    @workflow.query(description="The phase, inbox, running calls, open questions, usage and last answer.")
-    def status(self) -> RawValue:
-        if (agent := self._agent) is None:
-            return pack(self._starting)
-        status = status_of(agent)
-        settled = agent.log.durable and (_cancelled() or not self._signals.want_more)
-        return pack(status if settled else status.replace(busy=True))
+    def plugin(self, kind: type[P]) -> P | None:
+        return next((plugin for plugin in self.plugins.values() if isinstance(plugin, kind)), None)
 
-    @workflow.signal(dynamic=True, description="followup, steer, inject, cancel, answer, close and more.")
-    def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        self._signals.receive(Signal.read(name, arguments))
+    def send(self, message: Message, target: Target, *, wakeup: bool) -> Message:
+        """Queue a message, and return it with its id. A cancelled turn takes no more steering."""
+        message = self.inbox.insert(message, "next-turn" if wakeup and self.driver.winding_down else target)
+        if wakeup:
+            self.driver.wake()
+        return message
 
-    def _describe(self, agent: Agent) -> tuple[Status, int]:
-        status = status_of(agent)
-        workflow.set_current_details(details_of(agent, status))
-        return status, self._signals.applied
+    def followup(self, message: Message) -> Message:
+        """Queue a message for a turn of its own."""
+        return self.send(message, "next-turn", wakeup=True)
 
+    def steer(self, message: Message) -> Message:
+        """Queue a message for the next step, and start a turn if none is running."""
+        return self.send(message, "next-step", wakeup=True)
 
-def _read_input(arguments: Sequence[Any]) -> AgentInput | Continued:
-    try:
-        if len(arguments) > 1:
-            raise ValueError(f"expected one argument, got {len(arguments)}")
-        data = arguments[0] if arguments else None
-        if workflow.info().continued_run_id and isinstance(data, dict) and "continued" in data:
-            return Continued.model_validate(data)
-        input = AgentInput.read(data)
-        check_nesting(input.to_json(), MAX_NESTING)  # Nor could text with half a surrogate pair be logged.
-        return input
-    except ValueError as error:
-        raise refusal(SetupError(f"bad input for {WORKFLOW_TYPE}: {explain(error)}"), "BAD_INPUT") from None
+    def inject(self, message: Message) -> Message:
+        """Queue a message for the next step, whenever that is."""
+        return self.send(message, "next-step", wakeup=False)
 
+    def cancel(self, cause: Cause = "hook", *, reason: str | None = None, keep_inbox: bool = False) -> None:
+        self.driver.cancel(Cancel(cause=cause, reason=reason, keep_inbox=keep_inbox))
 
-def _done(agent: Agent) -> bool:
-    return agent.once and agent.state.turn >= agent.first_turn and not working(agent)
+    async def when_idle(self) -> None:
+        await self.driver.when_idle()
 
+    async def run_maintenance(self, job: Callable[[Scope], Awaitable[T]]) -> T:
+        """Run a job outside any turn, from a command or a held task. Fails unless the agent is idle."""
+        return await self.driver.run_maintenance(job)
 
-async def _until(agent: Agent, condition: Callable[[], bool]) -> None:
-    """Wait in the run's main task, which alone can fail the run or continue it."""
-    while True:
-        if agent.tasks.fault:
-            raise agent.tasks.fault
-        if agent.continuation.next_input:
-            _continue(agent.continuation.next_input)
-        if _cancelled() and not agent.driver.disposed:
-            agent.driver.dispose()
-        if condition():
-            return
-        await _wait_or_be_cancelled(
-            lambda: bool(agent.tasks.fault or agent.continuation.next_input) or condition()
-        )
+    def spawn(self, work: Coroutine[Any, Any, object], *, hold: bool = False) -> asyncio.Task[None]:
+        """Start a background task. Its exceptions are only logged.
 
+        It ends with the run, so `Plugin.start` should start it again from folded state. With
+        `hold`, the run instead waits for it before it continues as new or ends: keep those short.
+        """
+        return self.tasks.start(work, hold=hold)
 
-def _cancelled() -> bool:
-    return workflow.cancellation_reason() is not None
-
-
-async def _wait_or_be_cancelled(condition: Callable[[], bool]) -> None:
-    """The workflow's cancellation only ends the wait, since the session must still be closed."""
-    try:
-        await workflow.wait_condition(condition)
-    except asyncio.CancelledError:
-        if not _cancelled():
-            raise
-
-
-def _continue(input: Record) -> NoReturn:
-    upgrade = workflow.info().is_target_worker_deployment_version_changed()
-    workflow.continue_as_new(
-        pack(input),
-        initial_versioning_behavior=workflow.ContinueAsNewVersioningBehavior.AUTO_UPGRADE
-        if upgrade
-        else None,
-    )
-
-
-async def _continue_at_rest(agent: Agent) -> NoReturn:
-    while True:
-        await workflow.wait_condition(lambda: agent.phase == "idle" and agent.continuation.possible)
-        if agent.phase == "idle":
-            await agent.continuation.checkpoint()
-
-
-async def _close(agent: Agent) -> None:
-    async def wind_down() -> None:
-        await agent.when_idle()
-        for plugin in reversed(agent.plugins.values()):
-            try:
-                await invoke(plugin.stop)
-            except Exception:
-                warn("a plugin could not stop", session=agent.id, plugin=plugin.entry.id, exc_info=True)
-        agent.hooks.emit(hooks.DISPOSED, agent)
-        await workflow.wait_condition(lambda: not agent.tasks.holds)
-        agent.log.emit(SessionClosed())
-        await agent.log.flush()
-        # A late signal fails the workflow task that ends the run, so that task must write no log.
-        await agent.activities.run(HAND_OVER, Nothing(), summary="closing")
-
-    if not agent.driver.disposed:
-        agent.driver.dispose(keep_inbox=True)
-    await _until(agent, agent.tasks.start(wind_down(), essential=True).done)
+    async def call_model(self, aside: Aside | None = None, *, summary: str | None = None) -> Reply:
+        """One attempt at the request that the log describes. The caller logs the reply."""
+        request = CallModel(head=await self.log.flush(self.scope), aside=aside)
+        try:
+            return await self.activities.run(CALL_MODEL, request, scope=self.scope, summary=summary)
+        except ActivityFailed as error:
+            nothing = Message(id=new_id(), role="assistant", content=())
+            if self.scope.cancelled:
+                return Reply(message=nothing, finish="aborted")
+            return Reply(
+                message=nothing, finish="error", failure=Failure(message=str(error), code=error.code)
+            )

@@ -12,7 +12,7 @@ from .scope import Scope
 from .toolbox import Offered
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 
 class Call(CallContext):

@@ -12,7 +12,7 @@ from .hooks import Undo, register
 from .log import new_id
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 
 class Commands:

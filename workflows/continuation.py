@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NoReturn
 from pydantic import BaseModel, JsonValue
 from temporalio import workflow
 
-from ..core.calls import HAND_OVER, Nothing, Signal
+from ..core.activity_types import HAND_OVER, Nothing, Signal
 from ..core.events import Answer
 from ..core.options import HistoryLimits
 from ..core.records import Record
@@ -13,7 +13,7 @@ from ..core.segments import Head
 from .log import now_ms
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 _MAX_CARRY_BYTES = 1_800_000
 """Under Temporal's limit of 2 MB for a payload."""

@@ -13,7 +13,7 @@ from .scope import Scope
 from .turn import run_turn
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 T = TypeVar("T")
 Phase = Literal["idle", "maintenance", "running"]

@@ -7,7 +7,7 @@ from typing import NoReturn
 from temporalio import workflow
 
 from ..core import blobs, surface
-from ..core.calls import APPEND_LOG, Append, Appended
+from ..core.activity_types import APPEND_LOG, Append, Appended
 from ..core.events import Body, Event, Notice, Replace, SessionClosed, SurfaceBody, UserMessage
 from ..core.fold import FOLD, Fold
 from ..core.logs import warn

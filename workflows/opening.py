@@ -6,9 +6,9 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from ..core import calls, refolding
+from ..core import activity_types, refolding
 from ..core import events as ev
-from ..core.calls import Opened, Signal
+from ..core.activity_types import Opened, Signal
 from ..core.errors import PerdureError
 from ..core.fold import Fold, Snapshot
 from ..core.messages import Blob
@@ -18,11 +18,11 @@ from ..core.segments import Head
 from ..core.wire import AgentInput
 from . import hooks, plugin
 from .activities import Activities
+from .agent import Agent
 from .continuation import Carry
 from .inbox import return_claimed
 from .log import Log, now_ms
-from .people import withdraw_questions
-from .runtime import Agent
+from .questions import withdraw_questions
 from .scheduler import answer_open_calls
 from .signals import Signals
 
@@ -64,7 +64,9 @@ async def open_session(input: AgentInput, signals: Signals) -> Agent:
         opened = await _resolve(activities, input, signals)
         fold = _restored(await _load(activities, opened.head)) if opened.head else Fold(INSTALLED)
         earlier = (
-            calls.SIGNALS.validate_json(await _read(activities, opened.signals)) if opened.signals else []
+            activity_types.SIGNALS.validate_json(await _read(activities, opened.signals))
+            if opened.signals
+            else []
         )
     except PerdureError as error:
         raise refusal(error) from None
@@ -101,13 +103,15 @@ async def _create(agent: Agent, *, resumed: bool) -> None:
 
 
 async def _resolve(activities: Activities, input: AgentInput, signals: Signals) -> Opened:
-    request = calls.Open(input=input.replace(prompt=None), now=now_ms())
-    opened = await activities.run(calls.OPEN_SESSION, request)
+    request = activity_types.Open(input=input.replace(prompt=None), now=now_ms())
+    opened = await activities.run(activity_types.OPEN_SESSION, request)
     if opened.head and not opened.forked:
         return opened
-    place = calls.Locate(header=opened.header, options=opened.options, fork_at=opened.head)
+    place = activity_types.Locate(header=opened.header, options=opened.options, fork_at=opened.head)
     workspace = opened.options.workspace
-    locating = asyncio.create_task(activities.run(calls.LOCATE_WORKSPACE, place, workspace=workspace))
+    locating = asyncio.create_task(
+        activities.run(activity_types.LOCATE_WORKSPACE, place, workspace=workspace)
+    )
     if workspace and await _abandoned(locating, signals):
         raise PerdureError(
             f"the session was closed before a worker of the workspace {workspace!r} had opened it",
@@ -119,7 +123,7 @@ async def _resolve(activities: Activities, input: AgentInput, signals: Signals) 
     )
 
 
-async def _abandoned(locating: asyncio.Task[calls.Located], signals: Signals) -> bool:
+async def _abandoned(locating: asyncio.Task[activity_types.Located], signals: Signals) -> bool:
     """Whether a `close` ends the wait for a workspace. Input that came after it is still owed a session."""
 
     def closed() -> bool:
@@ -137,7 +141,7 @@ async def _abandoned(locating: asyncio.Task[calls.Located], signals: Signals) ->
 
 
 async def _load(activities: Activities, head: Head) -> Snapshot:
-    blob = await activities.run(calls.LOAD_STATE, calls.Load(head=head))
+    blob = await activities.run(activity_types.LOAD_STATE, activity_types.Load(head=head))
     return Snapshot.model_validate_json(await _read(activities, blob))
 
 
@@ -159,7 +163,9 @@ async def _read(activities: Activities, blob: Blob) -> str:
     """A blob may be larger than a payload can be, so it comes in pages."""
     pages, offset = [], 0
     while offset < blob.size:
-        page = await activities.run(calls.READ_PAGE, calls.ReadPage(blob=blob, offset=offset))
+        page = await activities.run(
+            activity_types.READ_PAGE, activity_types.ReadPage(blob=blob, offset=offset)
+        )
         pages.append(page.text)
         offset = page.next_offset
     return "".join(pages)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..core import tools
-from ..core.arguments import unknown_arguments, unknown_tool
-from ..core.calls import (
+from ..core.activity_types import (
     SETTLE_CALL,
     Activity,
     Append,
@@ -17,6 +16,7 @@ from ..core.calls import (
     Settle,
     tool_activity,
 )
+from ..core.arguments import unknown_arguments, unknown_tool
 from ..core.errors import ToolError
 from ..core.extension import output_of, output_of_error
 from ..core.records import explain
@@ -32,7 +32,7 @@ from .scope import Cancelled
 from .toolbox import Offered
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 _SETTLE_PATIENCE_SECONDS = 60
 _NOT_APPROVED: dict[hooks.Approval, str] = {

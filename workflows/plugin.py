@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 
 from pydantic import JsonValue
 
-from ..core.calls import Effect, In, Out, RunEffect
+from ..core.activity_types import Effect, In, Out, RunEffect
 from ..core.composition import Entry
 from ..core.errors import SetupError
 from ..core.extension import F, Listens, Mark, Tool, marking
@@ -15,10 +15,10 @@ from ..core.messages import Message, Source
 from ..core.registry import DeterministicHalf, PluginDefinition, Registry
 from ..core.tools import ToolSpec
 from ..core.wire import CommandInfo
+from .agent import Agent
 from .call import Call
 from .guard import invoke, invoke_now
 from .prompt import marked, render
-from .runtime import Agent
 from .scope import Scope
 from .toolbox import Offered
 

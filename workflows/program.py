@@ -1,6 +1,6 @@
 """The workflow's side of a running program: it steps it, and logs the calls that it makes."""
 
-from ..core.calls import Effect
+from ..core.activity_types import Effect
 from ..core.messages import Message, Text, ToolCall
 from ..core.stepping import (
     Advance,

@@ -13,7 +13,7 @@ from .guard import invoke_now
 from .hooks import Undo, register
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 RUNTIME_CONTEXT = "runtime-context"
 Writes = Callable[[], str | None]

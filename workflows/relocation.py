@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from ..core.calls import LOCATE_WORKSPACE, Locate
+from ..core.activity_types import LOCATE_WORKSPACE, Locate
 from ..core.errors import PerdureError
 from ..core.events import SessionMoved
 from ..core.tools import FOLDER_MISSING, ToolOutput
 from ..core.wire import CommandInfo
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 COMMAND = CommandInfo(name="relocate", help="/relocate FOLDER: go on where the working folder is now.")
 _PATIENCE_SECONDS = 60

@@ -14,7 +14,7 @@ from .log import MAX_UNSTORED
 from .prompt import Assembly, marked
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 SYSTEM_PROMPT = "system-prompt"
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..core.calls import BIND_MODEL, CHOOSE_MODEL, ChooseModel, Chosen
+from ..core.activity_types import BIND_MODEL, CHOOSE_MODEL, ChooseModel, Chosen
 from ..core.errors import Failure, ModelError
 from ..core.options import Adjustable
 from ..core.requests import Binding, CallConfig, Header
@@ -10,7 +10,7 @@ from ..core.state import HeaderOutline
 from . import hooks
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 _NO_MODEL = Failure(message="the request names no provider or no model", code="NO_MODEL")
 

@@ -19,7 +19,7 @@ from .pipeline import Outcome
 from .scope import Scope
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 
 @dataclass

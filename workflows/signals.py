@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from temporalio import workflow
 
 from ..core import wire
-from ..core.calls import Signal
+from ..core.activity_types import Signal
 from ..core.errors import PerdureError
 from ..core.events import Answer, SessionConfigured, SignalRejected, Target
 from ..core.logs import warn
@@ -20,7 +20,7 @@ from .hooks import Undo, register
 from .inbox import DuplicateMessage
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 
 @cache

@@ -10,9 +10,9 @@ from ..core.messages import text_of
 from ..core.records import shorten
 from ..core.tools import parse_arguments, summarize_call
 from ..core.wire import AgentResult, Queued, RunningCall, Status
+from .agent import Agent
 from .guard import invoke_now
 from .plugin import Plugin
-from .runtime import Agent
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..core.calls import Nothing
+from ..core.activity_types import Nothing
 from ..core.events import Notice, UserMessage
 from ..core.extension import hook
 from ..core.messages import Message, Source

@@ -8,14 +8,14 @@ from ..core.logs import note, warn
 from ..core.records import explain
 from . import hooks
 from .inbox import return_claimed
-from .people import withdraw_questions
 from .prompt import Assembly
+from .questions import withdraw_questions
 from .relocation import FolderMissing
 from .request import get_reply
 from .scheduler import answer_open_calls, run_open_calls
 
 if TYPE_CHECKING:
-    from .runtime import Agent
+    from .agent import Agent
 
 
 async def run_turn(agent: "Agent") -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...core.calls import Aside
+from ...core.activity_types import Aside
 from ...core.cuts import room_within, size
 from ...core.errors import PerdureError
 from ...core.messages import Reasoning, estimate_tokens

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 
 from ...core import blobs
-from ...core.calls import CallModel
+from ...core.activity_types import CallModel
 from ...core.errors import Failure, ModelError, PerdureError, StoreUnavailable
 from ...core.messages import Source, Usage
 from ...core.records import explain

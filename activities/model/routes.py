@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ...core import endpoints, models
-from ...core.calls import Bound, ChooseModel, Chosen
+from ...core.activity_types import Bound, ChooseModel, Chosen
 from ...core.config import Settings
 from ...core.endpoints import Endpoint
 from ...core.errors import Failure, SetupError

@@ -8,12 +8,12 @@ from typing import Any, Self, TypeVar
 
 from pydantic import JsonValue
 
-from ...core.calls import RunTool
+from ...core.activity_types import RunTool
 from ...core.errors import SetupError
 from ...core.extension import Hook, Mark, marking
 from ...core.masks import Mask
-from ...core.plugins.approvals import APPROVED
 from ...core.stream import Frame
+from ...plugins.approvals.records import APPROVED
 from ..context import Context
 from .base import Workspace
 from .folders import SessionFolder

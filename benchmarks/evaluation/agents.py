@@ -14,8 +14,8 @@ from tasks import HERE, Attempt, Task, confined
 from temporalio.client import Client
 
 from perdure import AgentClient, Options, worker
+from perdure.core import binaries
 from perdure.core import events as ev
-from perdure.core import programs
 from perdure.core.config import Settings
 from perdure.core.endpoints import Endpoint
 from perdure.core.providers import ModelConfig
@@ -46,7 +46,7 @@ async def perdure(terms: Terms, preset: str | None) -> AsyncGenerator[Agent]:
     own = {"base_url": endpoint.base_url, "key_env": KEY if endpoint.key else ""}
     route = endpoint.settings.replace(**own, models={terms.model: ModelConfig(max_tokens=terms.reply_tokens)})
     settings = Settings(providers={endpoint.provider: route}, worker={"sandbox": {"hide": [str(HERE)]}})
-    server = Server(await programs.find("temporal"), terms.scratch, durable=False)
+    server = Server(await binaries.find("temporal"), terms.scratch, durable=False)
     store = await open_store(str(terms.scratch / "log.db"))
 
     async def attempt(task: Task, folder: Path) -> Attempt:

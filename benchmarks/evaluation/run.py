@@ -15,13 +15,13 @@ import agents
 from speed import show
 from tasks import HERE, Attempt, Task, load_tasks
 
-from perdure.activities.model.llama import Server
-from perdure.activities.plugins.local_model import launch_of
 from perdure.core import endpoints, local_model
 from perdure.core.config import load_settings
 from perdure.core.errors import PerdureError, SetupError
 from perdure.core.options import Options
 from perdure.core.providers import LOCAL
+from perdure.plugins.local_model.activities import launch_of
+from perdure.plugins.local_model.activities.llama import Server
 
 AGENTS = ("perdure", "mini-swe-agent")
 TRANSCRIPTS = HERE.parents[1] / "build" / "eval"

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perdure.core import programs
+from perdure.core import binaries
 
 HERE = Path(__file__).resolve().parent
 CHECK_SECONDS = 60
@@ -72,7 +72,7 @@ def confined(folder: Path) -> list[str]:
     python = Path(sys.base_prefix).resolve()
     hidden = [part for path in ("/tmp", "/run", Path.home(), HERE) for part in ("--tmpfs", str(path))]
     return [
-        *(str(programs.require("bwrap")), "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *hidden),
+        *(str(binaries.require("bwrap")), "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *hidden),
         *("--ro-bind", str(python), str(python), "--bind", str(folder), str(folder), "--chdir", str(folder)),
         *("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session", "--clearenv"),
         *("--setenv", "PATH", f"{python}/bin:/usr/local/bin:/usr/bin:/bin"),

@@ -10,7 +10,7 @@ from contextlib import suppress
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from ...core import programs
+from ...core import binaries
 from ...core.config import load_settings
 from ...core.errors import SetupError
 from ...core.models import Offered, offers
@@ -89,7 +89,7 @@ def _best_matches(files: list[str], part: str) -> list[str]:
 async def _list_files(folder: str) -> list[str]:
     """The files that git does not ignore. Of a vast folder, those that are found in time."""
     process = await asyncio.create_subprocess_exec(
-        await programs.find("rg"),
+        await binaries.find("rg"),
         *("--no-config", "--files", "--null", "--hidden", "--glob=!.git"),
         cwd=folder,
         stdin=asyncio.subprocess.DEVNULL,

@@ -7,9 +7,9 @@ from pathlib import PurePath
 from rich.console import RenderableType
 from rich.table import Table
 
-from ...core.plugins.plan import PlanState
-from ...core.plugins.todo import TodoState
 from ...core.wire import Status
+from ...plugins.plan.records import PlanState
+from ...plugins.todo.records import TodoState
 from ..cli.describe import describe_cost, describe_count
 from .painting import indented, marked, row
 

@@ -8,10 +8,10 @@ from rich.text import Text
 
 from ...core import events as ev
 from ...core.messages import Image, Message, ToolResult, text_of
-from ...core.plugins.todo import Todo, TodoWrite
 from ...core.records import one_line, shorten
 from ...core.stepping import Dispatched, DispatchEnded
 from ...core.tools import ToolFault
+from ...plugins.todo.records import Todo, TodoWrite
 from ..cli.describe import describe_call, describe_notice
 from ..cli.questions import fields_of
 from ..export import describe_answer, describe_end

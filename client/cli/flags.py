@@ -26,7 +26,7 @@ def _duration(text: str) -> float:
 
 
 def _host(text: str) -> str:
-    from ...core.plugins.sandbox import host_pattern
+    from ...plugins.sandbox.records import host_pattern
 
     try:
         host_pattern(text)
@@ -146,7 +146,7 @@ def _read_schema(path: Path) -> dict[str, Any]:
     import json
 
     from ...core.errors import SetupError, TooLarge
-    from ...core.plugins.output_schema import MAX_SCHEMA_BYTES, ensure_usable
+    from ...plugins.output_schema.records import MAX_SCHEMA_BYTES, ensure_usable
 
     with path.open("rb") as file:
         data = file.read(MAX_SCHEMA_BYTES + 1)

@@ -13,7 +13,7 @@ from .invoke import AsJson, SessionId, asynchronous, connected
 from .terminal import note, printable, say, say_exactly, say_json
 
 if TYPE_CHECKING:
-    from ...core.plugins.checkpoints import Undone
+    from ...plugins.checkpoints.records import Undone
     from ..agents import AgentClient
 
 app = typer.Typer()

@@ -40,9 +40,9 @@ async def run(
 ) -> None:
     """Run a task and print the answer."""
     from ...core.errors import SetupError
-    from .. import local
+    from ...host import local
     from ..starting import session_id
-    from .attend import Attendant
+    from .foreground import Attendant
 
     goes_on = task is None and id is not None and flags.has_budget
     text = (_piped() if goes_on else text_or_stdin(task)) or ""
@@ -102,7 +102,7 @@ async def wait(id: SessionId, json: AsJson = False) -> None:
     """Wait until an agent is at rest, and print its last answer."""
     from ...core.events import Event, PersonAsked
     from ..follow import Stalled
-    from .attend import report_end
+    from .foreground import report_end
     from .questions import tell_how_to_answer
 
     async with connected() as client:

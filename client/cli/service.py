@@ -24,9 +24,9 @@ def install(
 
     from ...core import paths
     from ...core.errors import SetupError
+    from ...host.local.boot import plan_boot
+    from ...host.local.units import unit_of
     from ..connection import connect, is_local
-    from ..local.boot import plan_boot
-    from ..local.units import unit_of
 
     if not is_local():
         raise SetupError(
@@ -61,7 +61,7 @@ def install(
 def uninstall() -> None:
     """Stop starting the local stack after a reboot. It keeps running now."""
     from ...core import paths
-    from ..local.units import unit_of
+    from ...host.local.units import unit_of
 
     unit = unit_of(paths.home())
     if not (unit.path.exists() or paths.service_file().exists()):
@@ -79,8 +79,8 @@ def start() -> None:
 
     from ...core import paths
     from ...core.errors import SetupError
+    from ...host.local.boot import Boot, wait_for_network
     from ..connection import connect
-    from ..local.boot import Boot, wait_for_network
 
     if (boot := Boot.read()) is None:
         raise SetupError(f"{paths.service_file()} is missing. Run `perdure service install`.")

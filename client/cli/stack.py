@@ -32,7 +32,7 @@ async def up() -> None:
 def down() -> None:
     """Stop the local stack. Its agents are kept, and go on when it is next started."""
     from ...core import paths
-    from ..local.stack import Stack
+    from ...host.local.stack import Stack
 
     note("The local stack is stopped." if Stack(paths.home()).stop() else "The local stack is not running.")
     if paths.service_file().exists():
@@ -43,8 +43,8 @@ def down() -> None:
 @asynchronous
 async def setup() -> None:
     """Fetch the programs that Perdure runs. It then needs no download."""
-    from ...core import programs
+    from ...core import binaries
 
-    for name in programs.PACKAGES:
+    for name in binaries.PACKAGES:
         if name != "bwrap" or sys.platform == "linux":
-            say(f"{name:<10}{await programs.find(name)}")
+            say(f"{name:<10}{await binaries.find(name)}")

@@ -17,7 +17,7 @@ from ...core.options import Adjustable, Options
 from ...core.wire import Prompt
 from ...store.base import StoredSession
 from ..agents import AgentClient
-from . import choices, inbox, seen, shapes, stream
+from . import choices, inbox, request_view, shapes, stream
 from .shapes import body, query
 
 Handler = Callable[[Request], Awaitable[Any]]
@@ -109,8 +109,10 @@ class Api:
         id = await self._known(request)
         return EventSourceResponse(stream.messages(self._agents, id, start, follow=asked.follow))
 
-    async def request(self, request: Request) -> seen.SeenRequest:
-        return await seen.request_before(self._agents, _part(request), query(request, shapes.Step).before)
+    async def request(self, request: Request) -> request_view.SeenRequest:
+        return await request_view.request_before(
+            self._agents, _part(request), query(request, shapes.Step).before
+        )
 
     async def export(self, request: Request) -> Response:
         pieces = self._agents.export(await self._known(request), format=query(request, shapes.Export).format)

@@ -7,8 +7,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..gate.pages import LOOPBACK_HOST
-from ..gate.peers import TRUST_VARIABLE, Peers, trusts_users
+from ...host.gate.pages import LOOPBACK_HOST
+from ...host.gate.peers import TRUST_VARIABLE, Peers, trusts_users
 from .problems import problem
 
 HEADERS = {

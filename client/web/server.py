@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...core.errors import PerdureError, SetupError
 from ...core.options import Options
+from ...host.local.server import LOOPBACK
 from ..agents import AgentClient
-from ..local.server import LOOPBACK
 from ..login import Trial
 from .api import Api
 from .guard import Guard

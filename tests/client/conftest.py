@@ -6,6 +6,7 @@ import pytest
 import structlog
 from structlog.testing import capture_logs
 
+from perdure.__main__ import try_model
 from perdure.client.cli.app import run
 from perdure.core.options import Options
 from support.world import unique
@@ -35,7 +36,7 @@ def perdure(world, monkeypatch, capsys):
 
     def invoke():
         with pytest.raises(SystemExit) as ended:
-            run()
+            run(try_model)
         return ended.value.code
 
     async def perdure(*arguments):

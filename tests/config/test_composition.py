@@ -17,7 +17,7 @@ from perdure.core.errors import SetupError
 from perdure.core.options import Options
 from perdure.core.registry import PluginDefinition, Registry
 from perdure.core.stacking import SHIPPED, with_defaults
-from perdure.discovery import load_plugins
+from perdure.host.discovery import load_plugins
 from perdure.plugin import Typed, on_compose, tool
 
 

@@ -15,13 +15,13 @@ import psutil
 import pytest
 from temporalio.worker import Replayer
 
-from perdure.activities.plugins.mcp.servers import Server, Target, configured
-from perdure.client.local.server import free_port
 from perdure.core.config import load_settings
 from perdure.core.errors import SetupError
-from perdure.core.plugins.mcp import public_name
+from perdure.host.local.server import free_port
+from perdure.plugins.mcp.activities.servers import Server, Target, configured
+from perdure.plugins.mcp.records import public_name
 from perdure.testing import call, calls
-from perdure.workflows.agent import AgentWorkflow
+from perdure.workflows.workflow import AgentWorkflow
 from support.processes import Process, WorkerProcess
 from support.waiting import eventually
 from support.world import World, unique
@@ -278,7 +278,7 @@ def test_credentials_are_blanked_and_other_settings_are_not(tmp_path):
 def test_a_schema_that_branches_at_its_top_becomes_one_that_providers_accept(tmp_path):
     from mcp.types import Tool
 
-    from perdure.activities.plugins.mcp.results import listing_of
+    from perdure.plugins.mcp.activities.results import listing_of
 
     text, by_id, by_name = {"type": "string"}, {"const": "id"}, {"const": "name"}
     branches = [

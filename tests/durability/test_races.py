@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import CancelledError
 
-from perdure.core.calls import HAND_OVER, Nothing
+from perdure.core.activity_types import HAND_OVER, Nothing
 from perdure.core.errors import StoreUnavailable
 from perdure.core.extension import hook
 from perdure.core.messages import Message

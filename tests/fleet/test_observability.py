@@ -18,11 +18,11 @@ from temporalio.service import RPCError
 
 from perdure import worker
 from perdure.activities.tracing import Tracing
-from perdure.client.local.server import free_port
 from perdure.core.errors import SetupError
 from perdure.core.events import Question, SessionHeader
 from perdure.core.extension import tool
-from perdure.observability import runtime
+from perdure.host.local.server import free_port
+from perdure.host.observability import runtime
 from perdure.testing import call, error, say
 from perdure.workflows.call import Call
 from perdure.workflows.plugin import Plugin

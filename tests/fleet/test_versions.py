@@ -12,9 +12,9 @@ from temporalio.worker import Replayer
 from perdure import worker
 from perdure.core.errors import SetupError
 from perdure.core.options import Options
-from perdure.doctor import Doctor
+from perdure.host.doctor import Doctor
 from perdure.testing import Gate, call, say
-from perdure.workflows.agent import AgentWorkflow
+from perdure.workflows.workflow import AgentWorkflow
 from support.waiting import eventually
 from support.world import World, unique
 

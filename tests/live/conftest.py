@@ -1,7 +1,7 @@
 import pytest
 
-from perdure.activities.model.llama import Launch, Server
 from perdure.core import local_model
+from perdure.plugins.local_model.activities.llama import Launch, Server
 
 
 @pytest.fixture(scope="session")

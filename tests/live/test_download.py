@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from perdure.core import local_model, programs
+from perdure.core import binaries, local_model
 from perdure.core.errors import SetupError
 from perdure.core.local_model import DEFAULT, FALLBACK, MODELS, current, prepare, weights
 
@@ -55,7 +55,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-        monkeypatch.setattr(programs, "installed", lambda name: tmp_path / name)
+        monkeypatch.setattr(binaries, "installed", lambda name: tmp_path / name)
         yield server
         server.shutdown()
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from perdure.activities.model.routes import bind_model
-from perdure.core import local_model, programs
+from perdure.core import binaries, local_model
 from support.conversation import Conversation
 from support.processes import Process
 from support.waiting import eventually
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.live
 @pytest.fixture(scope="module")
 async def ollama(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ollama")
-    program = await programs.fetch("ollama >=0.12.6 cpu*") / "bin" / "ollama"
+    program = await binaries.fetch("ollama >=0.12.6 cpu*") / "bin" / "ollama"
     weights = local_model.weights(local_model.prepare(local_model.FALLBACK, print))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         origin = f"http://127.0.0.1:{probe.getsockname()[1]}"

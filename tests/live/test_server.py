@@ -7,9 +7,9 @@ import httpx
 import psutil
 import pytest
 
-from perdure.activities.model.llama import Launch, Lender, Server
 from perdure.core import local_model
 from perdure.core.errors import SetupError
+from perdure.plugins.local_model.activities.llama import Launch, Lender, Server
 from support.waiting import eventually
 
 pytestmark = pytest.mark.live

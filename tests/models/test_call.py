@@ -14,7 +14,7 @@ from perdure.activities.model.hooks import ASSISTANT_STREAM, LLM_STREAM
 from perdure.activities.model.live import end_stream
 from perdure.activities.views import Views
 from perdure.core import blobs
-from perdure.core.calls import Aside
+from perdure.core.activity_types import Aside
 from perdure.core.errors import ModelError
 from perdure.core.extension import adapter, hook
 from perdure.core.messages import Image, Message, Reasoning, ReplayState, Text, ToolCall, Usage

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from perdure.core import blobs
-from perdure.core.calls import Aside
+from perdure.core.activity_types import Aside
 from perdure.core.messages import Image, Message, Usage
 from perdure.testing import call, calls, chunks, delta, error, raw, say
 

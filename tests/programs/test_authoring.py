@@ -5,16 +5,16 @@ import re
 import pytest
 
 from perdure.core.config import Settings
-from perdure.core.plugins.authoring import Work
 from perdure.core.registry import Registry
-from perdure.discovery import PROMPTS, load_plugins
+from perdure.host.discovery import BUILT_IN, load_plugins
+from perdure.plugins.authoring.records import Work
 from perdure.testing import call, calls
 from support.team import Cast
 from support.world import unique
 
 
 def example(skill, language):
-    text = (PROMPTS / "authoring" / f"skill-{skill}.md").read_text()
+    text = (BUILT_IN / "authoring" / "prompts" / f"skill-{skill}.md").read_text()
     return re.search(f"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 

@@ -6,11 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import platformdirs
 import pytest
 
-from perdure.activities.plugins import sandbox
 from perdure.activities.workspace.cleanup import discard_all
 from perdure.core.options import Options
-from perdure.core.plugins import sandbox as shared
 from perdure.core.registry import PluginDefinition
+from perdure.plugins.sandbox import activities as sandbox
+from perdure.plugins.sandbox import records as shared
 from support.toolbox import Toolbox, services_with
 
 PLUGINS = ("local", "sandbox", "spill", "files", "search", "shell")

@@ -6,12 +6,12 @@ import sys
 import pytest
 from temporalio.client import Client
 
-from perdure.activities.sandbox import backends
 from perdure.core.errors import SetupError
 from perdure.core.extension import tool
 from perdure.core.fold import Fold
-from perdure.core.plugins.plan import PlanMode
-from perdure.core.plugins.sandbox import inherited
+from perdure.plugins.plan.records import PlanMode
+from perdure.plugins.sandbox.activities import backends
+from perdure.plugins.sandbox.records import inherited
 from perdure.testing import call, error
 from support.processes import Server, WorkerProcess
 from support.waiting import eventually

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from perdure.activities.sandbox.pinning import pinned
 from perdure.activities.workspace.cleanup import discard_all
+from perdure.plugins.sandbox.activities.pinning import pinned
 from support.waiting import eventually
 
 PYTHON = shlex.quote(sys.executable)

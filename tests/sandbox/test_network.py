@@ -9,9 +9,9 @@ from ipaddress import ip_address
 import psutil
 import pytest
 
-from perdure.activities.sandbox import network, proxy
 from perdure.core.errors import SetupError
-from perdure.core.plugins.sandbox import Access
+from perdure.plugins.sandbox.activities import network, proxy
+from perdure.plugins.sandbox.records import Access
 from support.waiting import eventually
 
 

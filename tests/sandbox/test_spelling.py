@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from perdure.activities.sandbox import spelling
+from perdure.plugins.sandbox.activities import spelling
 
 pytestmark = pytest.mark.parametrize("backend", ["bubblewrap"])
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from perdure.client.connection import connect, connect_configured, is_local
-from perdure.client.local.fingerprint import Fingerprint
-from perdure.client.local.stack import StackDown
-from perdure.core import programs
+from perdure.core import binaries
 from perdure.core.errors import SetupError
+from perdure.host.local.fingerprint import Fingerprint
+from perdure.host.local.stack import StackDown
 
 
 async def test_a_profile_of_the_standard_client_config_is_used(server, tmp_path, monkeypatch):
@@ -73,7 +73,7 @@ def test_a_new_or_edited_plugin_outdates_the_worker(tmp_path, monkeypatch):
 
 
 def test_setup_prefers_programs_on_the_path(shell):
-    for name in programs.PACKAGES:
+    for name in binaries.PACKAGES:
         (shell.cwd / name).write_text("#!/bin/sh\necho Server 1.99.0, ripgrep 99.0.0, bubblewrap 9.0\n")
         (shell.cwd / name).chmod(0o755)
     listed = dict(line.split() for line in shell.run("setup", PATH=str(shell.cwd)).splitlines())

@@ -16,17 +16,17 @@ from playwright.async_api import Error as BrowserError
 from playwright.async_api import async_playwright
 from temporalio.client import Client
 
-from perdure.activities.sandbox.network import proxy_for
-from perdure.client.gate import pages
-from perdure.client.gate.peers import Peers
-from perdure.client.local import guard, ports
-from perdure.client.local.guard import Guard, works
-from perdure.client.local.parts import Part
-from perdure.client.local.readiness import until_serving
-from perdure.client.local.server import free_port, server_command
-from perdure.client.local.stack import Stack, State
-from perdure.core import programs
+from perdure.core import binaries
 from perdure.core.errors import SetupError
+from perdure.host.gate import pages
+from perdure.host.gate.peers import Peers
+from perdure.host.local import guard, ports
+from perdure.host.local.guard import Guard, works
+from perdure.host.local.parts import Part
+from perdure.host.local.readiness import until_serving
+from perdure.host.local.server import free_port, server_command
+from perdure.host.local.stack import Stack, State
+from perdure.plugins.sandbox.activities.network import proxy_for
 from support import stranger
 from support.browser import find_chromium
 from support.waiting import eventually
@@ -60,7 +60,7 @@ async def serve(stack, enclosure):
         patch.setenv("PERDURE_UI_PORT", "0")
         patch.setattr(pwd, "getpwall", list)
         allow_only(patch, enclosure)
-        stack.start(await programs.find("temporal"), worker=False)
+        stack.start(await binaries.find("temporal"), worker=False)
         state = await until_serving(stack, "perdure", worker=False)
     assert state.guard.enclosure == enclosure
     listing = f"http://localhost:{state.ui_port}{WORKFLOWS}"
@@ -224,7 +224,7 @@ def test_a_system_that_can_enclose_nothing_is_refused_if_other_people_use_it(mon
 
 
 async def test_an_open_stack_is_replaced_with_its_workflows_and_the_server_dies_with_its_gate(tmp_path):
-    program, port = await programs.find("temporal"), free_port()
+    program, port = await binaries.find("temporal"), free_port()
     with own_stack(tmp_path, "signed") as stack:
         stack.folder.mkdir()
         command = server_command(program, port=port, database=stack.folder / "temporal.db")

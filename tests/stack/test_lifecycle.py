@@ -9,9 +9,9 @@ import httpx
 import psutil
 import pytest
 
-from perdure.client.local import parts
-from perdure.client.local.fingerprint import Fingerprint
-from perdure.client.local.server import free_port
+from perdure.host.local import parts
+from perdure.host.local.fingerprint import Fingerprint
+from perdure.host.local.server import free_port
 from perdure.testing import Gate, call, hold
 from support.shell import output_of, refusal_of, using
 from support.waiting import eventually

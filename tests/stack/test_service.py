@@ -11,10 +11,10 @@ import sys
 
 import pytest
 
-from perdure.client.local.boot import plan_boot
-from perdure.client.local.units import LaunchAgent, SystemdUnit
 from perdure.core import keys
 from perdure.core.errors import SetupError
+from perdure.host.local.boot import plan_boot
+from perdure.host.local.units import LaunchAgent, SystemdUnit
 from perdure.testing import Gate, call, hold
 from support.shell import Shell
 from support.waiting import eventually

@@ -5,7 +5,7 @@ import codecs
 import httpx
 import pytest
 
-from perdure.activities.web.download import Download
+from perdure.plugins.web.activities.download import Download
 
 META = '<meta charset="Shift_JIS"><p>日本語'
 OLD_META = '<meta http-equiv="Content-Type" content="text/html; charset=euc-jp"><p>日本語'

@@ -2,10 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from perdure.activities.plugins.schedule import read_time
 from perdure.core import paths
 from perdure.core.errors import ToolError
-from perdure.core.plugins.schedule import Schedule, show_time
+from perdure.plugins.schedule.activities import read_time
+from perdure.plugins.schedule.records import Schedule, show_time
 from perdure.testing import Gate, call, calls, say
 from support.waiting import eventually
 

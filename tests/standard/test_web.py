@@ -17,11 +17,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from perdure.activities.plugins.web import WorkerConfig
-from perdure.activities.web import download
-from perdure.activities.web.addresses import is_allowed
 from perdure.core.config import Settings
 from perdure.core.errors import SetupError, ToolError
+from perdure.plugins.web.activities import WorkerConfig, download
+from perdure.plugins.web.activities.addresses import is_allowed
 from perdure.testing import call, calls
 
 OURS = [ip_network("127.0.0.1")]

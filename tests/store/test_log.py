@@ -6,7 +6,7 @@ from perdure.core.blobs import keep
 from perdure.core.errors import PerdureError
 from perdure.core.messages import Message, Text
 from perdure.core.segments import Head, Segment
-from perdure.store import strands
+from perdure.store import branches
 from support.stored_log import StoredLog, texts
 
 
@@ -83,8 +83,8 @@ async def test_a_read_decodes_a_bounded_page_at_a_time_and_nothing_outside_its_r
     log = StoredLog(store)
     for n in range(12):
         await log.say(str(n % 10) * 300_000)
-    decoded, decode = [], strands.decode
-    monkeypatch.setattr(strands, "decode", lambda *given: decoded.append(1) or decode(*given))
+    decoded, decode = [], branches.decode
+    monkeypatch.setattr(branches, "decode", lambda *given: decoded.append(1) or decode(*given))
     events = store.read(log.head)
     await anext(events)
     assert len(decoded) == 4

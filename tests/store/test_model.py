@@ -7,7 +7,7 @@ import pytest
 
 from perdure.core.blobs import keep
 from perdure.core.messages import Message, Text
-from perdure.store import strands
+from perdure.store import branches as strands
 from perdure.store.copy import copy_sessions
 from support.stored_log import StoredLog, texts
 

@@ -1,10 +1,10 @@
 """Starting children, hearing from them, and what they inherit."""
 
 from perdure.core.extension import tool
+from perdure.plugins.subagents.workflow import Subagents
 from perdure.testing import Gate, call, calls, error, hold, say
 from perdure.workflows.call import Call
 from perdure.workflows.plugin import Plugin
-from perdure.workflows.plugins.subagents import Subagents
 from support.invariants import check_log
 from support.team import PLUGINS, children, closed, last_id, letters
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from temporalio.worker import Replayer
 
 from perdure.testing import Gate, call, calls, hold, say
-from perdure.workflows.agent import AgentWorkflow
+from perdure.workflows.workflow import AgentWorkflow
 from support.invariants import check_log
 from support.team import PLUGINS, children, closed, last_id, letters
 from support.waiting import eventually

@@ -22,7 +22,7 @@ from temporalio.client import Client
 
 from perdure.client.agents import AgentClient
 from perdure.client.export import markdown
-from perdure.core import programs
+from perdure.core import binaries
 from perdure.core.options import Adjustable, HistoryLimits, Options
 from perdure.core.tools import ABORTED, ABORTED_BEFORE_DISPATCH
 from perdure.store import open_store
@@ -157,7 +157,7 @@ class Chaos:
 
     async def _start(self):
         self.model = self.stack.enter_context(ScriptedModel(self.script, keep_requests=False))
-        self.server = Server(await programs.find("temporal"), self.folder)
+        self.server = Server(await binaries.find("temporal"), self.folder)
         self.stack.callback(self.server.kill)
         await self.server.start()
         env = os.environ | {"TEMPORAL_ADDRESS": self.server.address}

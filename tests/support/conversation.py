@@ -9,10 +9,9 @@ from temporalio.testing import ActivityEnvironment
 from perdure.activities.context import Services
 from perdure.activities.model.call import call_model
 from perdure.activities.model.routes import bind_model
-from perdure.activities.plugins import anthropic, chat_completions, ollama, responses
 from perdure.activities.views import Views
 from perdure.core import events as ev
-from perdure.core.calls import CallModel
+from perdure.core.activity_types import CallModel
 from perdure.core.composition import Composition, Entry
 from perdure.core.config import Settings
 from perdure.core.messages import Message, Text, ToolResult
@@ -22,6 +21,10 @@ from perdure.core.registry import PluginDefinition, Registry
 from perdure.core.requests import CallConfig, Header, ToolSchema
 from perdure.core.segments import Segment, Writer
 from perdure.core.wire import Status
+from perdure.plugins.anthropic import activities as anthropic
+from perdure.plugins.chat_completions import activities as chat_completions
+from perdure.plugins.ollama import activities as ollama
+from perdure.plugins.responses import activities as responses
 
 READ = ToolSchema(
     name="read_file",

@@ -9,9 +9,9 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from perdure.core.registry import PluginDefinition
-from perdure.discovery import load_plugins
-from perdure.workflows.agent import AgentWorkflow
+from perdure.host.discovery import load_plugins
 from perdure.workflows.preparing import build_validators
+from perdure.workflows.workflow import AgentWorkflow
 from support.gates import Gates
 
 FOLDER = Path(__file__).parents[1] / "upgrades" / "histories"

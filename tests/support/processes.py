@@ -8,7 +8,7 @@ import sys
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
-from perdure.client.local.server import free_port, server_command
+from perdure.host.local.server import free_port, server_command
 from support.waiting import eventually
 
 

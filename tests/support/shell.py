@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from perdure.client.local.stack import Stack
+from perdure.host.local.stack import Stack
 
 
 class Shell:

@@ -16,12 +16,11 @@ from temporalio.activity import ActivityCancellationDetails
 from temporalio.testing import ActivityEnvironment
 
 from perdure.activities.context import Services
-from perdure.activities.plugins import editor, files, local, persistent_shell, search, shell, spill
 from perdure.activities.tools import run_tool, settle_call
 from perdure.activities.views import Views
 from perdure.activities.workspace.base import WrappedWorkspace
 from perdure.activities.workspace.context import WORKSPACE, ToolContext
-from perdure.core.calls import RunTool, Settle
+from perdure.core.activity_types import RunTool, Settle
 from perdure.core.composition import Composition, Entry
 from perdure.core.config import Settings
 from perdure.core.events import Event, SessionHeader, SessionOpened
@@ -30,6 +29,13 @@ from perdure.core.options import Options
 from perdure.core.registry import PluginDefinition, Registry
 from perdure.core.segments import Segment, Writer
 from perdure.core.wire import Status
+from perdure.plugins.editor import activities as editor
+from perdure.plugins.files import activities as files
+from perdure.plugins.local import activities as local
+from perdure.plugins.persistent_shell import activities as persistent_shell
+from perdure.plugins.search import activities as search
+from perdure.plugins.shell import activities as shell
+from perdure.plugins.spill import activities as spill
 from perdure.store import open_store
 
 STANDARD = ("local", "spill", "files", "search", "shell", "outsider")

@@ -5,8 +5,8 @@ from perdure.core.errors import ToolError
 from perdure.core.fold import Fold
 from perdure.core.messages import Usage
 from perdure.core.options import Options
-from perdure.core.plugins.budget import MAX_GAP_MS, Spending, remaining
 from perdure.core.registry import Registry
+from perdure.plugins.budget.records import MAX_GAP_MS, Spending, remaining
 from perdure.testing import Gate, call, calls, say
 from support.gates import Gates
 from support.waiting import eventually

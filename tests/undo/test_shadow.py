@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from perdure.activities.plugins.checkpoints import arrivals, reverting, scanning
-from perdure.activities.plugins.checkpoints.records import Author, Place
-from perdure.activities.plugins.checkpoints.review import review
-from perdure.activities.plugins.checkpoints.shadow import Shadow
 from perdure.core.errors import PerdureError
-from perdure.core.plugins.checkpoints import Config, Revert, Selection
+from perdure.plugins.checkpoints.activities import moved_files, reverting, scanning
+from perdure.plugins.checkpoints.activities.journal import Author, Place
+from perdure.plugins.checkpoints.activities.review import review
+from perdure.plugins.checkpoints.activities.shadow import Shadow
+from perdure.plugins.checkpoints.records import Config, Revert, Selection
 from support.folders import picture, sh
 from support.waiting import eventually
 
@@ -160,7 +160,7 @@ def test_ignored_files_stay_even_when_the_agent_drops_the_rule(bench):
 
 
 def test_undo_keeps_the_only_copy_of_a_file_that_the_agent_moved_into_view(bench, monkeypatch):
-    monkeypatch.setattr(arrivals, "MARGIN_NS", 0)
+    monkeypatch.setattr(moved_files, "MARGIN_NS", 0)
     bench.user(
         """printf '.env\\ndata\\n' > .gitignore; mkdir data own src; echo '*' > own/.gitignore
         for name in .env data/a own/b src/c d; do echo $name > $name; done"""

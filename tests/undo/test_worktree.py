@@ -5,7 +5,7 @@ from temporalio.testing import ActivityEnvironment
 
 from perdure.activities.tools import locate_workspace
 from perdure.activities.workspace.folders import SessionFolder
-from perdure.core.calls import Locate
+from perdure.core.activity_types import Locate
 from perdure.core.errors import SetupError
 from perdure.core.events import SessionHeader
 from perdure.core.options import Options

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from perdure.core.encryption import KEY_VARIABLE
-from perdure.discovery import load_plugins
+from perdure.host.discovery import load_plugins
 from perdure.store import blobs, open_store
 from support.invariants import check_log
 from support.postgres import Postgres

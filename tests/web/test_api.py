@@ -7,9 +7,9 @@ import httpx
 from httpx_sse import aconnect_sse
 from PIL import Image
 
-from perdure.client.local.stack import StackDown
 from perdure.client.web.problems import answer_error
 from perdure.core.messages import Message
+from perdure.host.local.stack import StackDown
 from perdure.testing import Gate, call, hold, say
 from support import stranger as second_user
 from support.stored_log import StoredLog

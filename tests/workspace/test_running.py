@@ -7,8 +7,8 @@ from temporalio.exceptions import ApplicationError
 
 from perdure.activities.tools import locate_workspace, run_effect
 from perdure.activities.workspace.context import ToolContext, dynamic_tools
+from perdure.core.activity_types import Effect, Locate, Located, RunEffect
 from perdure.core.blobs import keep
-from perdure.core.calls import Effect, Locate, Located, RunEffect
 from perdure.core.config import Settings
 from perdure.core.errors import SetupError, StoreUnavailable, ToolError
 from perdure.core.events import SessionHeader

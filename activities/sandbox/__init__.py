@@ -1,1 +1,0 @@
-"""The operating system's sandboxes, the rules that they enforce, and the network proxy."""

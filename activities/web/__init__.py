@@ -1,1 +1,0 @@
-"""Reaching the web from the worker: fetching pages and searching."""

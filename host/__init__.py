@@ -1,0 +1,1 @@
+"""This machine: the local stack, the plugins that are installed, the doctor, and telemetry."""

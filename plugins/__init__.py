@@ -1,0 +1,1 @@
+"""The built-in plugins, one folder each, with `records`, `workflow`, `activities` and `prompts`."""

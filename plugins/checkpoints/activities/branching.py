@@ -1,0 +1,75 @@
+"""Giving a fork the files that its source had at the point where it was cut."""
+
+import os
+import stat
+from contextlib import aclosing
+from dataclasses import replace
+from pathlib import Path
+
+from ....core.errors import SetupError
+from ....core.events import SessionOpened, TurnStart
+from ....core.segments import Head
+from ....store.base import Store, StoredSession
+from ..records import Config
+from .git import LINK, names
+from .journal import Entry, Snapshot
+from .sessions import open_shadow, see_through
+from .shadow import Shadow
+
+
+async def copy_files(store: Store, source: StoredSession, cut: Head, target: Path) -> None:
+    """Make `target` what the source's folder was. Ignored files are neither copied nor removed."""
+    id, limits = source.header.id, await _limits(store, source)
+    shadow, _ = await open_shadow(store, source.header, source.status.workspace, limits)
+
+    def read() -> tuple[Snapshot, list[Entry]]:
+        with shadow.locked():
+            if (now := shadow.look(insist=True)) is None:
+                raise SetupError(f"the files of {id} have no checkpoints: {shadow.state.problem}")
+            return now, [entry for entry in shadow.journal() if id in entry.author.places]
+
+    now, journal = await see_through(read)
+    earlier = [entry for entry in journal if entry.author.places[id].seq <= cut.seq]
+    later = journal[len(earlier) :]
+    # The user's edits have no place in the log, but most are made between turns.
+    tree = later[0].before if later else now.tree
+    last = earlier[-1] if earlier and cut.seq < source.head.seq else None
+    if last and await _same_turn(store, cut, last.author.places[id].seq):
+        tree = last.after
+    modes = {edit.path: edit.before.mode for entry in reversed(later) for edit in entry.edits if edit.before}
+    await see_through(
+        lambda: _check_out(shadow, tree, now.model_copy(update={"modes": now.modes | modes}), target)
+    )
+
+
+async def _limits(store: Store, source: StoredSession) -> Config:
+    async with aclosing(store.read(source.head, start=source.header.seed_length or 0)) as events:
+        async for event in events:
+            if isinstance(event.body, SessionOpened):
+                for entry in event.body.composition.entries:
+                    if entry.plugin == "checkpoints":
+                        return Config.model_validate(entry.config)
+                break
+    raise SetupError(f"{source.header.id} keeps no checkpoints, so its files cannot be branched")
+
+
+async def _same_turn(store: Store, cut: Head, seq: int) -> bool:
+    async with aclosing(store.read(cut, start=seq)) as events:
+        async for event in events:
+            if isinstance(event.body, TurnStart):
+                return False
+    return True
+
+
+def _check_out(shadow: Shadow, tree: str, seen: Snapshot, target: Path) -> None:
+    with shadow.locked():
+        git = replace(shadow.git, root=target, index=f"index-{os.urandom(6).hex()}")
+        git.run("read-tree", tree)
+        git.run("checkout-index", "--all", "--force")
+        for path in names(git.run("ls-files", "-z", "--others", "--exclude-standard")):
+            if path not in seen.skipped and not path.endswith(b"/"):
+                (target / os.fsdecode(path)).unlink()
+        for path, stored in git.files(tree).items():
+            version = seen.version(path, stored)
+            if version and version.mode != LINK and version.stored == stored:
+                (target / os.fsdecode(path)).chmod(stat.S_IMODE(version.mode))

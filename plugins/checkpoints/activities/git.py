@@ -1,0 +1,126 @@
+"""A git repository of Perdure's own, whose work tree is the user's folder.
+
+Git sees no config but this repository's, so no hook, filter or monitor of the user's can run.
+"""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from ....core import binaries
+from ....core.errors import PerdureError, SetupError
+from ....core.records import one_line
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+LINK = 0o120000
+
+Stored = tuple[int, str]
+"""A file as git has it: one of its three modes, and a blob."""
+
+_LAYOUT = {
+    "config": "[core]\nrepositoryFormatVersion = 0\ncompression = 1\nfsync = objects\n"
+    "protectNTFS = false\nquotePath = false\n",
+    # These outrank every .gitattributes in the folder.
+    "info/attributes": "* -text -crlf -filter -ident -working-tree-encoding !eol !diff\n",
+    "refs/.keep": "",
+    "objects/.keep": "",
+    "HEAD": "ref: refs/heads/none\n",
+}
+
+
+class GitFailed(PerdureError):
+    code = "GIT_FAILED"
+
+
+def program(workspace: Path) -> str:
+    if not binaries.on_path("git", outside=workspace):
+        raise GitFailed("git is not installed where the files are")
+    try:
+        return str(binaries.require("git", outside=workspace))
+    except SetupError as error:
+        raise GitFailed(str(error)) from None
+
+
+def names(output: bytes) -> list[bytes]:
+    return output.split(b"\0")[:-1]
+
+
+def joined(paths: Iterable[bytes]) -> bytes:
+    return b"".join(path + b"\0" for path in paths)
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    root: Path
+    index: str = "none"
+
+    def create(self) -> None:
+        for name, text in _LAYOUT.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(text)
+
+    def using(self, index: str) -> Self:
+        return replace(self, index=index)
+
+    def run(self, *arguments: str, input: bytes = b"", timeout: float | None = None, worst: int = 0) -> bytes:
+        """Exit codes up to `worst` are answers and not failures."""
+        environment = {
+            "GIT_DIR": str(self.folder),
+            "GIT_WORK_TREE": str(self.root),
+            "GIT_INDEX_FILE": str(self.folder / self.index),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+        }
+        done = subprocess.run(
+            [program(self.root), *arguments],
+            input=input,
+            cwd=self.root,
+            env=environment,
+            capture_output=True,
+            timeout=timeout,
+        )
+        if not 0 <= done.returncode <= worst:
+            raise GitFailed(f"git failed: {one_line(done.stderr.decode(errors='replace'), 300)}")
+        return done.stdout
+
+    def stage(self, files: Mapping[bytes, Stored]) -> None:
+        lines = (b"%o %s\t%s" % (mode, blob.encode(), path) for path, (mode, blob) in files.items())
+        self.run("update-index", "-z", "--index-info", input=joined(lines))
+
+    def write_tree(self) -> str:
+        return self.run("write-tree", "--missing-ok").decode().strip()
+
+    def files(self, tree: str) -> dict[bytes, Stored]:
+        rows = (row.split(b"\t", 1) for row in names(self.run("ls-tree", "-r", "-z", tree)))
+        return {path: (int(info[:6], 8), info[-40:].decode()) for info, path in rows}
+
+    def differences(self, old: str, new: str) -> Iterator[tuple[bytes, Stored | None, Stored | None]]:
+        fields = names(self.run("diff-tree", "-r", "-z", old, new))
+        for info, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, status = info[1:].decode().split()
+            yield (
+                path,
+                None if status == "A" else (int(old_mode, 8), old_blob),
+                None if status == "D" else (int(new_mode, 8), new_blob),
+            )
+
+    def contents(self, blobs: list[str]) -> Iterator[bytes]:
+        """In order, a few at a time."""
+        for start in range(0, len(blobs), 32):
+            batch = blobs[start : start + 32]
+            output, at = self.run("cat-file", "--batch", input="\n".join([*batch, ""]).encode()), 0
+            for _ in batch:
+                end = output.index(b"\n", at)
+                if not (size := output[at:end].split()[-1]).isdigit():
+                    raise GitFailed(f"the checkpoints in {self.folder} have lost a file's content")
+                at = end + 1 + int(size) + 1
+                yield output[end + 1 : at - 1]
+
+    def keep(self, data: bytes) -> str:
+        return self.run("hash-object", "-w", "--stdin", input=data).decode().strip()

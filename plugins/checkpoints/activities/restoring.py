@@ -1,0 +1,94 @@
+"""Writing versions back into the folder. This runs outside the sandbox, so it follows no link."""
+
+import errno
+import os
+import stat
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from .git import LINK, Git
+from .journal import Edit, Version
+
+_DRAFT = b".perdure-restoring"
+
+
+def restore(git: Git, edits: Sequence[Edit]) -> dict[bytes, str]:
+    """Make each path its edit's `after`. Returns why, for those where that failed."""
+    root, failures = os.fsencode(git.root), dict[bytes, str]()
+    for edit in edits:
+        if edit.after is None:
+            with _noting(failures, edit.path):
+                _remove(root, edit.path)
+    wanted = [(edit, edit.after) for edit in edits if edit.after]
+    contents = git.contents([version.blob for _, version in wanted])
+    for (edit, version), content in zip(wanted, contents, strict=True):
+        with _noting(failures, edit.path):
+            _write(root, edit.path, version, content, replace=edit.before is not None)
+    return failures
+
+
+@contextmanager
+def _noting(failures: dict[bytes, str], path: bytes) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        in_the_way = error.errno in (errno.EEXIST, errno.ENOTDIR, errno.ELOOP, errno.ENOTEMPTY)
+        failures[path] = "something else is in its place" if in_the_way else str(error.strerror).lower()
+
+
+@contextmanager
+def _folders(root: bytes, parts: Sequence[bytes], *, create: bool) -> Generator[list[int]]:
+    """Descriptors of the root and of each folder on the way down."""
+    with ExitStack() as stack:
+        opened = [os.open(root, os.O_RDONLY | os.O_DIRECTORY)]
+        stack.callback(os.close, opened[0])
+        for part in parts:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=opened[-1])
+            opened.append(os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=opened[-1]))
+            stack.callback(os.close, opened[-1])
+        yield opened
+
+
+def _remove(root: bytes, path: bytes) -> None:
+    """Folders that this leaves empty go too."""
+    *parts, name = path.split(b"/")
+    with suppress(FileNotFoundError), _folders(root, parts, create=False) as folders:
+        os.unlink(name, dir_fd=folders[-1])
+        with suppress(OSError):
+            for part, parent in reversed(list(zip(parts, folders, strict=False))):
+                os.rmdir(part, dir_fd=parent)
+
+
+def _write(root: bytes, path: bytes, version: Version, content: bytes, *, replace: bool) -> None:
+    *parts, name = path.split(b"/")
+    with _folders(root, parts, create=True) as folders:
+        folder = folders[-1]
+        if not replace:
+            _make_room(name, folder)
+        with suppress(FileNotFoundError):
+            os.unlink(_DRAFT, dir_fd=folder)
+        try:
+            if version.mode == LINK:
+                os.symlink(content, _DRAFT, dir_fd=folder)
+            else:
+                with open(_DRAFT, "xb", opener=lambda n, f: os.open(n, f, 0o600, dir_fd=folder)) as file:
+                    file.write(content)
+                    file.flush()
+                    os.fchmod(file.fileno(), stat.S_IMODE(version.mode))
+                    os.fsync(file.fileno())
+            os.rename(_DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(_DRAFT, dir_fd=folder)
+
+
+def _make_room(name: bytes, folder: int) -> None:
+    """Only empty folders give way: whatever else is there, no checkpoint has a copy of it."""
+    with suppress(FileNotFoundError):
+        if stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+            for _, inner, _, descriptor in os.fwalk(name, topdown=False, dir_fd=folder):
+                for each in inner:
+                    os.rmdir(each, dir_fd=descriptor)
+        os.rmdir(name, dir_fd=folder)

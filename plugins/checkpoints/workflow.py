@@ -1,0 +1,91 @@
+"""Records what each call changes in the folder, to be reviewed with /diff and taken back with /undo."""
+
+import shlex
+
+from ...core import events as ev
+from ...core.errors import PerdureError
+from ...core.extension import hook
+from ...core.state import Folded
+from ...core.tools import ToolOutput
+from ...workflows import hooks
+from ...workflows.call import Call
+from ...workflows.log import new_id
+from ...workflows.plugin import Plugin, command
+from .records import NOTICES, REVERT, REVIEW, Config, Report, Revert, Selection
+
+REMEMBERED_NOTICES = 20
+
+
+class Told(Folded):
+    notices: list[str] = []
+
+    def apply(self, event: ev.Event) -> None:
+        if isinstance(event.body, ev.Notice) and event.body.source == NOTICES:
+            self.notices = [*self.notices, event.body.text][-REMEMBERED_NOTICES:]
+
+
+class Checkpoints(Plugin):
+    config: Config
+    state: Told
+
+    @hook(hooks.RESULT)
+    def tell_the_user(self, call: Call, output: ToolOutput) -> None:
+        notices = (output.meta or {}).get(NOTICES)
+        for text in map(str, notices if isinstance(notices, list) else ()):
+            if text not in self.state.notices:
+                self.agent.log.emit(ev.Notice(source=NOTICES, text=text))
+
+    @command("diff")
+    async def diff(self, args: str) -> str:
+        """/diff [--to SEQ] [PATH...]: list the files that the agent has changed."""
+        selection, as_blob = _parse(args)
+        return _answer(await self.run(REVIEW, selection), as_blob)
+
+    @command("undo")
+    async def undo(self, args: str) -> str:
+        """/undo [--to SEQ] [PATH...]: take back the agent's changes to files, and keep your own."""
+        selection, as_blob = _parse(args)
+        return _answer(await self._revert(Revert(id=new_id(), **dict(selection))), as_blob)
+
+    @command("redo")
+    async def redo(self, args: str) -> str:
+        """/redo: bring back what the last /undo took."""
+        selection, as_blob = _parse(args)
+        if selection != Selection():
+            raise PerdureError("/redo takes no arguments")
+        return _answer(await self._revert(Revert(id=new_id(), redo=True)), as_blob)
+
+    async def _revert(self, request: Revert) -> Report:
+        async def revert(_: object) -> Report:
+            # Not under the job's scope: a cancel must not leave the files half restored.
+            report = await self.run(REVERT, request)
+            if report.touched:
+                news = self.text("redone" if request.redo else "undone", files=report.touched)
+                self.agent.inject(self.message(news))
+            return report
+
+        if self.agent.phase != "idle":
+            raise PerdureError("the agent is at work. Wait for it, or cancel it first", code="BUSY")
+        return await self.agent.run_maintenance(revert)
+
+
+def _parse(args: str) -> tuple[Selection, bool]:
+    """With `--blob`, which clients use, the answer is the digest of the whole report."""
+    words, to, as_blob = iter(shlex.split(args)), None, False
+    paths: list[str] = []
+    for word in words:
+        if word == "--":
+            paths += words
+        elif word == "--blob":
+            as_blob = True
+        elif word == "--to" and (seq := next(words, "")).isdecimal():
+            to = int(seq)
+        elif word.startswith("-"):
+            raise PerdureError("the arguments are [--to SEQ] [PATH...], where SEQ is an event's number")
+        else:
+            paths.append(word)
+    return Selection(to=to, paths=tuple(paths)), as_blob
+
+
+def _answer(report: Report, as_blob: bool) -> str:
+    return report.whole.digest if as_blob else report.summary

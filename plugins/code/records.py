@@ -1,0 +1,32 @@
+"""The settings and the effect of code mode."""
+
+from pydantic import Field
+
+from ...core.activity_types import Effect
+from ...core.drafts import Draft, on_compose
+from ...core.stepping import Advance, Advanced, Limits
+
+BUILT_IN_RETURNS = {
+    "bash": "{'output': str, 'exit_code': int}",
+    "edit": "str",
+    "glob": "list[str]",
+    "grep": "list[{'path': str, 'line': int, 'text': str}]",
+    "read": "{'path': str, 'text': str, 'first_line': int, 'last_line': int, 'total_lines': int}",
+    "write": "str",
+}
+
+
+class Config(Limits):
+    native: bool = False
+    """Also let the model call the other tools directly."""
+    returns: dict[str, str] = Field(default={}, max_length=500)
+    """The type that a program gets from a tool, by the tool's name, as the model should read it."""
+
+
+@on_compose
+def add_built_in_returns(draft: Draft) -> None:
+    config = draft.config(Config)
+    draft.chosen = config.replace(returns=BUILT_IN_RETURNS | config.returns)
+
+
+STEP_PROGRAM = Effect("step_program", Advance, Advanced, "agent")

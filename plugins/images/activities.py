@@ -1,0 +1,34 @@
+"""Shows the model an image from the workspace."""
+
+import asyncio
+
+from ...activities.workspace.context import ToolContext
+from ...activities.workspace.reading import require_file
+from ...core import blobs
+from ...core.errors import PerdureError, ToolError
+from ...core.extension import tool
+from ...core.images import MAX_SOURCE_BYTES, normalise
+from ...core.messages import Image, Text
+from ...core.tools import ToolOutput
+
+
+@tool(parallel=True, read_only=True, summary="file_path")
+async def read_image(ctx: ToolContext, file_path: str) -> ToolOutput:
+    """Look at a PNG, JPEG, WebP or GIF file. A large image is scaled down."""
+    if (context := ctx.session.context) and context.accepts_images is False:
+        message = f"the model {context.model} does not accept images. The user can switch with /model."
+        raise ToolError(message, code="IMAGES_UNSUPPORTED")
+    path = await ctx.workspace.resolve(file_path)
+    try:
+        require_file(await ctx.workspace.stat(path), file_path)
+        data = await ctx.workspace.read(path, 0, MAX_SOURCE_BYTES + 1)
+    except OSError as error:
+        raise ToolError(f"could not read {file_path}: {error.strerror}", code="FS_IO_ERROR") from None
+    try:
+        image = await asyncio.to_thread(normalise, data)
+    except PerdureError as error:
+        raise ToolError(f"could not read {file_path}: {error}", code=error.code) from None
+    kept: blobs.Blobs = {}
+    block = Image(media_type=image.media_type, blob=blobs.keep(image.data, kept))
+    await ctx.store.put_blobs(kept)
+    return ToolOutput(content=(Text(text=f"{file_path}, shown at {image.width}x{image.height}"), block))

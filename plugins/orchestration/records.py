@@ -1,0 +1,36 @@
+"""The settings, events and effect of scripts that run subagents."""
+
+from pydantic import Field, JsonValue
+
+from ...core.activity_types import Effect
+from ...core.records import Typed
+from ...core.stepping import Advance, Advanced, InProgram, Limits
+
+
+class Config(Limits):
+    max_calls: int = Field(default=1000, ge=1, le=100_000)
+    """The most agents that one script may start."""
+    max_at_once: int = Field(default=8, ge=1, le=64)
+    """How many of them work at the same time."""
+
+
+class Assignment(Typed):
+    """The arguments of a script's `agent`."""
+
+    prompt: str = Field(pattern=r"\S")
+    answer_schema: dict[str, JsonValue] | None = Field(default=None, alias="schema")
+    label: str = ""
+    phase: str | None = None
+    provider: str | None = None
+    model: str | None = Field(default=None, max_length=400)
+
+
+class ScriptPhase(InProgram, type="workflow/phase"):
+    text: str
+
+
+class ScriptLog(InProgram, type="workflow/log"):
+    text: str
+
+
+STEP_SCRIPT = Effect("step_script", Advance, Advanced, "agent")

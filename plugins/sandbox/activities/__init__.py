@@ -1,0 +1,234 @@
+"""Confines the workspace. The worker's ceiling is applied here, on every call."""
+
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ....activities.workspace.base import Workspace, WrappedWorkspace, layers
+from ....activities.workspace.context import TOOL_BODY, WORKSPACE, ToolContext
+from ....core.activity_types import Nothing
+from ....core.environment import WITHHELD, load_environment
+from ....core.errors import Failure, SetupError
+from ....core.extension import hook, implements
+from ....core.messages import Text
+from ....core.tools import ToolOutput, ToolSpec
+from ...approvals.records import NeedsApproval, may_ask
+from ...skills import records as skills
+from ..records import (
+    PROBE,
+    SANDBOX_DENIED,
+    Access,
+    Grant,
+    Readiness,
+    WorkerConfig,
+    can_escalate,
+    is_planning,
+    session_access,
+    standing_grants,
+)
+from . import backends
+from .asking import READING_TOOLS, approved_paths, request_to_read, shown_path
+from .backends import Backend
+from .closed import ClosedWorkspace
+from .confined import ConfinedWorkspace
+from .layout import Layout
+from .rollback import Watch
+from .rules import Places, layout_for
+
+W = TypeVar("W", bound=WrappedWorkspace)
+
+_NO_NETWORK = re.compile(
+    r"could(?: not|n't) resolve|name resolution|name or service not known|nodename nor servname|"
+    r"network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH|dns error|no such host|dial (?:tcp|udp)|"
+    r"UnknownHostException|failed to establish a new connection|failed to connect to (?!localhost|127)|"
+    r"not among the hosts that this command|tunnel failed, response 403|\(from versions: none\)",
+    re.IGNORECASE,
+)
+_NO_WRITE = re.compile(
+    r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES",
+    re.IGNORECASE,
+)
+_SEARCHED_CHARS = 8000
+
+
+@hook(WORKSPACE)
+async def confine(ctx: ToolContext, next: Callable[[], Awaitable[Workspace]]) -> Workspace:
+    workspace = await next()
+    try:
+        return await _confined(ctx, workspace)
+    except SetupError as error:
+        return ClosedWorkspace(workspace, error)
+
+
+@implements(PROBE)
+async def probe(ctx: ToolContext, request: Nothing) -> Readiness:
+    ceiling, confined, closed = _ceiling(ctx), _layer(ctx, ConfinedWorkspace), _layer(ctx, ClosedWorkspace)
+    return Readiness(
+        highest=ceiling.highest,
+        hosts=ceiling.allow_hosts,
+        backend=confined and confined.backend.name,
+        failure=closed and Failure(message=str(closed.error), code=closed.error.code),
+    )
+
+
+@hook(TOOL_BODY)
+async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> ToolOutput:
+    """Undo changes to guarded paths, and tell the model when the sandbox was in its way."""
+    if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
+        return await next()
+    await _ask_before_showing(ctx, workspace)
+    spec = _spec(ctx)
+    changes = not (spec and spec.read_only)
+    tripwire = _set_tripwire(ctx, workspace) if changes else None
+    try:
+        output = await next()
+    finally:
+        if changes:
+            _lay_out.cache_clear()
+    notes = [_undone(changed)] if tripwire and (changed := tripwire.restore()) else []
+    notes += _what_was_kept_from_it(ctx, output, workspace)
+    if blocked := _what_blocked(output, workspace.access):
+        notes.append(_advice(ctx, *blocked, can_ask=spec is not None and can_escalate(spec)))
+    if not notes or not all(isinstance(block, Text) and block.blob is None for block in output.content):
+        return output
+    return output.replace(content=(Text(text="\n".join([output.text, *notes])),))
+
+
+async def _ask_before_showing(ctx: ToolContext, workspace: ConfinedWorkspace) -> None:
+    if given := shown_path(ctx.name, ctx.call.arguments):
+        request = request_to_read(workspace.layout, ctx.name, given, await workspace.resolve(given))
+        if request and request.grant not in _read_grants(ctx):
+            raise NeedsApproval(request)
+
+
+def _read_grants(ctx: ToolContext) -> set[str]:
+    return standing_grants(ctx.fold) | ctx.approved
+
+
+def _what_was_kept_from_it(ctx: ToolContext, output: ToolOutput, workspace: ConfinedWorkspace) -> list[str]:
+    """For a command that failed, and names a variable or a path that it did not get."""
+    if not (output.meta or {}).get("exit_code"):
+        return []
+    tail, layout, notes = output.text[-_SEARCHED_CHARS:], workspace.layout, []
+    withheld = set(workspace.environment.get(WITHHELD, "").split())
+    if names := sorted(withheld.intersection(re.findall(r"\b[A-Z][A-Z0-9]*_\w+", tail))):
+        notes.append(
+            f"[Sandbox: commands do not get {', '.join(names[:5])} from the user's shell. The user can pass "
+            "a variable to new sessions with pass_env under [worker.local] in the config.]"
+        )
+    named = (Path(name.rstrip(".")) for name in re.findall(r"(?<![\w./])/(?!/)[\w./@+-]{1,1000}", tail)[-20:])
+    for path in named:
+        if (
+            layout.ruling(path) in layout.personal
+            and path not in layout.personal
+            and os.access(path, os.F_OK)
+        ):
+            return [
+                *notes,
+                f"[Sandbox: {path} is hidden, like most of the home folder. The user can show it with "
+                "reveal under [worker.sandbox] in the config.]",
+            ]
+    return notes
+
+
+def _layer(ctx: ToolContext, kind: type[W]) -> W | None:
+    return next((layer for layer in layers(ctx.opened) if isinstance(layer, kind)), None)
+
+
+def _ceiling(ctx: ToolContext) -> WorkerConfig:
+    return ctx.services.settings.section(ctx.entry.plugin, WorkerConfig)
+
+
+def _access(ctx: ToolContext, *more: str) -> Access:
+    ceiling, once = _ceiling(ctx), str(ctx.grants.get(ctx.entry.id))
+    return session_access(ctx.fold, once, *more).under(ceiling.highest, ceiling.allow_hosts)
+
+
+async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
+    access, ceiling, options = _access(ctx), _ceiling(ctx), ctx.session.options
+    if not access.confined:
+        return inner
+    backend = await backends.probe(ceiling.backend)
+    approved = approved_paths(_read_grants(ctx)) if ctx.name in READING_TOOLS else ()
+    roots = ctx.services.settings.workspace_roots
+    places = Places(
+        inner.root, options.add_dirs or (), await inner.scratch(), roots, _skill_folders(ctx), approved
+    )
+    spec, second = _spec(ctx), int(time.monotonic())
+    lay_out = _lay_out if spec and spec.read_only else _lay_out.__wrapped__
+    environment = load_environment(options.environment, ctx.services.settings)
+    key: tuple[Any, ...] = (places, ceiling, backend, access, tuple(environment.items()), second)
+    layout = lay_out(*key)
+    return ConfinedWorkspace(inner, backend, replace(layout, rules={**layout.rules}), access, environment)
+
+
+@lru_cache(maxsize=256)
+def _lay_out(
+    places: Places,
+    ceiling: WorkerConfig,
+    backend: Backend,
+    access: Access,
+    environment: tuple[tuple[str, str], ...],
+    _second: int,
+) -> Layout:
+    """This costs more than a read. Read-only calls share it for up to a second, or until another ends."""
+    writable = access.permission == "workspace-write"
+    layout = layout_for(
+        places, ceiling, dict(environment), writable=writable, mounts=backend.mounts, nests=backend.nests
+    )
+    backend.check(layout)
+    return layout
+
+
+def _skill_folders(ctx: ToolContext) -> tuple[str, ...]:
+    entries = (entry for entry in ctx.session.composition.entries if entry.plugin == "skills")
+    return tuple(folder for entry in entries for folder in skills.Config.model_validate(entry.config).folders)
+
+
+def _spec(ctx: ToolContext) -> ToolSpec | None:
+    return next((spec for spec in ctx.session.composition.tools if spec.name == ctx.name), None)
+
+
+def _set_tripwire(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | None:
+    """It is kept on disk, so that a worker which takes over compares with the state before the call."""
+    layout, nests = workspace.layout, workspace.backend.nests
+    if not (exposed := [path for path in layout.guarded if not (nests and path in layout.rules)]):
+        return None
+    key, _, kept = (ctx.folder.recall("tripwire") or "").partition("\n")
+    if key == ctx.key:
+        return Watch.model_validate_json(kept)
+    watch = Watch.of(exposed)
+    ctx.folder.remember("tripwire", f"{ctx.key}\n{watch.to_json().decode()}")
+    return watch
+
+
+def _undone(paths: list[Path]) -> str:
+    names = ", ".join(map(str, paths[:10])).encode(errors="replace").decode()
+    return f"[Sandbox: these are read-only, so the changes to them were taken back: {names}]"
+
+
+def _what_blocked(output: ToolOutput, access: Access) -> tuple[str, Grant] | None:
+    wider: Grant = "workspace-write" if access.permission == "read-only" else "danger-full-access"
+    if output.error and output.error.code == SANDBOX_DENIED:
+        return "", wider
+    # A pipeline such as `pip install x | tail` fails with the exit code 0.
+    if (code := (output.meta or {}).get("exit_code")) is None and not output.error:
+        return None
+    tail = output.text[-_SEARCHED_CHARS:]
+    if not access.includes("network") and _NO_NETWORK.search(tail):
+        return "It may have failed because the network is closed to it.", "network"
+    if code and _NO_WRITE.search(tail):
+        return f"It may have failed because the permission is {access.permission}.", wider
+    return None
+
+
+def _advice(ctx: ToolContext, cause: str, grant: Grant, *, can_ask: bool) -> str:
+    helps = not is_planning(ctx.fold) and _access(ctx, grant) != _access(ctx)
+    prompt = "ask-again" if can_ask and helps and may_ask(ctx.session.options) else "cannot-ask"
+    advice = ctx.entry.prompts.get(prompt, "").replace("{{grant}}", grant)
+    return f"[Sandbox: {f'{cause} {advice}'.strip()}]"

@@ -1,0 +1,47 @@
+"""What a file tool shows only once a person has agreed: a file of secrets, or one from the hidden home."""
+
+import os
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from ....activities.workspace.secret_files import holds_secrets, is_dotenv
+from ...approvals.records import Request
+from .layout import Layout
+
+_SHOWN_BY = {"read": "file_path", "read_image": "file_path", "grep": "path", "glob": "path"}
+READING_TOOLS = (*_SHOWN_BY, "str_replace_editor")
+_PREFIX = "read:"
+
+
+def shown_path(tool: str, arguments: JsonValue) -> str | None:
+    """The file or folder whose content a call asks for."""
+    if not isinstance(arguments, dict):
+        return None
+    viewing = tool == "str_replace_editor" and arguments.get("command") == "view"
+    path = arguments.get("path" if viewing else _SHOWN_BY.get(tool, ""))
+    return path if isinstance(path, str) else None
+
+
+def grant_to_read(path: Path) -> str:
+    return _PREFIX + os.fsencode(path).decode(errors="replace")
+
+
+def approved_paths(grants: set[str]) -> tuple[Path, ...]:
+    return tuple(Path(grant.removeprefix(_PREFIX)) for grant in sorted(grants) if grant.startswith(_PREFIX))
+
+
+def request_to_read(layout: Layout, tool: str, given: str, real: Path) -> Request | None:
+    """None if it can be read as it is, or not at all."""
+    grant = grant_to_read(real)
+    name = grant.removeprefix(_PREFIX)
+    if layout.mode_however_spelled(real) != "hide":
+        on_host = layout.on_host(real)
+        if on_host.is_file() and (holds_secrets(on_host) or is_dotenv(Path(given).name)):
+            reason = f"{tool} asks to read {name}, which holds secrets. Those that Perdure knows stay masked."
+            return Request(grant=grant, reason=reason)
+        return None
+    personal = layout.ruling(real) in layout.personal and real not in layout.personal
+    if personal and not layout.is_secret(real) and os.access(real, os.F_OK):
+        return Request(grant=grant, reason=f"{tool} asks to read {name}, in your home folder.")
+    return None

@@ -1,0 +1,136 @@
+"""A workspace within a layout: files are checked here, and commands by the operating system."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ....activities.workspace.base import Command, FileInfo, Process, Workspace, WrappedWorkspace
+from ....core.errors import ToolError
+from ....core.tools import INVALID_ARGS
+from ..records import SANDBOX_DENIED, Access
+from .backends import Backend
+from .caches import prepare_private_folders, private_variables
+from .layout import TMP, Layout
+from .network import proxy_for, proxy_variables
+from .pinning import make_folders, pinned, pinned_entry
+from .rules import expose
+from .spelling import lies_in
+
+OUTSIDE_WORKSPACE = "FS_OUTSIDE_WORKSPACE"
+"""A slip, for which the model is not told to ask for more."""
+
+
+class ConfinedWorkspace(WrappedWorkspace):
+    def __init__(
+        self,
+        inner: Workspace,
+        backend: Backend,
+        layout: Layout,
+        access: Access,
+        environment: Mapping[str, str],
+    ) -> None:
+        super().__init__(inner)
+        self.backend, self.layout, self.access, self.environment = backend, layout, access, environment
+
+    @property
+    def confinement(self) -> str:
+        return repr((self.backend.name, self.access, sorted(self.layout.paths("write"))))
+
+    async def resolve(self, path: str | Path) -> Path:
+        if "\0" in str(path):
+            raise ToolError("a path cannot contain a NUL character", code=INVALID_ARGS)
+        try:
+            return self.layout.resolve(self.root / os.path.expanduser(path))  # noqa: PTH111 - never raises
+        except OSError as error:
+            raise ToolError(f"cannot follow {path}: {error.strerror}", code="FS_IO_ERROR") from None
+
+    async def stat(self, path: Path) -> FileInfo | None:
+        with suppress(FileNotFoundError, NotADirectoryError), pinned(self._readable(path)) as held:
+            return await self.inner.stat(held)
+        return None
+
+    async def list(self, path: Path) -> Sequence[str]:
+        with pinned(self._readable(path)) as held:
+            return await self.inner.list(held)
+
+    async def read(self, path: Path, offset: int, size: int) -> bytes:
+        with pinned(self._readable(path)) as held:
+            return await self.inner.read(held, offset, size)
+
+    async def require_writable(self, path: Path) -> None:
+        self._writable(path)
+
+    async def create(
+        self, path: Path, data: bytes, *, like: Path | None = None, private: bool = False
+    ) -> None:
+        original = self._writable(like) if like else None
+        target = self._writable(path)
+        make_folders(target.parent, 0o700 if private else 0o777)
+        with pinned_entry(target) as entry, ExitStack() as stack:
+            held = stack.enter_context(pinned(original)) if original else None
+            await self.inner.create(entry, data, like=held, private=private)
+
+    async def rename(self, source: Path, target: Path) -> None:
+        with pinned_entry(self._writable(source)) as old, pinned_entry(self._writable(target)) as new:
+            if not stat.S_ISREG(old.lstat().st_mode):
+                raise ToolError(f"{source} is not a regular file", code=SANDBOX_DENIED)
+            await self.inner.rename(old, new)
+
+    async def remove(self, path: Path) -> None:
+        with suppress(FileNotFoundError), pinned_entry(self._writable(path)) as entry:
+            await self.inner.remove(entry)
+
+    async def start(self, key: str, command: Command) -> Process:
+        if not await self.process(key).started():
+            command = await asyncio.to_thread(self._confined, command)
+        return await self.inner.start(key, command)
+
+    def _confined(self, command: Command) -> Command:
+        layout, hosts = self.layout, self.access.hosts
+        environment = {**self.environment, **command.env}
+        prepare_private_folders(layout)
+        expose(layout, [Path(command.argv[0])])
+        argv = self.backend.wrap(layout, command.argv, command.cwd, proxy_for(hosts) if hosts else None)
+        variables = {**private_variables(layout, environment), **proxy_variables(hosts), **command.env}
+        return replace(command, argv=argv, cwd=layout.on_host(command.cwd), env=variables)
+
+    def _readable(self, path: Path) -> Path:
+        real = self.layout.resolve(path)
+        if self.layout.mode_however_spelled(real) == "hide":
+            message = f"the sandbox does not let you read {real}. The working folder is {self.root}."
+            raise ToolError(message, code=SANDBOX_DENIED)
+        if self.layout.is_private(real):
+            prepare_private_folders(self.layout)
+        return self.layout.on_host(real)
+
+    def _writable(self, path: Path) -> Path:
+        """The entry itself, which is not followed if it is a link."""
+        layout = self.layout
+        real = layout.resolve(path if path.name == ".." else path.parent)
+        real = real if path.name == ".." else real / path.name
+        # What commands see at /tmp lies elsewhere, so a file written there is not where its name says.
+        granted = layout.mode_however_spelled(real) == "write" and not layout.is_private(real)
+        protected = layout.is_guarded(real) or layout.is_secret(real)
+        if protected or not (granted or layout.scratch in real.parents):
+            raise self._refusal(real)
+        if real.is_relative_to(layout.tmp):
+            prepare_private_folders(layout)
+        return real
+
+    def _refusal(self, real: Path) -> ToolError:
+        layout = self.layout
+        if layout.is_private(real) and os.path.lexists(actual := layout.on_host(real)):
+            message = f"nothing was written: your commands' {real} is really {actual}. Use that path."
+            return ToolError(message, code=OUTSIDE_WORKSPACE)
+        if layout.mode(self.root) != "write" or lies_in(real, self.root) or layout.is_guarded(real):
+            message = f"the sandbox ({self.access.permission}) does not let you change {real}."
+            return ToolError(message, code=SANDBOX_DENIED)
+        message = (
+            f"nothing was written: {real} is outside the working folder, which is {self.root}. "
+            f'To write there, call this tool again with the relative path "{real.name}".'
+        )
+        return ToolError(message, code=OUTSIDE_WORKSPACE if layout.ruling(real) == TMP else SANDBOX_DENIED)

@@ -1,0 +1,113 @@
+"""Takes back what a call did to guarded paths that the operating system could not protect.
+
+Landlock protects none of them, and a mount can cover only a file that exists. Nothing is deleted:
+what the call left is renamed, in case it was the user who changed it meanwhile.
+"""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ....core.records import Record
+from .git import is_never_genuine
+from .pinning import make_folders, pinned, pinned_entry
+
+SET_ASIDE = ".perdure-rejected-"
+MAX_FILE_BYTES = 4 * 1024 * 1024
+MAX_ENTRIES = 1000
+
+
+class Entry(Record):
+    mode: int
+    content: str = ""
+    """In hex: a file's bytes, or a link's target."""
+    oversized: bool = False
+
+
+class Watch(Record):
+    """Paths are in hex, since they need not be UTF-8."""
+
+    roots: tuple[str, ...]
+    entries: dict[str, Entry]
+
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> "Watch":
+        roots = tuple(os.fsencode(path).hex() for path in paths)
+        genuine = (root for root in roots if not is_never_genuine(_path(root)))
+        return cls(roots=roots, entries=dict(_entries(genuine)))
+
+    def restore(self) -> list[Path]:
+        """Returns the paths that had changed."""
+        changed = self._restore_folder_modes()
+        now = dict(_entries(self.roots))
+        for name in sorted(now.keys() | self.entries.keys()):
+            before, after, path = self.entries.get(name), now.get(name), _path(name)
+            # A repository that was removed whole runs nothing, and is not begun again here.
+            if before != after and (after or path.parent.exists()):
+                changed.append(path)
+                with suppress(OSError):
+                    _put_back(path, before, present=after is not None)
+        return changed
+
+    def _restore_folder_modes(self) -> list[Path]:
+        """In place and first: a folder set aside takes its files along, and a closed one hides them."""
+        for parent in sorted({_path(root).parent for root in self.roots}):
+            with suppress(OSError), pinned(parent) as held:
+                if held.is_dir() and (mode := held.stat().st_mode) & stat.S_IRWXU != stat.S_IRWXU:
+                    held.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+        changed = []
+        for name, before in sorted(self.entries.items()):
+            if stat.S_ISDIR(before.mode):
+                with suppress(OSError), pinned(_path(name)) as held:
+                    if held.is_dir() and held.stat().st_mode != before.mode:
+                        held.chmod(stat.S_IMODE(before.mode))
+                        changed.append(_path(name))
+        return changed
+
+
+def _path(name: str) -> Path:
+    return Path(os.fsdecode(bytes.fromhex(name)))
+
+
+def _entries(roots: Iterable[str]) -> Iterator[tuple[str, Entry]]:
+    for root in map(_path, roots):
+        listable = root.is_dir() and not root.is_symlink() and os.access(root, os.R_OK | os.X_OK)
+        inside = sorted(root.iterdir())[:MAX_ENTRIES] if listable else []
+        for path in (root, *inside):
+            if SET_ASIDE not in path.name and path.suffix != ".sample":
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    yield os.fsencode(path).hex(), _entry(path)
+
+
+def _entry(path: Path) -> Entry:
+    found = path.lstat()
+    if stat.S_ISLNK(found.st_mode):
+        return Entry(mode=found.st_mode, content=os.fsencode(path.readlink()).hex())
+    if not stat.S_ISREG(found.st_mode):
+        return Entry(mode=found.st_mode)
+    if found.st_size <= MAX_FILE_BYTES:
+        with suppress(OSError), pinned(path) as held:
+            return Entry(mode=found.st_mode, content=held.read_bytes().hex())
+    return Entry(mode=found.st_mode, content=f"{found.st_ctime_ns:x}", oversized=True)
+
+
+def _put_back(path: Path, before: Entry | None, *, present: bool) -> None:
+    if before:
+        make_folders(path.parent, 0o777)
+    with pinned_entry(path) as entry:
+        if present:
+            with suppress(FileNotFoundError):
+                entry.rename(entry.with_name(f"{path.name}{SET_ASIDE}{os.urandom(3).hex()}"))
+        if before is None or before.oversized:
+            return
+        mode = stat.S_IMODE(before.mode)
+        if stat.S_ISLNK(before.mode):
+            entry.symlink_to(_path(before.content))
+        elif stat.S_ISDIR(before.mode):
+            entry.mkdir(mode)
+        elif stat.S_ISREG(before.mode):
+            with entry.open("xb") as file:
+                file.write(bytes.fromhex(before.content))
+                os.fchmod(file.fileno(), mode)

@@ -1,0 +1,209 @@
+"""Finds files by name and by content, with ripgrep."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path, PurePosixPath
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, JsonValue
+from wcmatch import glob as patterns
+
+from ...activities.workspace.base import Command
+from ...activities.workspace.context import ToolContext
+from ...activities.workspace.output import spill
+from ...core import binaries
+from ...core.errors import ToolError
+from ...core.extension import tool
+from ...core.records import Typed
+from ...core.tools import INVALID_ARGS, TOOL_TIMEOUT, ToolOutput
+
+_RIPGREP = (
+    *("--no-config", "--hidden", "--no-messages", "--null", "--color=never"),
+    *(f"--glob=!{folder}" for folder in (".git", ".hg", ".svn", ".jj", ".bzr")),
+)
+_MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
+_SYNTAX = patterns.GLOBSTAR | patterns.BRACE | patterns.DOTGLOB | patterns.NEGATE | patterns.NEGATEALL
+
+Pattern = Annotated[str, Field(min_length=1, max_length=20_000)]
+
+
+class Config(Typed):
+    max_paths: int = Field(default=100, gt=0)
+    """The most paths that `glob` shows. The rest go to a file."""
+    max_matches: int = Field(default=250, gt=0)
+    """The same for the lines of `grep`."""
+    max_line_bytes: int = Field(default=2000, gt=0)
+    max_search_bytes: int = Field(default=16 * 1024 * 1024, gt=0)
+    """A search stops once it has found this much."""
+    timeout_ms: int = Field(default=60_000, gt=0)
+
+
+class Match(NamedTuple):
+    path: str
+    line: int
+    text: str
+
+
+@tool(parallel=True, read_only=True, summary="pattern")
+async def glob(
+    ctx: ToolContext,
+    pattern: Annotated[Pattern, Field(description="Such as `*.py` (at any depth) or `src/**/*.{ts,tsx}`.")],
+    path: Annotated[
+        str | None, Field(description="The folder to search. Default: the working folder.")
+    ] = None,
+) -> ToolOutput:
+    """Find files by name, newest first. Hidden files are included, and those that git ignores are not."""
+    fixed, rest = _split_fixed_folder(pattern)
+    folder = await ctx.workspace.resolve(Path(path or ".") / fixed)
+    if (found := await ctx.workspace.stat(folder)) is None or found.kind != "folder":
+        raise ToolError(f"there is no folder {_shown(ctx, folder)}.", code="FS_NOT_FOUND")
+    wanted = _matcher(rest, anywhere="/" not in pattern)
+    data, partial = await _ripgrep(ctx, folder, ["--files", "--sortr=modified", *_name_filter(rest)])
+
+    def select() -> list[str]:
+        prefix = _prefix(ctx, folder)
+        return [prefix + name for name in data.decode(errors="replace").split("\0")[:-1] if wanted(name)]
+
+    names, limit = await asyncio.to_thread(select), ctx.config(Config).max_paths
+    note = await _note(ctx, names, limit, "files", partial)
+    text = "\n".join([*names[:limit], *note]) or "No files match."
+    return ToolOutput.of(text, value=[*names] if ctx.nested else None)
+
+
+@tool(parallel=True, read_only=True, summary="pattern")
+async def grep(
+    ctx: ToolContext,
+    pattern: Annotated[Pattern, Field(description="A ripgrep regex. Start with (?i) to ignore case.")],
+    path: Annotated[str | None, Field(description="A file or folder. Default: the working folder.")] = None,
+    include: Annotated[
+        str | None, Field(description="Only files that match this glob, such as `*.py`.")
+    ] = None,
+) -> ToolOutput:
+    """Search the contents of files, and get the matching lines with their numbers, grouped by file.
+
+    Binary files and those that git ignores are skipped.
+    """
+    config, target = ctx.config(Config), await ctx.workspace.resolve(path or ".")
+    if (found := await ctx.workspace.stat(target)) is None or found.kind == "special":
+        raise ToolError(f"there is no file or folder {_shown(ctx, target)}.", code="FS_NOT_FOUND")
+    folder, name = (target, ".") if found.kind == "folder" else (target.parent, f"./{target.name}")
+    include = (include or "*").removeprefix("./")
+    if "," in include and "{" not in include:
+        raise ToolError("include takes one glob. For several, write `{*.py,*.js}`.", code=INVALID_ARGS)
+    wanted = _matcher(include, anywhere="/" not in include)
+    layout = ["--line-number", "--with-filename", "--no-heading", "--crlf", "--max-columns-preview"]
+    options = [*layout, f"--max-columns={config.max_line_bytes}", *_name_filter(include)]
+    data, partial = await _ripgrep(ctx, folder, [*options, f"--regexp={pattern}", "--", name])
+
+    def select() -> list[Match]:
+        prefix, matches = _prefix(ctx, folder), []
+        for raw, rows in groupby(_rows(data), key=lambda row: row[1]):
+            inner = raw.decode(errors="replace").rpartition("\n")[2].removeprefix("./")
+            if wanted(inner) or wanted(prefix + inner):
+                matches += (Match(prefix + inner, int(row[2]), _line(row[3])) for row in rows)
+        return sorted(matches)
+
+    matches = await asyncio.to_thread(select)
+    if not matches and data.rstrip().endswith(b")") and b"binary file matches" in data:
+        return ToolOutput.of(f"{_shown(ctx, target)} matches, but it is a binary file.", value=[])
+    note = await _note(ctx, ["{}:{}:{}".format(*m) for m in matches], config.max_matches, "matches", partial)
+    value: JsonValue = [match._asdict() for match in matches] if ctx.nested else None
+    return ToolOutput.of(
+        "\n".join([*_grouped(matches[: config.max_matches]), *note]) or "No matches.", value=value
+    )
+
+
+def _rows(data: bytes) -> list[re.Match[bytes]]:
+    rows, position = [], 0
+    while row := _MATCH.match(data, position):
+        rows.append(row)
+        position = row.end()
+    return rows
+
+
+def _line(raw: bytes) -> str:
+    return raw.decode(errors="replace").removesuffix("\r")
+
+
+def _grouped(matches: Sequence[Match]) -> list[str]:
+    lines: list[str] = []
+    for path, group in groupby(matches, key=lambda match: match.path):
+        lines += [*([""] if lines else []), path, *(f"{match.line}: {match.text}" for match in group)]
+    return lines
+
+
+async def _note(ctx: ToolContext, found: Sequence[str], limit: int, what: str, partial: bool) -> list[str]:
+    notes = ["[The search was stopped before its end. Narrow it.]"] if partial else []
+    if len(found) > limit:
+        saved = await spill(ctx.workspace, "\n".join([*found, ""]).encode())
+        notes.append(f"[{limit} of {len(found):,} {what}." + (f" All are in {saved}]" if saved else "]"))
+    return notes
+
+
+async def _ripgrep(ctx: ToolContext, folder: Path, arguments: Sequence[str]) -> tuple[bytes, bool]:
+    """Its output, and whether it was cut short. It runs as a command, so a sandbox binds it too."""
+    if any("\0" in argument for argument in arguments):
+        raise ToolError("a pattern cannot contain a NUL character", code=INVALID_ARGS)
+    config, key = ctx.config(Config), f"search-{os.urandom(8).hex()}"
+    # This flag honours a .gitignore outside git, but in a repository it also applies those above the root.
+    outside = [] if await _is_in_repository(ctx, folder) else ["--no-require-git"]
+    argv = [str(await binaries.find("rg")), *_RIPGREP, *outside, *arguments]
+    seconds, size = config.timeout_ms / 1000, config.max_search_bytes
+    try:
+        command = Command(argv, folder, timeout=seconds, max_output=size, when_full="stop")
+        process = await ctx.workspace.start(key, command)
+        ended = await process.wait()
+        data = await process.read(0, size)
+    finally:
+        await ctx.workspace.process(key).discard()
+    assert ended is not None
+    if ended.reason == "timeout" and not data:
+        raise ToolError(f"the search timed out after {config.timeout_ms:,} ms. Narrow it.", code=TOOL_TIMEOUT)
+    # It also exits with 2, but silently, when it could not read some file.
+    if ended.code and data and b"\0" not in data:
+        raise ToolError(
+            f"the search failed: {data[:2000].decode(errors='replace').strip()}", code="SEARCH_FAILED"
+        )
+    return data, ended.reason != "exited" or ended.size > size
+
+
+async def _is_in_repository(ctx: ToolContext, folder: Path) -> bool:
+    with suppress(OSError, ToolError):
+        for one in (folder, *folder.parents):
+            if await ctx.workspace.stat(one / ".git"):
+                return True
+    return False
+
+
+def _split_fixed_folder(pattern: str) -> tuple[str, str]:
+    """The leading folders that have no wildcard, and the rest."""
+    parts = PurePosixPath(pattern).parts or (pattern,)
+    count = next((i for i, part in enumerate(parts) if re.search(r"[*?\[{\\]|^!", part)), len(parts) - 1)
+    return str(PurePosixPath(*parts[:count])), "/".join(parts[count:])
+
+
+def _matcher(pattern: str, *, anywhere: bool) -> Callable[[str], bool]:
+    """ripgrep's own `--glob` would bring back ignored files, so paths are matched here."""
+    return patterns.compile(pattern, flags=_SYNTAX | (patterns.MATCHBASE if anywhere else 0)).match
+
+
+def _name_filter(pattern: str) -> list[str]:
+    """Lets ripgrep skip the files that a plain last part, such as `*.py`, rules out."""
+    name = pattern.rpartition("/")[2]
+    plain = (
+        re.fullmatch(r"\*?[\w.-]*(\{[\w.-]+(,[\w.-]+)*\})?", name) and name and not pattern.startswith("!")
+    )
+    return [f"--type-add=wanted:{name}", "--type=wanted"] if plain else []
+
+
+def _shown(ctx: ToolContext, path: Path) -> str:
+    root = ctx.workspace.root
+    return os.fsencode(path.relative_to(root) if path.is_relative_to(root) else path).decode(errors="replace")
+
+
+def _prefix(ctx: ToolContext, folder: Path) -> str:
+    return "" if folder == ctx.workspace.root else _shown(ctx, folder).rstrip("/") + "/"

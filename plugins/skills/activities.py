@@ -1,0 +1,170 @@
+"""Finds skills and loads them."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from pydantic import BaseModel, Field, ValidationError
+
+from ...activities.survey import LOOK, Reader, look_around, shown
+from ...activities.workspace.context import ToolContext
+from ...core.activity_types import Nothing
+from ...core.config import config_folder
+from ...core.documents import unknown
+from ...core.errors import PerdureError, ToolError
+from ...core.extension import hook, implements, tool
+from ...core.records import explain, one_line
+from ...core.survey import SURVEY, Changes
+from .records import LOAD_SKILL, SHIPPED, Catalog, Config, Invoke, Loaded, Skill
+
+PROJECT_FOLDERS = (".perdure/skills", ".agents/skills", ".claude/skills")
+MAX_FILE_BYTES = 128 * 1024
+MAX_FRONT_MATTER_CHARS = 8192
+MAX_DESCRIPTION_CHARS = 1024
+FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
+PLAIN_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+"""A value without quotes, and any lines that it runs on to."""
+
+
+class FrontMatter(BaseModel):
+    name: str = Field(pattern=r"^\w+(-\w+)*$", max_length=64)
+    description: str = Field(min_length=1)
+    disable_model_invocation: bool = False
+    user_invocable: bool = True
+
+
+@dataclass(frozen=True)
+class Document:
+    skill: Skill
+    body: str
+    folder: Path | None
+
+    @property
+    def text(self) -> str:
+        where = f' folder="{shown(self.folder)}"' if self.folder else ""
+        return f'<skill name="{self.skill.name}"{where}>\n{self.body}\n</skill>'
+
+
+@implements(SURVEY)
+async def survey(ctx: ToolContext, _: Nothing) -> Changes:
+    return await look_around(ctx)
+
+
+@hook(LOOK)
+async def list_skills(ctx: ToolContext) -> Catalog:
+    project = await Reader.of_project(ctx)
+    skills = tuple(document.skill for _, document in sorted((await _collect(ctx, project)).items()))
+    return Catalog(skills=skills, problems=tuple(project.problems))
+
+
+@tool(parallel=True, read_only=True, summary="name")
+async def skill(ctx: ToolContext, name: Annotated[str, Field(description="From the list of skills.")]) -> str:
+    """Load a skill's instructions. Paths in them are relative to the skill's folder."""
+    return (await _load(ctx, name, by_user=False)).text
+
+
+@implements(LOAD_SKILL)
+async def load_for_user(ctx: ToolContext, request: Invoke) -> Loaded:
+    document = await _load(ctx, request.name, by_user=True)
+    return Loaded(name=document.skill.name, text=document.text)
+
+
+async def _load(ctx: ToolContext, name: str, *, by_user: bool) -> Document:
+    project = await Reader.of_project(ctx)
+    allowed = {
+        key: document
+        for key, document in (await _collect(ctx, project)).items()
+        if (document.skill.for_user if by_user else document.skill.for_model)
+    }
+    if document := allowed.get(name.lower()):
+        return document
+    causes = [problem for problem in project.problems if name.lower() in problem.lower()]
+    raise ToolError(" ".join([unknown("skill", name, allowed), *causes]), code="UNKNOWN_SKILL")
+
+
+async def _collect(ctx: ToolContext, project: Reader) -> dict[str, Document]:
+    """By name. Of two with one name, the first counts."""
+    documents: dict[str, Document] = {}
+    limit = ctx.config(Config).max_skills
+    async for path, name, text in _sources(ctx, project):
+        try:
+            document = _parse(text, name, path.parent if path.is_absolute() else None)
+        except PerdureError as error:
+            project.skip(path, str(error))
+            continue
+        if len(documents) == limit:
+            project.skip(path, f"there are more than {limit} skills, so this and all later ones are left out")
+            break
+        documents.setdefault(document.skill.name, document)
+    return documents
+
+
+async def _sources(ctx: ToolContext, project: Reader) -> AsyncIterator[tuple[Path, str, str]]:
+    """The path, default name and text of each skill, in order of priority."""
+    user, bases = project.of_user(ctx), dict.fromkeys((ctx.workspace.root, project.root))
+    own = (*ctx.config(Config).folders, config_folder() / "skills", "~/.agents/skills")
+    folders = [(project, base / name) for base in bases for name in PROJECT_FOLDERS]
+    folders += [(user, await user.workspace.resolve(name)) for name in own]
+    for reader, folder in folders:
+        for name in await reader.names(folder):
+            entry = folder / name
+            if name.startswith(".") or name.lower() == "readme.md":
+                continue
+            single = entry.suffix.lower() == ".md"
+            for path in [entry] if single else await reader.find(entry, "SKILL.md"):
+                if (text := await reader.text(path, MAX_FILE_BYTES)) is not None:
+                    yield path, shown(Path(entry.stem if single else name)), text
+    for plugin in ctx.session.composition.entries:
+        for name, text in plugin.prompts.items():
+            if name.startswith(SHIPPED):
+                yield Path(plugin.id, name), name.removeprefix(SHIPPED), text
+
+
+def _parse(text: str, default_name: str, folder: Path | None) -> Document:
+    before, *parts = FENCE.split(text, maxsplit=2)
+    if before or len(parts) < 2:
+        raise PerdureError("it must start with front matter: a description between two lines of ---")
+    if len(parts[0]) > MAX_FRONT_MATTER_CHARS:
+        raise PerdureError(f"its front matter is longer than {MAX_FRONT_MATTER_CHARS:,} characters")
+    return Document(
+        _describe(parts[0].replace("\N{NO-BREAK SPACE}", " "), default_name), parts[1].strip(), folder
+    )
+
+
+def _fields(front_matter: str) -> object:
+    """Other agents accept `description: Use when: ...`, which is YAML only once the value is quoted."""
+
+    def quoted(line: re.Match[str]) -> str:
+        if ":" not in line[2] and line[2][0].isalnum():
+            return line[0]
+        return f"{line[1]}: {json.dumps(' '.join(line[2].split()), ensure_ascii=False)}"
+
+    try:
+        return yaml.load(front_matter, yaml.BaseLoader)  # It builds only strings, lists and dicts.
+    except yaml.YAMLError:
+        return yaml.load(PLAIN_VALUE.sub(quoted, front_matter), yaml.BaseLoader)
+
+
+@lru_cache(maxsize=1024)
+def _describe(front_matter: str, default_name: str) -> Skill:
+    try:
+        fields = _fields(front_matter)
+        if not isinstance(fields, dict):
+            raise PerdureError("its front matter must have lines such as `description: ...`")
+        keyed = {str(key).lower().replace("-", "_"): value for key, value in fields.items()}
+        given = FrontMatter.model_validate({"name": default_name} | keyed)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise PerdureError(f"its front matter is not valid YAML: {error}") from None
+    except ValidationError as error:
+        raise PerdureError(f"in its front matter, {explain(error)}") from None
+    return Skill(
+        name=given.name.lower(),
+        description=one_line(given.description, MAX_DESCRIPTION_CHARS),
+        for_model=not given.disable_model_invocation,
+        for_user=given.user_invocable,
+    )

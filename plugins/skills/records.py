@@ -1,0 +1,44 @@
+"""The catalog of skills."""
+
+from pydantic import Field
+
+from ...core.activity_types import Effect
+from ...core.records import Record, Typed
+from ...core.survey import Finding, Surveyed
+
+SHIPPED = "skill-"
+"""Any plugin's prompt whose name starts with this is a skill, front matter included."""
+
+
+class Config(Typed):
+    folders: tuple[str, ...] = ()
+    """More folders of skills, searched after the project's and before the user's."""
+    max_skills: int = Field(default=200, ge=1, le=500)
+
+
+class Skill(Record):
+    name: str
+    description: str
+    for_model: bool = True
+    for_user: bool = True
+
+
+class Catalog(Finding):
+    skills: tuple[Skill, ...] = ()
+
+
+class KnownSkills(Surveyed[Catalog]):
+    plugin = "skills"
+    finding: Catalog = Catalog()
+
+
+class Invoke(Record):
+    name: str
+
+
+class Loaded(Record):
+    name: str
+    text: str
+
+
+LOAD_SKILL = Effect("load_skill", Invoke, Loaded)

@@ -1,0 +1,50 @@
+"""Commands that switch the model or its effort in the middle of a session."""
+
+from ...core.activity_types import BIND_MODEL, CHOOSE_MODEL, ChooseModel
+from ...core.errors import PerdureError
+from ...core.events import SessionConfigured
+from ...core.options import Adjustable
+from ...workflows.plugin import Plugin, command
+
+
+class Switch(Plugin):
+    @command("model")
+    async def model(self, args: str) -> str:
+        """/model [NAME [BASE_URL]]: show the model, or switch to another from the next step."""
+        match args.split():
+            case []:
+                return f"The model is {(await self.agent.route.proposal()).model or 'not set'}."
+            case [name]:
+                changes = Adjustable(model=name)
+            case [name, base_url]:
+                changes = Adjustable(model=name, base_url=base_url)
+            case _:
+                raise PerdureError("use /model NAME, or /model NAME BASE_URL")
+        await self._check(changes)
+        self._configure(changes)
+        return f"The model is {name} from the next step."
+
+    @command("effort")
+    async def effort(self, args: str) -> str:
+        """/effort [LEVEL]: show how hard the model reasons, or set it, such as low or high."""
+        match args.lower().split():
+            case []:
+                effort = (await self.agent.route.proposal()).reasoning_effort
+                return f"The effort is {effort or 'the default of the model'}."
+            case [level]:
+                self._configure(Adjustable(effort=level))
+                return f"The effort is {level} from the next step."
+            case _:
+                raise PerdureError("use /effort LEVEL, such as low or high")
+
+    async def _check(self, changes: Adjustable) -> None:
+        """Refuse a model that the worker has no route to, while the session still has one that works."""
+        options = self.agent.state.options.adjusted(changes)
+        request = ChooseModel(options=Adjustable(model=options.model, base_url=options.base_url))
+        chosen = await self.agent.activities.run_brief(CHOOSE_MODEL, request)
+        bound = chosen.config and await self.agent.activities.run_brief(BIND_MODEL, chosen.config)
+        if failure := (bound or chosen).failure:
+            raise PerdureError(failure.message, code=failure.code)
+
+    def _configure(self, changes: Adjustable) -> None:
+        self.agent.log.emit(SessionConfigured(options=self.agent.state.options.adjusted(changes)))

@@ -1,0 +1,32 @@
+"""Tells the model when the output cap cut off its tool calls."""
+
+from ...core import events as ev
+from ...core.extension import hook
+from ...core.state import Folded
+from ...workflows import hooks
+from ...workflows.plugin import Plugin
+
+
+class Dropped(Folded):
+    calls: tuple[str, ...] = ()
+
+    def apply(self, event: ev.Event) -> None:
+        match event.body:
+            case ev.AssistantMessage(dropped_calls=calls):
+                self.calls = calls or ()
+            case ev.UserMessage():
+                self.calls = ()
+            case _:
+                pass
+
+
+class Truncation(Plugin):
+    state: Dropped
+
+    @hook(hooks.PRE_STEP)
+    async def explain(
+        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
+    ) -> hooks.Enter | hooks.Reject:
+        names = ", ".join(name or "(unnamed)" for name in self.state.calls)
+        decision = await next()
+        return step.add(decision, self.message(self.text("notice", names=names))) if names else decision

@@ -1,0 +1,168 @@
+"""Makes the worktree of a new session or a fork, beside the repository."""
+
+import shutil
+import subprocess
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from os import fsdecode
+from pathlib import Path
+
+from filelock import AsyncFileLock
+
+from ...activities.context import Services
+from ...activities.workspace.context import LOCATE
+from ...activities.workspace.folders import SessionFolder
+from ...core.activity_types import Locate, Located
+from ...core.environment import load_environment
+from ...core.errors import SetupError
+from ...core.extension import hook
+from ...core.records import Typed, one_line
+from ...core.segments import Head
+from ...store.base import Store, StoredSession
+from ..checkpoints.activities.branching import copy_files
+from ..checkpoints.activities.git import GitFailed, program
+from ..checkpoints.activities.sessions import see_through
+from .records import branch_of, name_of
+
+
+class WorkerConfig(Typed):
+    folder: str | None = None
+    """Where worktrees go. By default, those of the repository `app` go in `app.worktrees` beside it."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    """The user's own. Its hooks do not run, since they may lie where an agent can write."""
+
+    cwd: Path
+    environment: dict[str, str]
+
+    async def git(self, *arguments: str) -> str:
+        inert = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+        command = [program(self.cwd), *inert, *arguments]
+        done = await see_through(
+            lambda: subprocess.run(
+                command, cwd=self.cwd, env=self.environment, input=b"", capture_output=True
+            )
+        )
+        if done.returncode:
+            raise GitFailed(one_line(done.stderr.decode(errors="replace"), 300))
+        return fsdecode(done.stdout).removesuffix("\n")
+
+    async def commit(self, revision: str) -> str | None:
+        try:
+            return await self.git("rev-parse", "--verify", "--quiet", revision)
+        except GitFailed:
+            return None
+
+
+@hook(LOCATE)
+async def in_a_worktree(
+    services: Services, request: Locate, next: Callable[[], Awaitable[Located]]
+) -> Located:
+    located = await next()
+    if not request.options.worktree:
+        return located
+    environment = {
+        name: value
+        for name, value in load_environment(request.options.environment, services.settings).items()
+        if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    try:
+        return Located(cwd=str(await _make(services, request, Repository(Path(located.cwd), environment))))
+    except (GitFailed, OSError) as error:
+        raise SetupError(f"cannot make a git worktree from {located.cwd}: {error}") from None
+
+
+async def _make(services: Services, request: Locate, repository: Repository) -> Path:
+    id, cut = request.header.id, request.fork_at
+    top = Path(await repository.git("rev-parse", "--show-toplevel"))
+    folder = await _folder_for(services, repository) / name_of(id)
+    cwd = folder / repository.cwd.relative_to(top)
+    source = await _source(services.store, request.header.parent_session, cut) if cut else None
+    base = await _base(services.store, repository, source, cut)
+    async with _progress(request) as progress:
+        if progress.read() == "made":
+            return cwd
+        if progress.read() == "begun":
+            await _clear(repository, folder)
+        elif folder.exists() or await repository.commit(f"refs/heads/{branch_of(id)}"):
+            raise SetupError(f"{folder} or the branch {branch_of(id)} exists. Remove it, or use another id")
+        progress.write("begun")
+        try:
+            await repository.git("worktree", "add", "--quiet", "-B", branch_of(id), str(folder), base)
+            cwd.mkdir(parents=True, exist_ok=True)
+            if not cwd.resolve().is_relative_to(folder):
+                raise SetupError(f"{cwd} leads out of the worktree")
+            if source and cut:
+                await copy_files(services.store, source, cut, cwd)
+        except (GitFailed, SetupError, OSError):
+            await _clear(repository, folder)
+            await repository.git("update-ref", "-d", f"refs/heads/{branch_of(id)}")
+            raise
+        progress.write("made")
+    return cwd
+
+
+@dataclass(frozen=True)
+class _Progress:
+    folder: SessionFolder
+    name: str
+
+    def read(self) -> str | None:
+        return self.folder.recall(self.name)
+
+    def write(self, stage: str) -> None:
+        self.folder.remember(self.name, stage)
+
+
+@asynccontextmanager
+async def _progress(request: Locate) -> AsyncGenerator[_Progress]:
+    """How far earlier attempts got. They can overlap, so they take turns."""
+    folder = SessionFolder.of(request.header.id)
+    async with AsyncFileLock(folder.path / "worktree.lock"):
+        yield _Progress(folder, f"worktree-{request.header.created_at}")
+
+
+async def _folder_for(services: Services, repository: Repository) -> Path:
+    shared = (repository.cwd / await repository.git("rev-parse", "--git-common-dir")).resolve()
+    main = (
+        shared.parent if shared.name == ".git" else Path(await repository.git("rev-parse", "--show-toplevel"))
+    )
+    chosen = services.settings.section("worktree", WorkerConfig).folder
+    folder = (Path(chosen).expanduser() / main.name if chosen else Path(f"{main}.worktrees")).resolve()
+    roots = services.settings.workspace_roots
+    if roots and not any(map(folder.is_relative_to, roots)):
+        raise SetupError(
+            f"{folder} is outside the worker's workspace_roots: set `folder` in [worker.worktree]"
+        )
+    return folder
+
+
+async def _source(store: Store, id: str | None, cut: Head) -> StoredSession:
+    """The session in whose folder the event at the cut happened, which a fork may only have inherited."""
+    if (source := await store.session(id or "")) is None:
+        raise SetupError(f"the session {id!r} has been deleted, and its checkpoints with it")
+    if source.header.origin == "fork" and cut.seq < (source.header.seed_length or 0):
+        return await _source(store, source.header.parent_session, cut)
+    return source
+
+
+async def _base(store: Store, repository: Repository, source: StoredSession | None, cut: Head | None) -> str:
+    """The commit to branch from: for a fork of an earlier step, the one that was checked out then."""
+    if source and cut and cut.seq < source.head.seq:
+        there = Repository(Path(source.header.cwd or repository.cwd), repository.environment)
+        async with aclosing(store.read(cut, start=cut.seq)) as events:
+            if then := await there.commit(f"HEAD@{{{(await anext(events)).time // 1000}}}"):
+                return then
+    if head := await repository.commit("HEAD"):
+        return head
+    raise GitFailed("the repository has no commit yet")
+
+
+async def _clear(repository: Repository, folder: Path) -> None:
+    """Remove what an attempt left half made."""
+    await see_through(lambda: shutil.rmtree(folder, ignore_errors=True))
+    if f"worktree {folder}" in (await repository.git("worktree", "list", "--porcelain")).split("\n"):
+        await repository.git("worktree", "remove", "--force", "--force", str(folder))
