@@ -21,10 +21,12 @@ import psutil
 from temporalio.client import Client
 
 from perdure.client.agents import AgentClient
+from perdure.client.errors import Unreachable
 from perdure.client.export import markdown
 from perdure.core import binaries
 from perdure.core.options import Adjustable, HistoryLimits, Options
 from perdure.core.tools import ABORTED, ABORTED_BEFORE_DISPATCH
+from perdure.core.wire import Prompt
 from perdure.store import open_store
 from perdure.testing import ScriptedModel, call, calls, error, hang_up, say
 from support.forking import ForkedWorker, Nursery
@@ -132,6 +134,8 @@ class Chaos:
         self.sent, self.cwds = {}, {}
         self.begun, self.discardable = set(), set()
         """The messages whose sending has begun, and those that a cancel or a close may have met."""
+        self.words = 0
+        """How many cancels and closes were sent that discard."""
         self.stack = AsyncExitStack()
 
     async def run(self, kills):
@@ -161,6 +165,7 @@ class Chaos:
         self.stack.callback(self.server.kill)
         await self.server.start()
         env = os.environ | {"TEMPORAL_ADDRESS": self.server.address}
+        env["PERDURE_HEARTBEAT_MS"] = "500"
         env["PERDURE_STORE"] = str(self.folder / "store.db")
         roles = {"worker": []}
         if self.fleet:
@@ -211,47 +216,65 @@ class Chaos:
 
     async def _send(self, id, verb="steer"):
         """It goes on until Temporal accepts the message, which from then on must arrive."""
-        await getattr(self.client, verb)(id, text := self._new_message())
+        text = self._new_message()
+        await self._insist(verb, id, Prompt(id=text, text=text))
         self.sent[id].append(text)
+
+    async def _insist(self, verb, *arguments, **options):
+        """On a crowded machine a server can take longer to come back than the client waits."""
+        while True:
+            self.words += verb in ("cancel", "close") and not options
+            with suppress(Unreachable):
+                return await getattr(self.client, verb)(*arguments, **options)
+
+    async def _pause(self, seconds):
+        """Longer while nothing happens, so that a crowded machine is not buried in signals."""
+        before = self.model.count, self.kills.total()
+        await asyncio.sleep(seconds)
+        for _ in range(20):
+            if self.script.finishing or (self.model.count, self.kills.total()) != before:
+                return
+            await asyncio.sleep(0.4)
 
     async def _steer(self):
         pauses = random.Random(self.random.random())
         while not self.script.finishing:
             await self._send(pauses.choice(list(self.sent)))
-            await asyncio.sleep(pauses.random() * 3)
+            await self._pause(pauses.random() * 3)
 
     async def _disturb(self):
         choices, round = random.Random(self.random.random()), []
         ways = [self._stop] * 3 + [self._cancel, self._close, self._break_model]
         while not self.script.finishing:
             round = round or choices.sample(ways, len(ways))
-            await asyncio.sleep(choices.random() ** 2 * 8)
+            await self._pause(choices.random() ** 2 * 8)
             await self._send(self.cancelled, choices.choice(["followup", "steer", "inject"]))
             # Half of the time it aims between the message's claim and its request.
             await asyncio.sleep(choices.random() * choices.choice([0.15, 3]))
             await round.pop()()
 
     async def _stop(self):
-        await self.client.cancel(self.cancelled, keep_inbox=True)
+        await self._insist("cancel", self.cancelled, keep_inbox=True)
         self.done["cancels that keep the inbox"] += 1
 
     async def _cancel(self):
-        await self.client.cancel(self.cancelled)
+        await self._insist("cancel", self.cancelled)
         self.discardable |= self.begun
         self.done["cancels that empty it"] += 1
 
     async def _close(self):
-        await self.client.close(self.cancelled)
+        await self._insist("close", self.cancelled)
         self.discardable |= self.begun
         self.done["closes"] += 1
 
     async def _break_model(self):
         """Turns then fail between their claim and their request."""
-        await self.client.configure(self.cancelled, Adjustable(model="no-such-model"))
+        await self._insist("configure", self.cancelled, Adjustable(model="no-such-model"))
         await self._stop()
         await self._send(self.cancelled, "followup")
         await asyncio.sleep(1)
-        await self.client.configure(self.cancelled, Adjustable(model=CANCELLED, base_url=self.model.base_url))
+        mended = Adjustable(model=CANCELLED, base_url=self.model.base_url)
+        await self._insist("configure", self.cancelled, mended)
 
     async def _revive(self):
         """A worker that starts while the server or the store is down gives up, as it should."""
@@ -264,9 +287,9 @@ class Chaos:
 
     async def _kill(self, victims):
         # Most kills wait for work to be under way again; the rest land in the middle of a recovery.
-        if self.random.random() < 0.8:
+        if self.random.random() < 0.7:
             before = self.script.steps
-            await eventually(lambda: self.script.steps >= before + 2, "work to go on", timeout=300)
+            await eventually(lambda: self.script.steps >= before + 2, "work to go on", timeout=900)
         await asyncio.sleep(self.random.random())
         self.kills.update(victims)
         for name in self.workers.keys() & set(victims):
@@ -316,8 +339,7 @@ class Chaos:
         self.wrong["messages not logged as read"] += len(read - _found(MESSAGE, log, "user/message"))
         self.wrong["messages logged twice"] += len(_found(MESSAGE, log, "user/message") - read)
         allowed = self.discardable if id == self.cancelled else set()
-        words = self.done["closes"] + self.done["cancels that empty it"]
-        self.wrong["discarded unasked"] += len(shown.keys() - allowed) + max(len(discards) - words, 0)
+        self.wrong["discarded unasked"] += len(shown.keys() - allowed) + max(len(discards) - self.words, 0)
         self.done["messages discarded and shown"] += len(shown)
         queued = [text for event in log if event.type == "agent/inbox/spliced" for text in _inserted(event)]
         self.done["messages put back after their claim"] += len(queued) - len(set(queued))

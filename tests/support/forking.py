@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -56,6 +57,8 @@ def _serve_forks():
     from perdure.worker import build_validators, load_plugins
 
     build_validators(load_plugins())
+    for imported_late in ("genai_prices.data", "httpcore", "uvloop"):
+        import_module(imported_late)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
         if pid := os.fork():
