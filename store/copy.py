@@ -9,7 +9,6 @@ from .appending import HeadMove, SegmentWrite
 from .base import Store, StoredSession
 from .branches import Span
 from .database import Sql
-from .sql import SqlStore
 
 _BLOBS_AT_ONCE = 200
 
@@ -30,8 +29,6 @@ async def copy_sessions(source: Store, target: Store) -> Copied:
 
     Segments keep their digests, so the heads that workflows hold are good in the target too.
     """
-    if not (isinstance(source, SqlStore) and isinstance(target, SqlStore)):
-        raise TypeError("only stores from open_store can be copied")
     sessions = await source.sessions()
     await _copy_blobs(source, target)
     result = Copied()
@@ -49,7 +46,7 @@ async def copy_sessions(source: Store, target: Store) -> Copied:
     return result
 
 
-async def _copy_blobs(source: SqlStore, target: SqlStore) -> None:
+async def _copy_blobs(source: Store, target: Store) -> None:
     def listed(sql: Sql, after: str) -> list[str]:
         query = "SELECT digest FROM blob_ages WHERE digest > ? ORDER BY digest LIMIT ?"
         return [digest for (digest,) in sql.rows(query, after, _BLOBS_AT_ONCE)]
@@ -77,7 +74,7 @@ async def _copy_blobs(source: SqlStore, target: SqlStore) -> None:
         after = digests[-1]
 
 
-async def _copy_session(source: SqlStore, target: SqlStore, session: StoredSession, start: int) -> None:
+async def _copy_session(source: Store, target: Store, session: StoredSession, start: int) -> None:
     head, id = session.head, session.header.id
 
     def read(sql: Sql, span: Span) -> tuple[str | None, int, dict[str, Segment]]:

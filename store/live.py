@@ -34,6 +34,10 @@ class Subscription:
             self._loop.call_soon_threadsafe(self._news.set)
 
     async def next(self, timeout: float | None = None) -> list[Frame]:
+        """Wait until the session's head moves, frames arrive or `timeout` seconds pass.
+
+        The first call returns at once, with the frames of whatever is streaming now.
+        """
         try:
             async with asyncio.timeout(timeout):
                 await self._news.wait()

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..core.errors import TooLarge
 from ..core.events import Event
+from ..core.records import Record
 from . import blobs, branches, text
-from .base import Hit
 from .branches import Span, UnknownHead
 from .database import Backend, Sql
 from .seal import Seal
@@ -18,6 +18,13 @@ MAX_TERMS = 100
 _BATCH_CHARS = 500_000
 """About how much is indexed in one transaction, which appends may have to wait for."""
 _CANDIDATES = 500
+
+
+class Hit(Record):
+    session: str
+    seq: int
+    type: str
+    snippet: str
 
 
 class _Place(NamedTuple):

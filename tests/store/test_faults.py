@@ -15,7 +15,7 @@ from support.stored_log import StoredLog, texts
 
 START = Frame(kind="start", stream="m", turn=1, step=1)
 OPEN_ON_A_LINE = """
-import asyncio, perdure.store.opening, perdure.store.sqlite
+import asyncio, perdure.store.sqlite
 print(flush=True), input()
 async def main():
     store = await perdure.store.open_store()
