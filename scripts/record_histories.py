@@ -1,41 +1,34 @@
-"""Records the replay histories again: `make record-histories`.
+"""Adds to the replay histories: `make record-histories`. Arguments go to pytest.
 
-It runs the tests, captures every run that they make, and keeps a small set that replays all the
-branches of workflow code that the whole lot does. Only `unreleased` is ever written.
+It runs the tests and captures their runs. Of those it keeps a few that between them take every branch of
+workflow code that no recorded history takes yet. They go into `unreleased`, beside what is there.
 """
 
 import asyncio
 import gzip
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import coverage
+from temporalio.client import WorkflowHistory
 
 from support.histories import FOLDER, SUFFIX, load, replayer
 
-ROOT = Path(__file__).absolute().parents[1]
+ROOT = Path(__file__).resolve().parents[1]
+WORKFLOW_CODE = ["workflows/**", "plugins/*/workflow.py", "plugins/*/workflow/**"]
 MAX_BYTES = 60_000
 Branches = set[tuple[str, tuple[int, int]]]
 
 
-def capture_runs(folder: Path) -> None:
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-n",
-        "4",
-        "--dist",
-        "loadfile",
-        "-q",
-        f"--basetemp={folder / 'tests'}",
-        "--ignore=tests/upgrades",
-    ]
-    subprocess.run(command, env=os.environ | {"CAPTURE_HISTORIES": str(folder)}, cwd=ROOT, check=True)
+def capture_runs(folder: Path, arguments: list[str]) -> None:
+    options = ["-q", f"--basetemp={folder / 'tests'}", "--ignore=tests/upgrades", *arguments]
+    env = os.environ | {"CAPTURE_HISTORIES": str(folder)}
+    if subprocess.run([sys.executable, "-m", "pytest", *options], env=env, cwd=ROOT).returncode:
+        sys.exit("The tests failed, so nothing was recorded.")
 
 
 def publishable(path: Path) -> bool:
@@ -45,44 +38,50 @@ def publishable(path: Path) -> bool:
 
 async def branches_by_history(paths: list[Path]) -> dict[Path, Branches]:
     """Runs with plugins that only their test defines do not replay, and are left out."""
-    player = replayer()
-    meter = coverage.Coverage(data_file=None, branch=True, include=[str(ROOT / "workflows" / "*")])
-    replayed = []
-    meter.start()
-    for path in paths:
-        meter.switch_context(path.name)
-        result = await player.replay_workflow(load(path), raise_on_replay_failure=False)
-        meter.switch_context("")
-        replayed += [] if result.replay_failure else [path]
-    meter.stop()
-    data, found = meter.get_data(), {}
-    for path in replayed:
-        data.set_query_context(path.name)
-        found[path] = {(file, arc) for file in data.measured_files() for arc in data.arcs(file) or ()}
+
+    async def histories() -> AsyncIterator[WorkflowHistory]:
+        for path in paths:
+            yield load(path)
+
+    player, found = replayer(), {}
+    meter = coverage.Coverage(data_file=None, branch=True, include=[f"{ROOT}/{p}" for p in WORKFLOW_CODE])
+    with meter.collect():
+        async with player.workflow_replay_iterator(histories()) as results:
+            for number, path in enumerate(paths, 1):
+                result, data = await anext(results), meter.get_data()
+                if not result.replay_failure:
+                    files = data.measured_files()
+                    found[path] = {(file, arc) for file in files for arc in data.arcs(file) or ()}
+                data.purge_files(data.measured_files())
+                if number % 100 == 0:
+                    print(f"Replayed {number} of {len(paths)} runs.", flush=True)
     return found
 
 
-def choose(found: dict[Path, Branches]) -> list[Path]:
-    chosen, covered = [], set()
-    while True:
-        best = max(found, key=lambda path: (len(found[path] - covered), -path.stat().st_size))
-        if found[best] <= covered:
-            return chosen
-        chosen.append(best)
-        covered |= found[best]
+def choose(found: dict[Path, Branches], covered: Branches) -> list[Path]:
+    chosen = []
+    while found := {path: new for path, branches in found.items() if (new := branches - covered)}:
+        chosen.append(max(found, key=lambda path: (len(found[path]), -path.stat().st_size)))
+        covered = found[chosen[-1]]
+    return chosen
 
 
 def record(captured: Path) -> None:
+    recorded = sorted(FOLDER.glob(f"*/*{SUFFIX}"))
     paths = list(filter(publishable, sorted(captured.glob(f"*{SUFFIX}"))))
-    chosen = choose(asyncio.run(branches_by_history(paths)))
-    shutil.rmtree(target := FOLDER / "unreleased", ignore_errors=True)
-    target.mkdir(parents=True)
+    found = asyncio.run(branches_by_history(recorded + paths))
+    if broken := [path.name for path in recorded if path not in found]:
+        sys.exit(f"These recorded histories no longer replay: {', '.join(broken)}")
+    covered = set().union(*map(found.pop, recorded))
+    chosen, target = choose(found, covered), FOLDER / "unreleased"
     for path in chosen:
-        shutil.copy(path, target)
-    print(f"Kept {len(chosen)} of {len(paths)} runs in {target.relative_to(ROOT)}.")
+        target.mkdir(exist_ok=True)
+        with (target / path.name).open("xb") as file:
+            file.write(path.read_bytes())
+    print(f"Added {len(chosen)} of {len(paths)} runs to {target.relative_to(ROOT)}.")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="perdure-") as name:
-        capture_runs(Path(name))
+        capture_runs(Path(name), sys.argv[1:])
         record(Path(name))

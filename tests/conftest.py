@@ -10,8 +10,13 @@ from perdure.core import binaries
 from perdure.core.providers import key_variables
 from perdure.store import open_store
 from perdure.testing import ScriptedModel
-from support.processes import Server, WorkerProcess
+from support.processes import ForkedWorker, Server
 from support.world import World, unique
+
+
+def pytest_collection_finish():
+    """What is loaded by now lives to the end, so the collector need not look at it again and again."""
+    worker.tune_collector()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -73,7 +78,7 @@ async def world(temporal, services, shared_queue, model, tmp_path):
 async def mortal(temporal, services, model, tmp_path):
     """Agents on a worker process of their own, `mortal.worker`, which a test can kill."""
     async with World(temporal, services, unique("queue"), model, tmp_path / "work") as world:
-        world.worker = WorkerProcess(world.env, tmp_path / "worker.log")
+        world.worker = ForkedWorker(world.env, tmp_path / "worker.log")
         world.worker.start()
         yield world
         world.worker.kill()

@@ -22,7 +22,7 @@ from perdure.plugins.mcp.activities.servers import Server, Target, configured
 from perdure.plugins.mcp.records import public_name
 from perdure.testing import call, calls
 from perdure.workflows.workflow import AgentWorkflow
-from support.processes import Process, WorkerProcess
+from support.processes import ForkedWorker, Process
 from support.waiting import eventually
 from support.world import World, unique
 
@@ -91,7 +91,7 @@ async def test_both_transports_work_through_changes_and_crashes_and_leak_no_secr
     )
     async with World(temporal, services, unique("queue"), model, tmp_path / "work") as world:
         env = world.env | {"THE_TOKEN": SECRET, "WORKERS_OWN_KEY": "private"}
-        worker = WorkerProcess(env, tmp_path / "worker.log")
+        worker = ForkedWorker(env, tmp_path / "worker.log")
         worker.start()
         try:
             await eventually(lambda: listens(web.port))

@@ -13,7 +13,7 @@ from perdure.core.extension import tool
 from perdure.testing import Gate, call, calls, error, hold
 from support.gates import codes
 from support.invariants import check_log
-from support.processes import WorkerProcess
+from support.processes import ForkedWorker
 from support.waiting import eventually
 from support.world import World, unique
 
@@ -41,7 +41,7 @@ async def test_a_cancel_stops_a_command_whose_worker_has_died(world, model, tmp_
     """The workflow runs on another worker, so the cancel is sure to come before any retry of the call."""
     model.add(call("bash", command=f"{WAIT}; touch late"), "usable")
     name = unique("files")
-    files = WorkerProcess(world.env, tmp_path / "worker.log", "--role", "workspace", "--workspace", name)
+    files = ForkedWorker(world.env, tmp_path / "worker.log", "--role", "workspace", "--workspace", name)
 
     async def settling():
         pending = (await session.handle.describe()).raw_description.pending_activities
@@ -70,7 +70,7 @@ async def test_a_paused_worker_that_wakes_after_its_work_was_handed_on_does_no_h
     session = await mortal.start("go", using=BASIC)
     await command_started(mortal)
     mortal.worker.send(signal.SIGSTOP)
-    successor = WorkerProcess(mortal.env, tmp_path / "successor.log")
+    successor = ForkedWorker(mortal.env, tmp_path / "successor.log")
     successor.start()
     try:
         (mortal.cwd / "go").touch()

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from support.processes import WorkerProcess
+from support.processes import ForkedWorker
 from support.waiting import eventually
 
 
@@ -19,7 +19,7 @@ class Workers:
             for name, value in env.items()
             if not name.startswith("OTEL_") or name not in os.environ
         }
-        worker = WorkerProcess(
+        worker = ForkedWorker(
             env | {"PERDURE_HOME": str(self.folder / name)}, self.folder / f"{name}.log", *arguments
         )
         worker.start()

@@ -13,7 +13,7 @@ from perdure.plugins.plan.records import PlanMode
 from perdure.plugins.sandbox.activities import backends
 from perdure.plugins.sandbox.records import inherited
 from perdure.testing import call, error
-from support.processes import Server, WorkerProcess
+from support.processes import ForkedWorker, Server
 from support.waiting import eventually
 from support.world import World, unique
 
@@ -198,7 +198,7 @@ async def test_an_approval_outlives_a_kill_of_everything_and_runs_once(server, s
     model.add(bash("echo ran >>../count", OUTSIDE), *[bash("true")] * 3, "Done.")
     temporal = await Client.connect(server.address)
     world = World(temporal, services, unique("queue"), model, tmp_path / "work")
-    worker = WorkerProcess(world.env, tmp_path / "worker.log")
+    worker = ForkedWorker(world.env, tmp_path / "worker.log")
     try:
         worker.start()
         session = await world.start("Go.", history={"events": 40})

@@ -29,10 +29,9 @@ from perdure.core.tools import ABORTED, ABORTED_BEFORE_DISPATCH
 from perdure.core.wire import Prompt
 from perdure.store import open_store
 from perdure.testing import ScriptedModel, call, calls, error, hang_up, say
-from support.forking import ForkedWorker, Nursery
 from support.invariants import check_log
 from support.postgres import Postgres
-from support.processes import Server
+from support.processes import ForkedWorker, Server
 from support.waiting import eventually
 
 HISTORY = HistoryLimits(events=100)
@@ -126,9 +125,9 @@ class Script:
 
 
 class Chaos:
-    def __init__(self, folder, nursery, *, seed, fleet=False, presets=("standard", "code")):
+    def __init__(self, folder, *, seed, fleet=False, presets=("standard", "code")):
         folder.mkdir()
-        self.folder, self.nursery, self.fleet, self.presets = folder, nursery, fleet, presets
+        self.folder, self.fleet, self.presets = folder, fleet, presets
         self.random, self.script = random.Random(seed), Script(seed, folder.resolve() / "work-cancelled")
         self.kills, self.done, self.wrong = Counter(), Counter(), Counter({"workers crashed": 0})
         self.sent, self.cwds = {}, {}
@@ -179,7 +178,7 @@ class Chaos:
         self.workers = {}
         for name, arguments in roles.items():
             home, log = {"PERDURE_HOME": str(self.folder / name)}, self.folder / f"{name}.log"
-            worker = self.workers[name] = ForkedWorker(self.nursery, env | home, log, *arguments)
+            worker = self.workers[name] = ForkedWorker(env | home, log, *arguments)
             self.stack.callback(worker.kill)
             worker.start()
         self.client = AgentClient(await Client.connect(self.server.address), self.store)
@@ -281,7 +280,7 @@ class Chaos:
         while True:
             await asyncio.sleep(0.3)
             for worker in self.workers.values():
-                if not worker.alive:
+                if worker.process.poll() is not None:
                     self.wrong["workers crashed"] += "worker started" in worker.output()
                     worker.start()
 
@@ -413,7 +412,7 @@ async def soak(folder, kills, *, seed, lanes=1, **options):
 
     async def run(seed):
         async with room:
-            stack = Chaos(folder / f"seed-{seed}", nursery, seed=seed, **options)
+            stack = Chaos(folder / f"seed-{seed}", seed=seed, **options)
             try:
                 counts, faults = await stack.run(math.ceil(kills / len(seeds)))
             except Exception:
@@ -423,8 +422,7 @@ async def soak(folder, kills, *, seed, lanes=1, **options):
         wrong.update(faults)
         print(f"\nseed {seed}: {dict(counts)}, wrong: {dict(+Counter(faults))}", flush=True)
 
-    with Nursery() as nursery:
-        await asyncio.gather(*map(run, seeds))
+    await asyncio.gather(*map(run, seeds))
     print(f"\nseeds {seeds[0]} to {seeds[-1]}, {options}, {time.monotonic() - began:.0f} s")
     print(f"done: {dict(sorted(done.items()))}\nwrong: {dict(wrong)}")
     assert dict(wrong) == dict.fromkeys(wrong, 0)

@@ -48,4 +48,5 @@ def replayer():
     registry = load_plugins()
     registry.add(PluginDefinition("gates", half=Gates))
     build_validators(registry)
-    return Replayer(workflows=[AgentWorkflow], build_id="replay")
+    # Otherwise a step that takes two seconds, on a busy machine or under coverage, counts as a deadlock.
+    return Replayer(workflows=[AgentWorkflow], build_id="replay", debug_mode=True)

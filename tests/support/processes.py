@@ -1,32 +1,31 @@
 """Servers and workers as real processes."""
 
 import asyncio
+import os
 import signal
 import subprocess
-import sys
+from pathlib import Path
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from perdure.host.local.server import free_port, server_command
+from support import forking
 from support.waiting import eventually
 
 
 class Process:
+    popen = staticmethod(subprocess.Popen)
+
     def __init__(self, command, log, env=None):
         self.command, self.log, self.env = command, log, env
         self.process = None
 
     def spawn(self):
-        with self.log.open("ab") as log:
+        with self.log.open("ab") as log, Path(os.devnull).open() as nothing:
             self._logged_before = log.tell()
-            self.process = subprocess.Popen(
-                self.command,
-                env=self.env,
-                cwd=self.log.parent,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+            self.process = self.popen(
+                self.command, env=self.env, cwd=self.log.parent, stdin=nothing, stdout=log, stderr=log
             )
 
     def output(self):
@@ -70,7 +69,7 @@ class Server(Process):
 
 class WorkerProcess(Process):
     def __init__(self, env, log, *arguments):
-        super().__init__([sys.executable, "-m", "perdure", "worker", *arguments], log, env)
+        super().__init__([*forking.PERDURE, "worker", *arguments], log, env)
 
     def start(self):
         self.spawn()
@@ -78,3 +77,9 @@ class WorkerProcess(Process):
     def restart(self, number=signal.SIGKILL):
         self.kill(number)
         self.start()
+
+
+class ForkedWorker(WorkerProcess):
+    """For tests. A benchmark takes a `WorkerProcess`, whose memory and timeouts are those of a user's."""
+
+    popen = staticmethod(forking.popen)

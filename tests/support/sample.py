@@ -11,7 +11,7 @@ from temporalio.client import Client
 
 from perdure.client.agents import AgentClient
 from perdure.store import open_store
-from support.processes import WorkerProcess
+from support.processes import ForkedWorker
 from support.world import unique
 
 SAMPLES = Path(__file__).parents[1] / "upgrades" / "samples"
@@ -38,7 +38,7 @@ async def agents(address, model, log):
     """A client, and a worker process with the sample's home."""
     queue = unique("queue")
     own = {"PERDURE_HOME": str(HOME), "PERDURE_TASK_QUEUE": queue, "SAMPLE_URL": model.base_url}
-    worker = WorkerProcess(os.environ | own | {"TEMPORAL_ADDRESS": address}, log)
+    worker = ForkedWorker(os.environ | own | {"TEMPORAL_ADDRESS": address}, log)
     store = await open_store(str(HOME / "store.db"))
     worker.start()
     try:

@@ -4,11 +4,11 @@ import asyncio
 import inspect
 import os
 import subprocess
-import sys
 import uuid
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import tomli_w
 from temporalio.service import RPCError
@@ -18,6 +18,7 @@ from perdure.core.config import config_folder
 from perdure.core.providers import ProviderConfig
 from perdure.core.registry import PluginDefinition
 from perdure.core.wire import Status
+from support import forking
 from support.histories import capture
 from support.waiting import eventually
 
@@ -110,17 +111,20 @@ class World:
 
     async def cli(self, *arguments, input=""):
         """Run the real `perdure` command against this world."""
-        command = [sys.executable, "-m", "perdure", *map(str, arguments)]
-        return await asyncio.to_thread(
-            subprocess.run,
-            command,
-            input=input,
-            env=self.env,
-            cwd=self.cwd,
-            capture_output=True,
-            text=True,
-            timeout=180,
-        )
+        command = [*forking.PERDURE, *map(str, arguments)]
+        with TemporaryFile("w+") as stdin, TemporaryFile("w+") as out, TemporaryFile("w+") as errors:
+            stdin.write(input)
+            stdin.seek(0)
+            process = forking.popen(
+                command, env=self.env, cwd=self.cwd, stdin=stdin, stdout=out, stderr=errors
+            )
+            try:
+                code = await asyncio.to_thread(process.wait, 180)
+            finally:
+                process.kill()
+            out.seek(0)
+            errors.seek(0)
+            return subprocess.CompletedProcess(command, code, out.read(), errors.read())
 
 
 class Session:
