@@ -6,11 +6,13 @@ import pytest
 from temporalio.client import Client
 
 from perdure import worker
+from perdure.activities.workspace.cleanup import discard_all
 from perdure.core import binaries
 from perdure.core.providers import key_variables
 from perdure.store import open_store
 from perdure.testing import ScriptedModel
 from support.processes import ForkedWorker, Server
+from support.toolbox import Toolbox, services_with
 from support.world import World, unique
 
 
@@ -82,3 +84,25 @@ async def mortal(temporal, services, model, tmp_path):
         world.worker.start()
         yield world
         world.worker.kill()
+
+
+@pytest.fixture(scope="session")
+async def tool_store(tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("tools") / "log.db")
+    store = await open_store(path)
+    yield path, store
+    await store.close()
+
+
+@pytest.fixture
+async def tools(tool_store, tmp_path, monkeypatch):
+    """A session with the standard tools, in a home of its own."""
+    path, store = tool_store
+    monkeypatch.setenv("PERDURE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PERDURE_STORE", path)
+    (tmp_path / "work").mkdir()
+    toolbox = await Toolbox(services_with(store), (tmp_path / "work").resolve()).open()
+    yield toolbox
+    for other in toolbox.others:
+        other.process.kill()
+    await discard_all(tmp_path / "home")

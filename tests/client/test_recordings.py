@@ -1,4 +1,7 @@
-"""Sessions recorded by DeepSeek Harness, replayed through the command line with the real tools."""
+"""Sessions replayed through the command line with the real tools.
+
+One is ours. Those that DeepSeek Harness recorded join it where they lie beside the checkout.
+"""
 
 import json
 from pathlib import Path
@@ -9,7 +12,7 @@ from perdure.testing import chunks
 from support.world import unique
 
 FOLDER = Path(__file__).parents[3] / "shared" / "recordings"
-CASES = sorted(FOLDER.glob("*.json"))
+CASES = [Path(__file__).with_name("read-and-edit.json"), *sorted(FOLDER.glob("*.json"))]
 PLAIN = {"turn/start", "step/start", "assistant/message", "llm/retry", "step/end"}
 
 
@@ -24,8 +27,7 @@ def outline(events):
             yield kind
 
 
-@pytest.mark.skipif(not CASES, reason="the recordings are not beside this checkout")
-@pytest.mark.parametrize("path", CASES or [FOLDER], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 async def test_a_recorded_session_gives_the_recorded_log(world, model_flags, path):
     case, id = json.loads(path.read_text()), world.session(unique("recorded")).id
     for name, text in case["files"].items():

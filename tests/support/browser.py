@@ -2,12 +2,12 @@
 
 import re
 import shutil
-import sys
 from contextlib import asynccontextmanager
 from urllib.parse import quote
 
 from playwright.async_api import async_playwright
 
+from support import forking
 from support.processes import Process
 from support.waiting import eventually
 
@@ -30,8 +30,10 @@ async def chromium():
 
 
 class WebProcess(Process):
+    popen = staticmethod(forking.popen)
+
     def __init__(self, env, log, *arguments):
-        super().__init__([sys.executable, "-m", "perdure", "web", "--port", "0", *arguments], log, env)
+        super().__init__([*forking.PERDURE, "web", "--port", "0", *arguments], log, env)
 
     async def __aenter__(self):
         def printed():

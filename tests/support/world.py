@@ -182,6 +182,9 @@ class Session:
         """The bodies of the `tool/result` events: each has `.name`, `.error`, `.meta` and `.message.text`."""
         return [event.body for event in await self.events("tool/result")]
 
+    async def notices(self):
+        return "\n".join(event.body.text for event in await self.events("agent/notice"))
+
     async def endings(self):
         return [event.body.reason.kind for event in await self.events("turn/end")]
 

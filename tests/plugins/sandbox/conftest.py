@@ -1,7 +1,4 @@
-import json
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import platformdirs
 import pytest
@@ -67,50 +64,3 @@ async def box(backend, services, tmp_path, monkeypatch):
     own.settings.worker["sandbox"] = {"backend": backend}
     yield await Box(own, (tmp_path / "work").resolve()).under()
     await discard_all(tmp_path / "home")
-
-
-class Site(ThreadingHTTPServer):
-    def __init__(self, address):
-        super().__init__((address, 0), Page)
-        self.requests, self.posts, self.connections = [], [], 0
-        self.host = f"{address}:{self.server_port}"
-        self.url = f"http://{self.host}/page"
-        self.body = b"hello from the site"
-
-    def verify_request(self, request, client_address):
-        self.connections += 1
-        return True
-
-
-class Page(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        _, _, elsewhere = self.path.partition("?to=")
-        self.send_response(302 if elsewhere else 200)
-        if elsewhere:
-            self.send_header("Location", elsewhere)
-        self.end_headers()
-        self.wfile.write(self.server.body)
-
-    def do_POST(self):
-        self.server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.do_GET()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def sites():
-    """Makes web servers on loopback that count who reaches them."""
-    made = []
-
-    def make(address="127.0.0.1"):
-        made.append(Site(address))
-        threading.Thread(target=made[-1].serve_forever, args=(0.02,), daemon=True).start()
-        return made[-1]
-
-    yield make
-    for site in made:
-        site.shutdown()
-        site.server_close()

@@ -97,7 +97,7 @@ async def test_misuse_ends_a_script_and_a_cancel_stops_its_children(world, cast)
 
 
 async def test_the_example_script_runs_inside_a_program_while_the_run_continues_as_new(world, model):
-    script = (Path(__file__).parents[2] / "examples" / "programs" / "review.py").read_text()
+    script = (Path(__file__).parents[3] / "examples" / "programs" / "review.py").read_text()
     code = f"return (await workflow({script!r}, args={{'paths': ['a.py']}}))[0].upper()"
     model.add(
         call("run_code", code=code), '{"fault": "a leak"}', lambda request: request.texts("user")[0], "Done."

@@ -11,7 +11,7 @@ from support.invariants import check_log
 from support.team import PLUGINS, children, closed, last_id, letters
 from support.waiting import eventually
 
-FANOUT = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "fanout.py"))
+FANOUT = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "fanout.py"))
 
 
 async def test_both_sides_continue_as_new_and_a_terminated_child_is_found_and_resumed(world, cast):

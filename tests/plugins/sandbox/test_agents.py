@@ -1,6 +1,5 @@
 """Approvals, the probe and notifications, with whole agents."""
 
-import json
 import sys
 
 import pytest
@@ -12,7 +11,7 @@ from perdure.core.fold import Fold
 from perdure.plugins.plan.records import PlanMode
 from perdure.plugins.sandbox.activities import backends
 from perdure.plugins.sandbox.records import inherited
-from perdure.testing import call, error
+from perdure.testing import call
 from support.processes import ForkedWorker, Server
 from support.waiting import eventually
 from support.world import World, unique
@@ -226,26 +225,3 @@ async def test_an_approval_outlives_a_kill_of_everything_and_runs_once(server, s
     finally:
         worker.kill()
         server.kill()
-
-
-async def test_a_command_and_a_webhook_are_told_and_their_failure_does_no_harm(
-    world, model, sites, monkeypatch
-):
-    assert "notify" not in (await (await world.start()).until("session/opened")).model_dump_json()
-    site, told, answer = sites(), world.cwd.parent / "told", "Done; $(touch x) 'é'"
-    config = {"command": ["sh", "-c", 'cat >>"$0"; exit 7', str(told)], "webhook": f"{site.url}?secret"}
-    monkeypatch.setitem(world.services.settings.worker, "notify", config)
-    model.add(bash("true", OUTSIDE), answer, error(401))
-    session = await world.start("Go.")
-    await session.until("agent/notice")
-    await session.signal("answer", "once")
-    assert (await session.rest()).last_answer == answer
-    await session.ask()
-
-    waiting, finished, failed = sent = [json.loads(line) for line in told.read_text().splitlines()]
-    assert sent == site.posts
-    assert (waiting["event"], waiting["question"]["detail"]) == ("waiting", "true")
-    assert finished["text"] == f"{session.id} finished: {answer}"
-    assert (failed["event"], failed["code"]) == ("failed", "AUTH")
-    notices = [event.body.text for event in await session.events("agent/notice")]
-    assert notices == ["A notification was not delivered: sh exited with 7"] * 3
