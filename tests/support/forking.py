@@ -5,6 +5,7 @@ They are real processes, with their own environment, folder and streams, and can
 
 import atexit
 import functools
+import gc
 import json
 import os
 import re
@@ -17,6 +18,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 
 PERDURE = [sys.executable, "-m", "perdure"]
 HEARTBEAT_TIMEOUT = timedelta(seconds=3)
@@ -100,17 +102,16 @@ def _nursery(kind):
 
 
 def _warm_up(kind):
-    import gc
-
     gc.disable()
-    import perdure.client.agents
-    import perdure.client.cli.app  # noqa: F401
-
+    import_module("perdure.client.agents")
+    import_module("perdure.client.cli.app")
     if kind == "worker":
         from perdure.worker import build_validators, load_plugins
         from perdure.workflows import activities
 
         build_validators(load_plugins())
+        for imported_late in ("genai_prices.data", "httpcore", "uvloop"):
+            import_module(imported_late)
         assert activities._HEARTBEAT_TIMEOUT > HEARTBEAT_TIMEOUT
         activities._HEARTBEAT_TIMEOUT = HEARTBEAT_TIMEOUT
     gc.freeze()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -58,6 +59,9 @@ class Server(Process):
         if self.process.poll() is not None:
             # The dev server picks its inner ports before it binds them, and another process can win.
             self.spawn()
+        # It answers before all of its services have started, and exits if one of them then takes too long.
+        if not re.search(rf"Server: +\S+:{self.port}\b", self.output()):
+            return False
         try:
             client = await asyncio.wait_for(Client.connect(self.address), 5)
             return await client.workflow_service.describe_namespace(
