@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 LOCAL_MODEL := .venv/local-model
+# More processes than cores, since a test often waits for a timeout. One that is done takes another's tests.
+SPREAD := -n 5 --dist worksteal
+QUICK := tests/test_layers.py tests/loop/test_turns.py tests/loop/test_tools.py tests/models/test_chat_completions.py \
+	tests/config/test_composition.py tests/plugins/files
 # The tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-live browser docs lint format
+.PHONY: run quick test suite test-live browser docs lint format
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -29,8 +33,16 @@ format: $(READY)
 browser: $(READY)
 	PYTHONPATH=tests $(BIN)/python scripts/browser.py
 
-test: lint browser
-	$(BIN)/pytest -n 4 --dist loadfile
+quick: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pytest -q -n 2 --dist worksteal $(QUICK) $(ALSO)
+
+test: $(READY)
+	$(MAKE) --no-print-directory --keep-going -j2 lint suite
+
+suite: browser
+	$(BIN)/pytest $(SPREAD)
 
 $(LOCAL_MODEL): $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[local-model]'
@@ -65,10 +77,14 @@ bench-endurance: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/endurance.py $(ONLY)
 
 record-histories: $(READY)
-	PYTHONPATH=tests $(BIN)/python scripts/record_histories.py
+	PYTHONPATH=tests $(BIN)/python scripts/record_histories.py $(SPREAD) $(ONLY)
 
 record-sample: $(READY)
 	PYTHONPATH=tests $(BIN)/python scripts/record_sample.py
+
+.PHONY: bench-gate
+bench-gate: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/gate.py
 
 .PHONY: bench-checkpoints
 bench-checkpoints: $(READY)

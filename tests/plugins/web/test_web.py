@@ -1,6 +1,7 @@
 """Every request here goes to a server that the test itself runs on loopback."""
 
 import gzip
+import inspect
 import json
 import os
 import socket
@@ -19,8 +20,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from perdure.core.config import Settings
 from perdure.core.errors import SetupError, ToolError
-from perdure.plugins.web.activities import WorkerConfig, download
+from perdure.plugins.web.activities import WorkerConfig
 from perdure.plugins.web.activities.addresses import is_allowed
+from perdure.plugins.web.activities.download import download
 from perdure.testing import call, calls
 
 OURS = [ip_network("127.0.0.1")]
@@ -155,7 +157,7 @@ async def test_the_connection_goes_to_the_address_that_was_checked(serve, names)
     site = serve({"/": (200, HTML, b"checked")})
     other = serve({"/": (200, HTML, b"private")}, "127.0.0.2", site.server_port)
     names["shifty.test"] = ["127.0.0.1", "127.0.0.2"]
-    page = await download.download(f"http://shifty.test:{site.server_port}/", OURS, 1000)
+    page = await download(f"http://shifty.test:{site.server_port}/", OURS, 1000)
     assert (page.text, other.seen) == ("checked", [])
     assert site.seen[0][2]["Host"] == f"shifty.test:{site.server_port}"
 
@@ -178,13 +180,13 @@ async def test_a_certificate_must_match_the_name_although_the_address_is_pinned(
     file.write_bytes(certificate.public_bytes(pem) + secret)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(file)
-    monkeypatch.setattr(download, "tls", lambda: ssl.create_default_context(cafile=file))
+    monkeypatch.setattr(inspect.getmodule(download), "tls", lambda: ssl.create_default_context(cafile=file))
     site = serve({"/": (200, HTML, b"secure")}, tls=tls)
     site.pages["/away"] = (302, {"Location": f"https://wrong.test:{site.server_port}/"}, b"")
     names.update({"right.test": ["127.0.0.1"] * 2, "wrong.test": ["127.0.0.1"]})
-    assert (await download.download(f"https://right.test:{site.server_port}/", OURS, 1000)).text == "secure"
+    assert (await download(f"https://right.test:{site.server_port}/", OURS, 1000)).text == "secure"
     with pytest.raises(ToolError, match="mismatch"):
-        await download.download(f"https://right.test:{site.server_port}/away", OURS, 1000)
+        await download(f"https://right.test:{site.server_port}/away", OURS, 1000)
 
 
 @pytest.mark.parametrize("provider", ["searxng", "brave"])
