@@ -182,7 +182,9 @@ async def test_without_a_sandbox_no_model_is_called_and_the_fix_is_named(world, 
 
 
 async def test_landlock_takes_over_where_bubblewrap_is_blocked(tmp_path, monkeypatch):
-    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: denied' >&2; exit 1")
+    (tmp_path / "bwrap").write_text(
+        "#!/bin/sh\necho bubblewrap 0.11.0\necho 'bwrap: setting up uid map: denied' >&2; exit 1"
+    )
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(backends, "_working", {})
