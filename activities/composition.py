@@ -1,15 +1,20 @@
 """Resolves a session's preset, once, on the worker that opens it."""
 
+import time
+
+from temporalio import activity
+
 from ..core.composition import Composition
 from ..core.config import Settings, saved_patch
 from ..core.drafts import MISSING, resolve
 from ..core.errors import SetupError
 from ..core.options import Options
-from ..core.registry import Registry
+from ..core.registry import SERVER_LACKS, Registry
 from ..core.stacking import Sourced
 from ..core.state import SessionState
 
 MAX_PATCHES = 32
+_FRESH_SECONDS = 60
 
 
 def compose(settings: Settings, registry: Registry, options: Options, *, depth: int) -> Composition:
@@ -39,3 +44,24 @@ def _patches(options: Options) -> list[Sourced]:
     if len(digests) > MAX_PATCHES:
         raise SetupError(f"a session can have at most {MAX_PATCHES} patch files")
     return [saved_patch(digest) for digest in digests]
+
+
+class ServerFit:
+    """Leaves out the plugins that this Temporal server cannot serve. The result is logged."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._answers: dict[str, tuple[float, str | None]] = {}
+
+    async def fit(self, composition: Composition) -> Composition:
+        for name, ask in self._registry.listeners(SERVER_LACKS):
+            others = tuple(entry for entry in composition.entries if entry.plugin != name)
+            if len(others) == len(composition.entries):
+                continue
+            until, lack = self._answers.get(name, (0, None))
+            if time.monotonic() >= until:
+                lack = await ask(activity.client())
+                self._answers[name] = time.monotonic() + _FRESH_SECONDS, lack
+            if lack:
+                composition = composition.replace(entries=others)
+        return composition

@@ -38,7 +38,7 @@ async def load_state(services: Services, request: Load) -> Blob:
     async with services.views.at(session_id(), request.head) as view:
         snapshot = view.fold.snapshot() if view.head == request.head else None
     snapshot = snapshot or await services.views.refold(request.head)
-    return await put(services.store, snapshot.to_json())
+    return await put_blob(services.store, snapshot.to_json())
 
 
 async def read_page(services: Services, request: ReadPage) -> Page:
@@ -53,7 +53,7 @@ async def hand_over(services: Services, request: Nothing) -> Nothing:
     return request
 
 
-async def put(store: Store, data: bytes) -> Blob:
+async def put_blob(store: Store, data: bytes) -> Blob:
     blob = Blob(digest=digest_of(data), size=len(data))
     await store.put_blobs({blob.digest: data})
     return blob

@@ -20,8 +20,8 @@ from ..core.registry import Registry
 from ..core.requests import Reply
 from ..core.tools import ToolOutput
 from ..core.wire import WORKFLOW_TYPE
-from ..plugins.visibility.activities import Namespace
 from . import log, opening, tools
+from .composition import ServerFit
 from .context import Services
 from .heartbeat import heartbeating
 from .model import call, routes
@@ -44,7 +44,7 @@ class Serving:
 
     def __init__(self, registry: Registry, role: Role) -> None:
         self._role = role
-        self._namespace = Namespace()
+        self._server = ServerFit(registry)
         plugins = registry.plugins.values()
         effects = [mark.effect for plugin in plugins for mark, _ in plugin.marked(Implements)]
         placed = [*effects, *(mark for plugin in plugins for mark, _ in plugin.marked(Tool))]
@@ -105,7 +105,7 @@ class Serving:
         opened = await opening.open_session(services, request)
         if self._role == "agents" and opened.options.workspace is None:
             raise SetupError(_NO_FILES)
-        return opened.replace(composition=await self._namespace.fit(opened.composition))
+        return opened.replace(composition=await self._server.fit(opened.composition))
 
     async def _append_log(
         self, services: Services, request: activity_types.Append

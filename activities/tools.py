@@ -18,6 +18,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ..core.activity_types import Locate, Located, RunEffect, RunTool, Settle
+from ..core.approval import ApprovalRequest, NeedsApproval
 from ..core.ceilings import require_ceilings
 from ..core.errors import PerdureError, SetupError, StoreUnavailable, ToolError
 from ..core.extension import Implements, Listens, Mark, Tool, marks_of, output_of, output_of_error
@@ -34,7 +35,6 @@ from ..core.tools import (
     outcome_unknown,
     parse_arguments,
 )
-from ..plugins.approvals.records import NeedsApproval, Request
 from .context import Services, session_id
 from .heartbeat import cancel_requested, heartbeating
 from .workspace.context import LOCATE, TOOL_BODY, Call, DynamicTools, Resumable, ToolContext, Unmasks
@@ -150,7 +150,7 @@ async def _answer(services: Services, call: Call, request: RunTool) -> ToolOutpu
             return outcome_unknown()
         if body.resumable:
             output = await body.run()
-            return output if Request.of(output) else await ledger.record(output)
+            return output if ApprovalRequest.of(output) else await ledger.record(output)
         call.runs_on = True
         return await ledger.run_once(body.run, call.stopping)
 

@@ -5,12 +5,10 @@ Records travel as ready-made JSON payloads, so they do not depend on the worker'
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from pydantic import JsonValue, TypeAdapter
 from pydantic_core import from_json
-from temporalio.api.common.v1 import Payload
-from temporalio.common import RawValue
 
 from .composition import Composition
 from .errors import Failure
@@ -23,21 +21,30 @@ from .segments import Head, Segment, Writer
 from .tools import ToolOutput
 from .wire import AgentInput, Status
 
+# Temporal is imported on use, since the records of plugins come here for `Effect`.
+if TYPE_CHECKING:
+    from temporalio.common import RawValue
+
 In = TypeVar("In", bound=Record)
 Out = TypeVar("Out", bound=Record)
 MAX_NESTING = 100
 
 
-def pack(record: Record) -> RawValue:
+def pack(record: Record) -> "RawValue":
+    from temporalio.api.common.v1 import Payload
+    from temporalio.common import RawValue
+
     return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=record.to_json()))
 
 
-def unpack(kind: type[Out], value: RawValue) -> Out:
+def unpack(kind: type[Out], value: "RawValue") -> Out:
     return kind.model_validate_json(value.payload.data)
 
 
 def read_argument(arguments: Sequence[object]) -> JsonValue:
     """The one optional JSON argument of a signal or a workflow. Raises `ValueError` for anything else."""
+    from temporalio.common import RawValue
+
     match arguments:
         case [] | [None]:
             return None

@@ -55,3 +55,6 @@ class ModelError(Exception):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.message)
         self.failure = failure
+
+
+PASSING_FAILURES = frozenset({"RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})

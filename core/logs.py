@@ -5,7 +5,6 @@ import traceback
 from typing import Any
 
 import structlog
-from temporalio import workflow
 
 _logger = structlog.get_logger("perdure")
 
@@ -21,6 +20,8 @@ def warn(message: str, *, exc_info: bool = False, **fields: Any) -> None:
 
 
 def _write(level: str, message: str, fields: dict[str, Any]) -> None:
+    from temporalio import workflow  # On use, since the records of plugins import this module.
+
     if not (workflow.in_workflow() and workflow.unsafe.is_replaying()):
         if structlog.is_configured():
             getattr(_logger, level)(message, **fields)

@@ -11,12 +11,17 @@ from pydantic import BaseModel
 
 from .composition import Composition, Entry
 from .errors import SetupError
-from .extension import Implements, Listens, Mark, Tool, marks_of
+from .extension import Hook, Implements, Listens, Mark, Tool, marks_of
 from .records import Typed
 from .state import Folded
 from .tools import ToolSpec
 
 M = TypeVar("M", bound=Mark)
+
+PLUGINS_LOADED = Hook("plugins/loaded", "serial", "activity")
+"""`def listener(registry: Registry, settings: Settings | None)`, as a worker starts. It may add plugins."""
+SERVER_LACKS = Hook("server/lacks", "serial", "activity")
+"""`async def listener(client: Client) -> str | None`. While it names a lack, sessions omit the plugin."""
 
 
 class DeterministicHalf:
@@ -142,6 +147,15 @@ class Registry:
             f"session {session} uses the plugin {entry.plugin!r}, which this worker {trouble}. "
             f"Install it again, or go on without it: perdure recover {session}"
         )
+
+    def listeners(self, point: Hook) -> list[tuple[str, Callable[..., Any]]]:
+        """By plugin, the listeners at a hook that belongs to no session."""
+        return [
+            (name, function)
+            for name, plugin in list(self.plugins.items())
+            for mark, function in plugin.marked(Listens)
+            if mark.hook == point
+        ]
 
     def implements(self, effect: str) -> bool:
         return any(effect in plugin.effects for plugin in list(self.plugins.values()))

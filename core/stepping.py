@@ -11,7 +11,7 @@ from .tools import ToolFault, ToolOutput
 PROGRAM_FAILED = "PROGRAM_FAILED"
 
 
-class Limits(Typed):
+class ProgramLimits(Typed):
     compute_seconds: float = Field(default=60, gt=0, le=3600)
     """How long a program may compute in all. Waiting for a call or for a person does not count."""
     memory_bytes: int = Field(default=512_000_000, ge=10_000_000, le=4_000_000_000)
@@ -23,7 +23,7 @@ class Limits(Typed):
     """The most calls that one program may make."""
 
 
-class Function(Record):
+class ProgramFunction(Record):
     """Something outside the program that it can call."""
 
     target: str
@@ -35,11 +35,11 @@ class Function(Record):
     """It is only recorded, so the program does not await it."""
 
 
-class Source(Record):
+class ProgramSource(Record):
     code: str
     prelude: str
     """Runs first, and is left out of tracebacks."""
-    functions: dict[str, Function]
+    functions: dict[str, ProgramFunction]
     inputs: dict[str, JsonValue] = {}
 
 
@@ -48,7 +48,7 @@ class Advance(Record):
 
     parent: str
     """The key of the call that runs the program."""
-    start: Source | Blob
+    start: ProgramSource | Blob
     room: int
     """The most calls to hand out."""
     keep_value: bool = False

@@ -40,14 +40,14 @@ class Surveyed(Folded, Generic[F]):
             self.version = digest_of(self.finding.replace(problems=()).to_json())[:16]
 
 
-class Changes(Record):
+class Findings(Record):
     found: tuple[Found, ...]
 
 
-SURVEY = Effect("survey", Nothing, Changes)
+SURVEY = Effect("survey", Nothing, Findings)
 
 
-def budget(state: SessionState, most: int, share: float) -> int:
+def briefing_bytes(state: SessionState, most: int, share: float) -> int:
     """The bytes that a piece of standing context may take: `most`, or less of a small window."""
     window = state.options.context_window or (state.context.context_window if state.context else None)
     return min(most, max(int(window * share) * 4, MIN_BUDGET_BYTES)) if window else most

@@ -8,8 +8,7 @@ from pathlib import Path
 from ..core.config import Settings
 from ..core.errors import SetupError
 from ..core.records import explain
-from ..core.registry import INSTALLED, PluginDefinition, Registry
-from ..plugins.authoring.activities.versions import load_versions
+from ..core.registry import INSTALLED, PLUGINS_LOADED, PluginDefinition, Registry
 
 ENTRY_POINT = "perdure.plugins"
 BUILT_IN = Path(__file__).parents[1] / "plugins"
@@ -36,7 +35,8 @@ def load_plugins(registry: Registry = INSTALLED, settings: Settings | None = Non
                 registry.add(_installed(claims[0]))
             except (Exception, SystemExit) as error:
                 registry.broken[name] = f"{origins}: {type(error).__name__}: {explain(error)}"
-    load_versions(registry, settings)
+    for _, listener in registry.listeners(PLUGINS_LOADED):
+        listener(registry, settings)
     return registry
 
 

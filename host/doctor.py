@@ -22,18 +22,17 @@ from ..core.endpoints import choose
 from ..core.errors import PerdureError, SetupError
 from ..core.options import Options
 from ..core.records import Record, digest_of, explain
+from ..core.registry import INSTALLED, SERVER_LACKS
 from ..core.stacking import with_defaults
 from ..core.wire import workspace_queue
 from ..plugins.sandbox.activities.backends import probe
 from ..plugins.sandbox.records import WorkerConfig as SandboxConfig
-from ..plugins.visibility.activities import has_search_attributes
 from ..store import open_store
 from ..store.base import Store
 from .discovery import load_plugins
 from .local.stack import StackDown
 
 _REMOTE_REMEDY = "Check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the TLS settings."
-_ATTRIBUTES = "PerdurePhase (Keyword) and PerdureWaiting (Bool)"
 
 
 class Finding(Record):
@@ -100,9 +99,8 @@ class Doctor:
             remedy = "`perdure down` and `perdure up` start it afresh." if is_local() else _REMOTE_REMEDY
             raise SetupError(_advice(error, remedy)) from None
         found = f"{connection.address}, namespace {connection.client.namespace}"
-        if await has_search_attributes(connection.client):
-            return found
-        return f"{found}. To list agents by phase, add the search attributes {_ATTRIBUTES}"
+        lacks = [await ask(connection.client) for _, ask in INSTALLED.listeners(SERVER_LACKS)]
+        return ". ".join(filter(None, (found, *lacks)))
 
     async def _check_store(self) -> str:
         try:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from temporalio import workflow
 
-from ..core.activity_types import CALL_MODEL, Aside, CallModel
+from ..core.activity_types import BIND_MODEL, CALL_MODEL, CHOOSE_MODEL, Aside, CallModel, ChooseModel
 from ..core.errors import Failure
 from ..core.events import Cause, Target
 from ..core.fold import Fold
 from ..core.messages import Message
-from ..core.requests import Reply
+from ..core.options import Adjustable, Options
+from ..core.requests import Binding, CallConfig, Reply
 from ..core.segments import Head
 from ..core.wire import Cancel
 from .activities import Activities, ActivityFailed
@@ -79,6 +80,21 @@ class Agent:
         """The cancel scope of the turn or maintenance job at hand."""
         return self.driver.scope
 
+    @property
+    def closing(self) -> bool:
+        """The session is being closed, and runs no more turns."""
+        return self.driver.disposed
+
+    @property
+    def winding_down(self) -> bool:
+        """The turn or job at hand was cancelled, and has yet to end."""
+        return self.driver.winding_down
+
+    @property
+    def held_back(self) -> bool:
+        """The run is due to continue as new, and waits for a task that holds it."""
+        return self.log.crowded and self.tasks.holds > 0
+
     def plugin(self, kind: type[P]) -> P | None:
         return next((plugin for plugin in self.plugins.values() if isinstance(plugin, kind)), None)
 
@@ -101,8 +117,20 @@ class Agent:
         """Queue a message for the next step, whenever that is."""
         return self.send(message, "next-step", wakeup=False)
 
-    def cancel(self, cause: Cause = "hook", *, reason: str | None = None, keep_inbox: bool = False) -> None:
-        self.driver.cancel(Cancel(cause=cause, reason=reason, keep_inbox=keep_inbox))
+    def wake(self) -> None:
+        """Start a turn for what is queued, unless one is running."""
+        self.driver.wake()
+
+    def cancel(
+        self,
+        cause: Cause = "hook",
+        *,
+        reason: str | None = None,
+        code: str | None = None,
+        keep_inbox: bool = False,
+    ) -> None:
+        """Stop the turn at hand, and drop what is queued unless `keep_inbox` is set."""
+        self.driver.cancel(Cancel(cause=cause, reason=reason, code=code, keep_inbox=keep_inbox))
 
     async def when_idle(self) -> None:
         await self.driver.when_idle()
@@ -118,6 +146,21 @@ class Agent:
         `hold`, the run instead waits for it before it continues as new or ends: keep those short.
         """
         return self.tasks.start(work, hold=hold)
+
+    async def model_config(self) -> CallConfig:
+        """The model and its settings for the next request, before any `REQUEST` listener."""
+        return await self.route.proposal()
+
+    async def bind_model(self) -> Binding:
+        """The same after the listeners, with the model's window and price. Raises `ModelError`."""
+        return await self.route.bind()
+
+    async def check_model(self, options: Options) -> Failure | None:
+        """Why the worker could not reach the model that these options name, if it could not."""
+        request = ChooseModel(options=Adjustable(model=options.model, base_url=options.base_url))
+        chosen = await self.activities.run_brief(CHOOSE_MODEL, request)
+        bound = chosen.config and await self.activities.run_brief(BIND_MODEL, chosen.config)
+        return (bound or chosen).failure
 
     async def call_model(self, aside: Aside | None = None, *, summary: str | None = None) -> Reply:
         """One attempt at the request that the log describes. The caller logs the reply."""

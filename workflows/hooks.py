@@ -113,6 +113,8 @@ class Deny:
 @dataclass(frozen=True)
 class Ask:
     reason: str | None = None
+    grant: str = ""
+    """What an answer for the whole session allows. By default, this tool for this reason."""
 
 
 Approval = Literal["allowed-once", "rejected", "cancelled", "unavailable"]

@@ -17,7 +17,7 @@ from .plugin import Plugin
 T = TypeVar("T")
 
 
-def working(agent: Agent) -> bool:
+def is_working(agent: Agent) -> bool:
     """Whether anything is under way that needs no new input."""
     if agent.phase != "idle" or agent.tasks.holds or agent.signals.waiting:
         return True
@@ -37,7 +37,7 @@ def status_of(agent: Agent) -> Status:
         id=agent.id,
         status="running" if agent.phase == "running" else "idle",
         phase="closed" if closed else agent.phase,
-        busy=not closed and (working(agent) or agent.driver.disposed),
+        busy=not closed and (is_working(agent) or agent.driver.disposed),
         stalled=agent.log.stalled,
         title=state.title,
         cwd=state.session.cwd,

@@ -19,7 +19,7 @@ from .continuation import Continued
 from .guard import invoke
 from .opening import open_session, refusal, take_over
 from .signals import Signals
-from .status import details_of, result_of, status_of, working
+from .status import details_of, is_working, result_of, status_of
 
 
 # The sandbox would pass Perdure and its plugins through unchecked, and still slow every `isinstance`.
@@ -93,7 +93,7 @@ def _read_input(arguments: Sequence[Any]) -> AgentInput | Continued:
 
 
 def _done(agent: Agent) -> bool:
-    return agent.once and agent.state.turn >= agent.first_turn and not working(agent)
+    return agent.once and agent.state.turn >= agent.first_turn and not is_working(agent)
 
 
 async def _until(agent: Agent, condition: Callable[[], bool]) -> None:

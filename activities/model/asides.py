@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ...core.activity_types import Aside
-from ...core.cuts import room_within, size
 from ...core.errors import PerdureError
 from ...core.messages import Reasoning, estimate_tokens
 from ...core.requests import CallConfig, Header
+from ...core.room import room_within, tokens_of
 from ...core.state import SessionState
 from ..views import Shown
 from .routes import Route
@@ -30,7 +30,9 @@ def spare_tokens(aside: Aside, state: SessionState, shown: int) -> int | None:
     if window is None:
         return None
     return (
-        room_within(state, window * 9 // 10) - size(state.nodes[1:shown]) - estimate_tokens(aside.instruction)
+        room_within(state, window * 9 // 10)
+        - tokens_of(state.nodes[1:shown])
+        - estimate_tokens(aside.instruction)
     )
 
 

@@ -17,7 +17,7 @@ from ...core.stream import (
     ToolCallDelta,
     UsageReport,
 )
-from .failures import failed
+from .failures import model_error
 
 MAX_NAME_CHARS = 4096
 """Of a call's id or name, which travel inline."""
@@ -123,14 +123,14 @@ class Assembly:
     def _open(self, index: int, type: str) -> _Open:
         if index not in self._blocks:
             if len(self._blocks) >= MAX_BLOCKS:
-                raise failed("TOO_LARGE", f"The reply has more than {MAX_BLOCKS:,} blocks.")
+                raise model_error("TOO_LARGE", f"The reply has more than {MAX_BLOCKS:,} blocks.")
             self._blocks[index] = _Open(type)
         return self._blocks[index]
 
     def _extend(self, block: _Open, text: str) -> None:
         self._size += len(text.encode())
         if self._size > MAX_CONTENT_BYTES:
-            raise failed("TOO_LARGE", f"The reply is larger than {MAX_CONTENT_BYTES:,} bytes.")
+            raise model_error("TOO_LARGE", f"The reply is larger than {MAX_CONTENT_BYTES:,} bytes.")
         block.parts.append(text)
         self.tail = (self.tail + text)[-300:]
 
@@ -140,7 +140,9 @@ class Assembly:
         ids: set[str] = set()
         for index, open in self._blocks.items():
             if (block := open.block()) is None:
-                raise failed("BAD_RESPONSE", f"The reply has an unclosed block of the type {open.type!r}.")
+                raise model_error(
+                    "BAD_RESPONSE", f"The reply has an unclosed block of the type {open.type!r}."
+                )
             if isinstance(block, ToolCall):
                 id = block.id or f"call-{index}"
                 while id in ids:

@@ -71,12 +71,12 @@ _CODE_OF_STATUS = {
 }
 
 
-def failed(code: str, message: str) -> ModelError:
+def model_error(code: str, message: str) -> ModelError:
     return ModelError(Failure(message=message, code=code))
 
 
 def cut_short() -> ModelError:
-    return failed("TRANSPORT", "The stream ended in the middle of the reply.")
+    return model_error("TRANSPORT", "The stream ended in the middle of the reply.")
 
 
 def refused(route: Route, url: str, status: int, headers: Mapping[str, str], body: Any) -> ModelError:
@@ -97,7 +97,7 @@ def refused(route: Route, url: str, status: int, headers: Mapping[str, str], bod
     )
 
 
-def reported(route: Route, body: Any) -> ModelError:
+def error_in_reply(route: Route, body: Any) -> ModelError:
     """An error inside a response whose status was 200."""
     message, kinds = _account(body)
     statuses = (int(kind) if re.fullmatch(r"[45]\d\d", kind) else _STATUS_OF_TYPE.get(kind) for kind in kinds)

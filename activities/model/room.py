@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ...core.state import SessionState
-from .failures import failed
+from .failures import model_error
 from .routes import Route
 
 SAFE_SHARE = 0.9
@@ -39,13 +39,13 @@ def check_room(route: Route, size: Size, *, aside: bool) -> None:
     if size.fixed >= window:
         enlarge = _HOW_TO_ENLARGE.get(route.settings.protocol, "Serve the model with a larger window")
         smaller = "" if size.preset == "small" else ", or start a session with --preset small"
-        raise failed(
+        raise model_error(
             "WINDOW_TOO_SMALL",
             f"The prompt and tools take about {size.fixed:,} tokens, and the model's window is {window:,}. "
             f"{enlarge}{smaller}.",
         )
     if route.may_cut and not aside and size.whole > window * SAFE_SHARE:
-        raise failed(
+        raise model_error(
             "CONTEXT_WINDOW_EXCEEDED",
             f"The conversation has about {size.whole:,} tokens. It was not sent, because this server drops "
             f"what does not fit its window of {window:,} without saying so.",

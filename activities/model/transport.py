@@ -16,7 +16,7 @@ from ...core import http
 from ...core.blobs import MAX_CONTENT_BYTES
 from ...core.errors import ModelError, SetupError
 from ...core.records import explain, one_line
-from .failures import cut_short, failed, refused, reported
+from .failures import cut_short, error_in_reply, model_error, refused
 from .routes import Route
 
 CONNECT_SECONDS = 20
@@ -25,7 +25,7 @@ LINGER_SECONDS = 0.25
 MAX_ERROR_BYTES = 64 * 1024
 MAX_EVENT_BYTES = MAX_CONTENT_BYTES
 
-DONE: dict[str, Any] = {"type": "[DONE]"}
+STREAM_DONE: dict[str, Any] = {"type": "[DONE]"}
 """The event that stands for `data: [DONE]`."""
 
 
@@ -47,7 +47,7 @@ def _connections(loop: asyncio.AbstractEventLoop) -> _Connections:
 
 
 @asynccontextmanager
-async def post(
+async def post_stream(
     route: Route, path: str, body: bytes, headers: Mapping[str, str] | None = None, *, lines: bool = False
 ) -> AsyncGenerator[AsyncIterator[dict[str, Any]]]:
     """Send `body` to `path` under the route's base URL. Every failure is raised as a `ModelError`.
@@ -71,7 +71,7 @@ async def post(
     except (httpx.HTTPError, ssl.SSLError) as error:
         raise _broken(route, url, error) from None
     except SetupError as error:
-        raise failed(error.code, str(error)) from None
+        raise model_error(error.code, str(error)) from None
 
 
 @lru_cache(maxsize=64)
@@ -107,7 +107,9 @@ async def _check(route: Route, url: str, response: httpx.Response, lines: bool) 
         return
     if response.has_redirect_location:
         target = one_line(route.redact(response.headers["location"]), 200)
-        raise failed("BAD_RESPONSE", f"{url} redirects to {target}. Give the final address as the base URL.")
+        raise model_error(
+            "BAD_RESPONSE", f"{url} redirects to {target}. Give the final address as the base URL."
+        )
     data = bytearray()
     with suppress(httpx.HTTPError):
         async for part in response.aiter_bytes():
@@ -120,27 +122,37 @@ async def _check(route: Route, url: str, response: httpx.Response, lines: bool) 
         body = response.reason_phrase if "html" in kind else data.decode(errors="replace")
     if not response.is_success:
         raise refused(route, url, response.status_code, response.headers, body)
-    raise reported(route, body) if isinstance(body, dict) and body.get("error") else _no_api(url, response)
+    raise (
+        error_in_reply(route, body)
+        if isinstance(body, dict) and body.get("error")
+        else _no_api(url, response)
+    )
 
 
 def _no_api(url: str, response: httpx.Response) -> ModelError:
     kind = one_line(response.headers.get("content-type", "no content type"), 100)
-    return failed("BAD_RESPONSE", f"{url} answered with {kind}, not a stream of events. Check the base URL.")
+    return model_error(
+        "BAD_RESPONSE", f"{url} answered with {kind}, not a stream of events. Check the base URL."
+    )
 
 
 def _broken(route: Route, url: str, error: Exception) -> ModelError:
     cause = route.redact(explain(error))
     match error:
         case httpx.ConnectError() | ssl.SSLError() if "CERTIFICATE" in cause or "WRONG_VERSION" in cause:
-            return failed("BAD_RESPONSE", f"No secure connection to {url}: {cause}")
+            return model_error("BAD_RESPONSE", f"No secure connection to {url}: {cause}")
         case httpx.ConnectError() | httpx.ConnectTimeout():
-            return failed("TRANSPORT", f"Cannot connect to {url}: {cause}")
+            return model_error("TRANSPORT", f"Cannot connect to {url}: {cause}")
         case httpx.TimeoutException():
-            return failed("TIMEOUT", f"{url} was silent for {route.settings.idle_timeout_ms / 1000:g} s.")
+            return model_error(
+                "TIMEOUT", f"{url} was silent for {route.settings.idle_timeout_ms / 1000:g} s."
+            )
         case httpx.LocalProtocolError():
-            return failed("INVALID_REQUEST", f"A header of the provider {route.provider} is not valid HTTP.")
+            return model_error(
+                "INVALID_REQUEST", f"A header of the provider {route.provider} is not valid HTTP."
+            )
         case _:
-            return failed("TRANSPORT", f"The connection to {url} broke: {cause}")
+            return model_error("TRANSPORT", f"The connection to {url} broke: {cause}")
 
 
 class _Events:
@@ -158,7 +170,7 @@ class _Events:
             async for event in events:
                 if data := event.data.strip():
                     self._unparsed, any_event = 0, True
-                    yield DONE if data == "[DONE]" else self._parse(event.event, data)
+                    yield STREAM_DONE if data == "[DONE]" else self._parse(event.event, data)
         if not any_event and "event-stream" not in self._response.headers.get("content-type", ""):
             raise _no_api(self._url, self._response)
 
@@ -179,7 +191,9 @@ class _Events:
         async for part in self._response.aiter_bytes():
             self._unparsed += len(part)
             if self._unparsed > MAX_EVENT_BYTES:
-                raise failed("TOO_LARGE", f"{self._url} sent an event of over {MAX_EVENT_BYTES:,} bytes.")
+                raise model_error(
+                    "TOO_LARGE", f"{self._url} sent an event of over {MAX_EVENT_BYTES:,} bytes."
+                )
             yield part
         self._ended = True
         # Some servers leave out the blank line after their last event.
@@ -193,13 +207,13 @@ class _Events:
         if name == "error" or (
             isinstance(event, dict) and (event.get("error") or event.get("type") == "error")
         ):
-            raise reported(self._route, event or data)
+            raise error_in_reply(self._route, event or data)
         if isinstance(event, dict):
             return event
         if self._ended:
             raise cut_short()
         sample = one_line(self._route.redact(data), 200)
-        raise failed("BAD_RESPONSE", f"{self._url} sent an event that is not a JSON object: {sample}")
+        raise model_error("BAD_RESPONSE", f"{self._url} sent an event that is not a JSON object: {sample}")
 
     def _parse_leniently(self, data: str) -> Any:
         """A server that cuts UTF-16 text into events can leave half of a character in each."""

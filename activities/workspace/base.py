@@ -173,7 +173,7 @@ class WrappedWorkspace:
         return self.inner.process(key)
 
 
-def layers(workspace: Workspace | None) -> Iterator[WrappedWorkspace]:
+def wrappers_of(workspace: Workspace | None) -> Iterator[WrappedWorkspace]:
     """The wrappers around a provider's workspace, from the outside in."""
     while isinstance(workspace, WrappedWorkspace):
         yield workspace

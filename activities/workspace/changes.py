@@ -17,7 +17,7 @@ from ...core.errors import ToolError
 from ...core.masks import Mask
 from ...core.records import Record, digest_of
 from ...core.tools import INVALID_ARGS, ToolOutput, aborted, outcome_unknown
-from .base import layers
+from .base import wrappers_of
 from .context import ToolContext
 from .reading import MAX_EDIT_BYTES, observe, read_whole, require_seen, stale, version_of
 from .text import unified_diff
@@ -79,7 +79,7 @@ class _Attempt:
             )
         path = await self.workspace.resolve(self.name)
         # First, so that a refusal names the file that the model meant, and not the staged one.
-        for layer in layers(self.workspace):
+        for layer in wrappers_of(self.workspace):
             await layer.require_writable(path)
         old = await self._content(path)
         if old is not None and self.must_be_seen:

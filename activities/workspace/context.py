@@ -9,11 +9,11 @@ from typing import Any, Self, TypeVar
 from pydantic import JsonValue
 
 from ...core.activity_types import RunTool
+from ...core.approval import APPROVED
 from ...core.errors import SetupError
 from ...core.extension import Hook, Mark, marking
 from ...core.masks import Mask
 from ...core.stream import Frame
-from ...plugins.approvals.records import APPROVED
 from ..context import Context
 from .base import Workspace
 from .folders import SessionFolder

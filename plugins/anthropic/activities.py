@@ -9,13 +9,30 @@ from urllib.parse import urlsplit
 
 from pydantic_core import from_json, to_json
 
-from ...activities.model.failures import cut_short, failed
-from ...activities.model.request import Item, ModelRequest
-from ...activities.model.transport import post
-from ...core.errors import ModelError
-from ...core.extension import adapter
-from ...core.messages import Block, Image, Reasoning, ReplayState, Text, ToolCall, ToolResult, Usage
-from ...core.stream import BlockStart, Chunk, Finish, ReasoningDelta, TextDelta, ToolCallDelta, UsageReport
+from ...plugin import (
+    BlockStart,
+    Chunk,
+    ContentBlock,
+    Finish,
+    Image,
+    Item,
+    ModelError,
+    ModelRequest,
+    Reasoning,
+    ReasoningDelta,
+    ReplayState,
+    Text,
+    TextDelta,
+    ToolCall,
+    ToolCallDelta,
+    ToolResult,
+    Usage,
+    UsageReport,
+    adapter,
+    cut_short,
+    model_error,
+    post_stream,
+)
 
 Json = dict[str, Any]
 
@@ -58,7 +75,9 @@ async def _exchange(request: ModelRequest, with_thinking: bool) -> AsyncGenerato
     path = "/messages" if urlsplit(route.base_url).path.rstrip("/").endswith("/v1") else "/v1/messages"
     headers = {"anthropic-version": VERSION} | ({"x-api-key": route.key} if route.key else {})
     reader = _Reader()
-    async with post(route, path, request.body(fields, "messages", history.messages()), headers) as events:
+    async with post_stream(
+        route, path, request.body(fields, "messages", history.messages()), headers
+    ) as events:
         async for event in events:
             for chunk in reader.read(event):
                 yield chunk
@@ -164,7 +183,7 @@ def _encode(item: Item, with_thinking: bool) -> _Encoded:
     return _Encoded(blocks, hashlib.sha256(b"".join(blocks)).digest())
 
 
-def _block(item: Item, block: Block, seal: Any = None) -> Json | None:
+def _block(item: Item, block: ContentBlock, seal: Any = None) -> Json | None:
     match block:
         case Text():
             return {"type": "text", "text": block.text} if block.text.strip() else None
@@ -217,9 +236,9 @@ class _Reader:
         if not (self.stopped or self._reason):
             raise cut_short()
         if self._reason == "refusal":
-            raise failed("CONTENT_FILTER", "The model refused to go on with this reply.")
+            raise model_error("CONTENT_FILTER", "The model refused to go on with this reply.")
         if self._reason == "model_context_window_exceeded":
-            raise failed("CONTEXT_WINDOW_EXCEEDED", "The reply reached the end of the context window.")
+            raise model_error("CONTEXT_WINDOW_EXCEEDED", "The reply reached the end of the context window.")
         cut = self._reason == "max_tokens"
         for index, arguments in self._inputs.items():
             yield ToolCallDelta(index=index, arguments_delta=to_json(arguments).decode())

@@ -2,47 +2,8 @@
 
 from typing import Literal
 
-from ...core.errors import ToolError
-from ...core.events import Body, EndSeed, Event, SessionConfigured, SessionOpened
-from ...core.options import Options
-from ...core.records import Record
-from ...core.state import Folded
-from ...core.tools import ToolOutput
-
-NEEDS_APPROVAL = "NEEDS_APPROVAL"
-APPROVED = "approved"
-"""In a call's grants: those of its requests that a person has agreed to."""
-
-
-class Request(Record):
-    """What a tool finds that it needs only as it runs, before it has had any effect."""
-
-    grant: str
-    reason: str
-    lasting: bool = False
-    """Any yes holds for the rest of the session."""
-
-    def as_output(self) -> ToolOutput:
-        failed = ToolOutput.failed(
-            f"this needs approval, and there is nobody to ask. {self.reason}", NEEDS_APPROVAL
-        )
-        return failed.replace(meta={"request": self.to_data()})
-
-    @classmethod
-    def of(cls, output: object) -> "Request | None":
-        if isinstance(output, ToolOutput) and output.error and output.error.code == NEEDS_APPROVAL:
-            return cls.model_validate((output.meta or {}).get("request"))
-        return None
-
-
-class NeedsApproval(ToolError):
-    """Once a person agrees, the tool is called again with the grant in `ctx.approved`."""
-
-    code = NEEDS_APPROVAL
-
-    def __init__(self, request: Request) -> None:
-        super().__init__(request.reason)
-        self.request = request
+from ...plugin import Body, Event, Folded, Options
+from ...plugin.events import EndSeed, SessionConfigured, SessionOpened
 
 
 class ApprovalAsked(Body, type="approval/asked"):

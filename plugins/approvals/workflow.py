@@ -6,29 +6,29 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 from pydantic_core import to_json
 
-from ...core.errors import ToolError
-from ...core.events import Question
-from ...core.extension import hook
-from ...core.records import digest_of, one_line
-from ...core.tools import DENIED, ToolOutput, aborted
-from ...workflows import hooks
-from ...workflows.call import Call
-from ...workflows.plugin import Plugin
-from ...workflows.scope import Cancelled
-from .records import APPROVED, ApprovalAsked, ApprovalDecided, Request, Standing, may_ask
+from ...plugin import (
+    APPROVED,
+    DENIED,
+    ApprovalRequest,
+    Call,
+    Cancelled,
+    Plugin,
+    Question,
+    ToolError,
+    ToolOutput,
+    aborted,
+    digest_of,
+    hook,
+    hooks,
+    one_line,
+)
+from .records import ApprovalAsked, ApprovalDecided, Standing, may_ask
 
 CHOICES = ("once", "session", "reject")
 
 
 @dataclass(frozen=True)
-class AskFor(hooks.Ask):
-    """An `Ask` that names what a `session` answer grants. A plain one stands for its tool and reason."""
-
-    grant: str = ""
-
-
-@dataclass(frozen=True)
-class AskAsItRuns(AskFor):
+class AskAsItRuns(hooks.Ask):
     """One call may have several of these, as when a page redirects."""
 
     lasting: bool = False
@@ -43,7 +43,7 @@ class Approvals(Plugin):
     @hook(hooks.EXECUTE)
     async def ask_as_it_runs(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
         """A tool that turns out to need approval is called again once it has it."""
-        while request := Request.of(output := await next()):
+        while request := ApprovalRequest.of(output := await next()):
             given = call.grants.get(APPROVED)
             if request.grant in (given := given if isinstance(given, list) else []):
                 break
@@ -63,7 +63,7 @@ class Approvals(Plugin):
     @hook(hooks.APPROVAL)
     async def decide(self, call: Call, ask: hooks.Ask, next: hooks.Next[hooks.Approval]) -> hooks.Approval:
         id, log = f"approval-{call.key}", self.agent.log
-        grant = ask.grant if isinstance(ask, AskFor) else f"{call.name}: {ask.reason or 'any call'}"
+        grant = ask.grant or f"{call.name}: {ask.reason or 'any call'}"
         if isinstance(ask, AskAsItRuns):
             id += f"-{digest_of(grant.encode())[:6]}"
         if id not in self.state.open:

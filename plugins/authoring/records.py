@@ -4,10 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ...core.activity_types import Effect, Nothing
-from ...core.events import Body, EndSeed, Event
-from ...core.records import Record, Typed, digest_of
-from ...core.state import Folded
+from ...plugin import Body, Effect, Event, Folded, Nothing, Record, Typed, digest_of
+from ...plugin.events import EndSeed
 
 MAX_SOURCE_CHARS = 50_000
 """A person has to read all of it."""

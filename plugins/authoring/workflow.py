@@ -4,17 +4,23 @@ import re
 
 from pydantic import JsonValue
 
-from ...core.errors import ToolError
-from ...core.events import Question
-from ...core.extension import hook, tool
-from ...core.messages import Text
-from ...core.tools import DENIED, INVALID_ARGS, ToolOutput
-from ...workflows import hooks
-from ...workflows.call import Call
-from ...workflows.plugin import Plugin, command
+from ...plugin import (
+    DENIED,
+    INVALID_ARGS,
+    Call,
+    Plugin,
+    Question,
+    Subagents,
+    Text,
+    ToolError,
+    ToolOutput,
+    command,
+    hook,
+    hooks,
+    tool,
+)
 from ..approvals.records import may_ask
 from ..sandbox.records import session_access
-from ..subagents.workflow import Subagents
 from . import records as shared
 from .records import Authored, Config, Kind, ShortName, SourceText, Version, Work
 

@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...core import events as ev
-from ...core.errors import ToolError
-from ...core.fold import Fold
-from ...core.options import Adjustable
-from ...core.requests import Price
-from ...core.state import Folded, SessionState
+from ...plugin import Adjustable, Fold, Folded, Price, SessionState, ToolError
+from ...plugin import events as ev
 
 BUDGET = "BUDGET"
 """The code of a turn that a budget ended."""

@@ -6,18 +6,20 @@ from typing import NoReturn
 from pydantic import JsonValue, ValidationError
 from temporalio import workflow
 
-from ...core import events as ev
-from ...core.errors import PerdureError
-from ...core.extension import hook
-from ...core.messages import Message
-from ...core.options import Adjustable
-from ...core.records import explain
-from ...core.requests import Price
-from ...core.wire import Cancel
-from ...workflows import hooks
-from ...workflows.log import now_ms
-from ...workflows.plugin import Plugin, command
-from ..subagents.workflow import Subagents
+from ...plugin import (
+    Adjustable,
+    Message,
+    PerdureError,
+    Plugin,
+    Price,
+    Subagents,
+    command,
+    explain,
+    hook,
+    hooks,
+    now_ms,
+)
+from ...plugin import events as ev
 from .records import BUDGET, TICK_MS, Delegating, Meter, Spending, Tick, meters, why_stopped
 
 RESUME_SECONDS = 2
@@ -93,7 +95,7 @@ class Budget(Plugin):
         if state.options.max_cost is not None:
             context = state.context
             if context is None or step.step == 1 or state.model_changed:
-                context = (await self.agent.route.bind()).context
+                context = (await self.agent.bind_model()).context
             if (price := context.price) is None:
                 return self.text("unpriced", model=context.model)
         return next((why_stopped(meter) for meter in self._meters(price) if meter.used_up), None)
@@ -153,16 +155,14 @@ class Budget(Plugin):
     def _interrupt(self, clock: Meter) -> None:
         if self._in_turn:
             self._put_back()
-            self.agent.driver.cancel(
-                Cancel(cause="hook", reason=why_stopped(clock), code=BUDGET, keep_inbox=True)
-            )
+            self.agent.cancel(reason=why_stopped(clock), code=BUDGET, keep_inbox=True)
         if team := self.agent.plugin(Subagents):
             team.cancel_all(None)
         self._note_delegating()
 
     @property
     def _raised(self) -> bool:
-        at_rest = self.agent.phase == "idle" and not self.agent.driver.disposed
+        at_rest = self.agent.phase == "idle" and not self.agent.closing
         if not (at_rest and self.state.stopped and self.state.reconfigured):
             return False
         return not any(meter.used_up for meter in self._meters())

@@ -6,13 +6,30 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from ...activities.model.failures import cut_short, failed
-from ...activities.model.request import Item, ModelRequest
-from ...activities.model.transport import DONE, post
-from ...core.extension import adapter
-from ...core.messages import Block, Image, Reasoning, ReplayState, Text, ToolResult, Usage, text_of
-from ...core.requests import FinishReason
-from ...core.stream import Chunk, Finish, ReasoningDelta, TextDelta, ToolCallDelta, UsageReport
+from ...plugin import (
+    STREAM_DONE,
+    Chunk,
+    ContentBlock,
+    Finish,
+    FinishReason,
+    Image,
+    Item,
+    ModelRequest,
+    Reasoning,
+    ReasoningDelta,
+    ReplayState,
+    Text,
+    TextDelta,
+    ToolCallDelta,
+    ToolResult,
+    Usage,
+    UsageReport,
+    adapter,
+    cut_short,
+    model_error,
+    post_stream,
+    text_of,
+)
 
 Json = dict[str, Any]
 
@@ -21,12 +38,12 @@ UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 @adapter("chat-completions")
-async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
+async def stream_chat_completions(request: ModelRequest) -> AsyncGenerator[Chunk]:
     reader = _Reader(request)
     body = request.body(_fields(request), "messages", _messages(request))
-    async with post(request.route, "/chat/completions", body) as events:
+    async with post_stream(request.route, "/chat/completions", body) as events:
         async for event in events:
-            if event is DONE:
+            if event is STREAM_DONE:
                 reader.reason = reader.reason or "stop"
                 break
             for chunk in reader.read(event):
@@ -92,11 +109,11 @@ def _spoken(item: Item) -> bytes:
     return to_json({"role": message.role, "content": content})
 
 
-def _paragraphs(blocks: Sequence[Block]) -> str:
+def _paragraphs(blocks: Sequence[ContentBlock]) -> str:
     return "\n".join(block.text for block in blocks if isinstance(block, Text))
 
 
-def _parts(item: Item, blocks: Sequence[Block]) -> list[Json]:
+def _parts(item: Item, blocks: Sequence[ContentBlock]) -> list[Json]:
     return [
         {"type": "image_url", "image_url": {"url": item.data_url(block)}}
         if isinstance(block, Image)
@@ -120,7 +137,7 @@ def _results(item: Item) -> bytes:
 
 
 def _result_images(item: Item) -> bytes:
-    blocks: list[Block] = []
+    blocks: list[ContentBlock] = []
     for result in item.message.content:
         if isinstance(result, ToolResult):
             blocks.append(Text(text=f"The images in the result of {result.call_id}:"))
@@ -189,9 +206,9 @@ class _Reader:
             case None:
                 raise cut_short()
             case "content_filter":
-                raise failed("CONTENT_FILTER", "The provider's content filter stopped the reply.")
+                raise model_error("CONTENT_FILTER", "The provider's content filter stopped the reply.")
             case "error" | "aborted" | "abort" | "insufficient_system_resource":
-                raise failed("SERVER", f"The provider ended the reply early: {self.reason}.")
+                raise model_error("SERVER", f"The provider ended the reply early: {self.reason}.")
             case "length" | "max_tokens" | "model_length":
                 reason = "max-tokens"
             # vLLM reports a call that the cap cut off as complete.

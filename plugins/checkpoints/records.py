@@ -4,9 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...core.activity_types import Effect
-from ...core.messages import Blob
-from ...core.records import Record, Typed
+from ...plugin import Blob, Effect, Record, Typed
 
 NOTICES = "checkpoints"
 """The key in a result's `meta` under which the workspace lists what the user should know."""

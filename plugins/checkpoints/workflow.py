@@ -2,15 +2,8 @@
 
 import shlex
 
-from ...core import events as ev
-from ...core.errors import PerdureError
-from ...core.extension import hook
-from ...core.state import Folded
-from ...core.tools import ToolOutput
-from ...workflows import hooks
-from ...workflows.call import Call
-from ...workflows.log import new_id
-from ...workflows.plugin import Plugin, command
+from ...plugin import Call, Folded, PerdureError, Plugin, ToolOutput, command, hook, hooks, new_id
+from ...plugin import events as ev
 from .records import NOTICES, REVERT, REVIEW, Config, Report, Revert, Selection
 
 REMEMBERED_NOTICES = 20

@@ -2,9 +2,7 @@
 
 from pydantic import Field
 
-from ...core.activity_types import Effect
-from ...core.drafts import Draft, on_compose
-from ...core.stepping import Advance, Advanced, Limits
+from ...plugin import Advance, Advanced, Draft, Effect, ProgramLimits, on_compose
 
 BUILT_IN_RETURNS = {
     "bash": "{'output': str, 'exit_code': int}",
@@ -16,7 +14,7 @@ BUILT_IN_RETURNS = {
 }
 
 
-class Config(Limits):
+class Config(ProgramLimits):
     native: bool = False
     """Also let the model call the other tools directly."""
     returns: dict[str, str] = Field(default={}, max_length=500)

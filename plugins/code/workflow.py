@@ -5,18 +5,23 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
-from ...core.extension import tool
-from ...core.messages import ToolCall
-from ...core.signatures import Signature, signatures_of
-from ...core.stepping import Programs, Source
-from ...core.tools import ToolOutput
-from ...workflows.agent import Agent
-from ...workflows.call import Call
-from ...workflows.plugin import GUIDANCE_ORDER, Plugin, section
-from ...workflows.program import Program
-from ...workflows.prompt import Verbatim
-from ...workflows.scheduler import Scheduler
+from ...plugin import (
+    GUIDANCE_ORDER,
+    Agent,
+    Call,
+    Plugin,
+    Program,
+    Programs,
+    ProgramSource,
+    Scheduler,
+    ToolCall,
+    ToolOutput,
+    Verbatim,
+    section,
+    tool,
+)
 from .records import STEP_PROGRAM, Config
+from .signatures import Signature, signatures_of
 
 RUN_CODE = "run_code"
 PAGE_CALLS = 50
@@ -51,7 +56,7 @@ class Code(Plugin):
         You get only what it prints and returns.
         """
         functions = {each.name: each.function for each in self._signatures()}
-        source = Source(code=code, prelude=_PRELUDE, functions=functions)
+        source = ProgramSource(code=code, prelude=_PRELUDE, functions=functions)
         program = Program(self, self.state, STEP_PROGRAM, call, source)
         await self._dispatch(program, list(program.position.open.values()))
         while True:

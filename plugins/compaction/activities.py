@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 
-from ...activities.context import Context
-from ...activities.views import Shown
-from ...core import blobs
-from ...core.events import ToolAnswered, UserMessage
-from ...core.excerpts import excerpt, fair_share
-from ...core.extension import implements
-from ...core.messages import IMAGE_TOKENS, Block, Content, Image, Message, Text, ToolResult, estimate_tokens
-from ...core.records import shorten
+from ...plugin import (
+    IMAGE_TOKENS,
+    Content,
+    ContentBlock,
+    Context,
+    Image,
+    Message,
+    Shown,
+    Text,
+    ToolResult,
+    blobs,
+    estimate_tokens,
+    excerpt,
+    fair_share,
+    implements,
+    shorten,
+)
+from ...plugin.events import ToolAnswered, UserMessage
 from .records import PRUNE, TRANSCRIBE, Prune, Pruned, Transcribe, Transcript
 
 PREVIEW_CHARS = 80
@@ -67,7 +77,9 @@ async def _in_full(ctx: Context, message: Message) -> Message:
     return blobs.restore(message, {name: await ctx.store.get_blob(name) for name in blobs.cited_by(message)})
 
 
-def _shorten(blocks: Sequence[Block], tokens: int, hint: str, stored: blobs.Blobs) -> tuple[Block, ...]:
+def _shorten(
+    blocks: Sequence[ContentBlock], tokens: int, hint: str, stored: blobs.Blobs
+) -> tuple[ContentBlock, ...]:
     if results := [block for block in blocks if isinstance(block, ToolResult)]:
         return tuple(one.replace(content=_shorten(one.content, tokens, hint, stored)) for one in results)
     text = "\n".join(block.text for block in blocks if isinstance(block, Text))

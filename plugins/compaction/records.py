@@ -4,12 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...core import events as ev
-from ...core.activity_types import Effect
-from ...core.excerpts import excerpt
-from ...core.messages import Message, Text
-from ...core.records import Record, Typed
-from ...core.state import Folded
+from ...plugin import Effect, Folded, Message, Record, Text, Typed, excerpt
+from ...plugin import events as ev
 
 Trigger = Literal["pressure", "overflow", "manual"]
 

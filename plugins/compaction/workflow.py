@@ -3,20 +3,33 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from ...core import events as ev
-from ...core.activity_types import Aside
-from ...core.cuts import MIN_MESSAGE, MIN_ROOM, Cuts, history_tokens, room_within, size
-from ...core.errors import Failure, ModelError, PerdureError
-from ...core.excerpts import excerpt, fair_share
-from ...core.extension import hook
-from ...core.messages import Message, Text, estimate_tokens
-from ...core.records import explain
-from ...core.requests import Reply, RetryPolicy
-from ...core.surface import Node
-from ...workflows import hooks
-from ...workflows.plugin import Plugin, command
-from ..retry.workflow import PASSING
+from ...plugin import (
+    MIN_ROOM,
+    PASSING_FAILURES,
+    Aside,
+    Failure,
+    Message,
+    ModelError,
+    Node,
+    PerdureError,
+    Plugin,
+    Reply,
+    RetryPolicy,
+    Text,
+    command,
+    estimate_tokens,
+    excerpt,
+    explain,
+    fair_share,
+    history_tokens,
+    hook,
+    hooks,
+    room_within,
+    tokens_of,
+)
+from ...plugin import events as ev
 from . import records
+from .cuts import MIN_MESSAGE, Cuts
 from .records import Compactions, Config, Trigger
 
 ASSUMED_WINDOW = 128_000
@@ -137,7 +150,7 @@ class Compaction(Plugin):
         if trigger == "manual" or crowded():
             await self._summarise(cuts, cuts.oldest(), policy)
         # A second summary helps only if it takes in more than the first.
-        if crowded() and len(older := cuts.oldest()) > 1 and size(older) > cuts.summary:
+        if crowded() and len(older := cuts.oldest()) > 1 and tokens_of(older) > cuts.summary:
             await self._summarise(cuts, older, policy)
 
     async def _prune(self, cuts: Cuts) -> None:
@@ -154,15 +167,15 @@ class Compaction(Plugin):
                 log.emit(ev.Notice(source=self.entry.id, text=text))
 
     async def _summarise(self, cuts: Cuts, older: Sequence[Node], policy: RetryPolicy | None) -> None:
-        if size(older) < MIN_MESSAGE:
+        if tokens_of(older) < MIN_MESSAGE:
             return
         log, reply = self.agent.log, await self._get_summary(cuts, older, policy)
         summary = tuple(block for block in reply.content if isinstance(block, Text))
         message = self.message(self.text("summary"))
         message = message.replace(content=(*message.content, Text(text="\n\n"), *summary))
-        if estimate_tokens(message) >= size(older):
+        if estimate_tokens(message) >= tokens_of(older):
             raise PerdureError("the summary is no shorter than what it would replace")
-        quotes = self._quotes(older, min(cuts.quotes, (size(older) - estimate_tokens(message)) // 2))
+        quotes = self._quotes(older, min(cuts.quotes, (tokens_of(older) - estimate_tokens(message)) // 2))
         log.emit(records.CompactionSummary(content=summary))
         log.emit(
             ev.UserMessage.wrap(log.fit(_joined(message, quotes))),
@@ -184,11 +197,11 @@ class Compaction(Plugin):
         ask = self.message(self.text("instruction", words=cuts.summary // 2))
         aside = Aside(through_seq=last, instruction=ask, max_tokens=cuts.summary)
         fits = room_within(state, (self._window or LARGEST_WINDOW) - cuts.summary) - estimate_tokens(ask)
-        if size(older) <= fits:
+        if tokens_of(older) <= fits:
             reply = await self._ask(aside, policy)
             if not (_too_long(reply.failure) or reply.message.tool_calls):
                 return _summary_in(reply)
-        tokens = min(cuts.room, size(older))
+        tokens = min(cuts.room, tokens_of(older))
         while True:
             request = records.Transcribe(through_seq=last, tokens=tokens)
             transcript = await self.run(records.TRANSCRIBE, request, scope=self.agent.scope)
@@ -216,12 +229,12 @@ class Compaction(Plugin):
             if (
                 (failure := reply.failure) is None
                 or reply.fatal
-                or failure.code not in {*PASSING, "EMPTY_RESPONSE"}
+                or failure.code not in {*PASSING_FAILURES, "EMPTY_RESPONSE"}
             ):
                 return reply
             backoff_ms = min(timing.initial_delay_ms * 2**attempt, timing.max_delay_ms)
             delay_ms = failure.provider_retry_after_ms or backoff_ms
-            outage = failure.code in PASSING and waited_ms < patience_ms
+            outage = failure.code in PASSING_FAILURES and waited_ms < patience_ms
             if delay_ms > timing.max_retry_after_ms or not (outage or attempt < self.config.summary_retries):
                 return reply
             await agent.scope.sleep(delay_ms / 1000, summary="before asking for the summary again")

@@ -7,22 +7,28 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from ...activities.workspace.base import Workspace
-from ...activities.workspace.changes import change_file
-from ...activities.workspace.context import ToolContext, resumable, unmasks
-from ...activities.workspace.reading import Window, describe, read_window
-from ...activities.workspace.text import (
+from ...plugin import (
+    INVALID_ARGS,
     LF,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    Typed,
+    Window,
+    Workspace,
+    aborted,
+    change_file,
     line_end_at,
+    read_window,
     replace_text,
     require_same_encoding,
     require_text,
+    resumable,
+    show_window,
+    tool,
+    unmasks,
     with_line_ends,
 )
-from ...core.errors import ToolError
-from ...core.extension import tool
-from ...core.records import Typed
-from ...core.tools import INVALID_ARGS, ToolOutput, aborted
 
 T = TypeVar("T")
 MAX_LISTED = 1000
@@ -118,7 +124,7 @@ async def _view(ctx: ToolContext, name: str, lines: list[int] | None, config: Co
     window = Window(first, limit if last == -1 else min(last - first + 1, limit), limit // 4, limit)
     await read_window(ctx, path, name, window)
     shown = os.fsencode(path).decode(errors="replace")
-    return ToolOutput.of(describe(window, "See others with view_range."), meta={"path": shown})
+    return ToolOutput.of(show_window(window, "See others with view_range."), meta={"path": shown})
 
 
 async def _listing(workspace: Workspace, folder: Path, *, depth: int) -> list[str]:

@@ -3,16 +3,23 @@
 import platform
 import time
 
-from ...activities.survey import LOOK, look_around, repository_root, shown
-from ...activities.workspace.context import ToolContext
-from ...core.activity_types import Nothing
-from ...core.extension import hook, implements
-from ...core.survey import SURVEY, Changes
+from ...plugin import (
+    LOOK,
+    SURVEY,
+    Findings,
+    Nothing,
+    ToolContext,
+    hook,
+    implements,
+    look_around,
+    printable_path,
+    repository_root,
+)
 from .records import Machine
 
 
 @implements(SURVEY)
-async def survey(ctx: ToolContext, _: Nothing) -> Changes:
+async def survey(ctx: ToolContext, _: Nothing) -> Findings:
     return await look_around(ctx)
 
 
@@ -22,5 +29,5 @@ async def describe_machine(ctx: ToolContext) -> Machine:
     return Machine(
         platform=f"{platform.system().replace('Darwin', 'macOS')} on {platform.machine()}",
         utc_offset_minutes=time.localtime().tm_gmtoff // 60,
-        repository=shown(root) if root else None,
+        repository=printable_path(root) if root else None,
     )

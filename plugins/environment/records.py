@@ -1,6 +1,6 @@
 """The machine and the folder that an agent works in."""
 
-from ...core.survey import Finding, Surveyed
+from ...plugin import Finding, Surveyed
 
 
 class Machine(Finding):

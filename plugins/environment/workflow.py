@@ -4,12 +4,11 @@ from datetime import timedelta, timezone
 
 from temporalio import workflow
 
-from ...workflows import survey
-from ...workflows.plugin import fact
+from ...plugin import Surveyor, fact
 from .records import KnownMachine
 
 
-class Environment(survey.Surveyor):
+class Environment(Surveyor):
     state: KnownMachine
 
     @fact

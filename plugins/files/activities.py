@@ -5,14 +5,25 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
-from ...activities.workspace.changes import Revise, change_file
-from ...activities.workspace.context import ToolContext, resumable, unmasks
-from ...activities.workspace.reading import Window, describe, read_window
-from ...activities.workspace.text import CRLF, replace_text, require_text, rewrite_text
-from ...core.errors import ToolError
-from ...core.extension import tool
-from ...core.records import Typed
-from ...core.tools import INVALID_ARGS, ToolOutput
+from ...plugin import (
+    CRLF,
+    INVALID_ARGS,
+    Revise,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    Typed,
+    Window,
+    change_file,
+    read_window,
+    replace_text,
+    require_text,
+    resumable,
+    rewrite_text,
+    show_window,
+    tool,
+    unmasks,
+)
 from ..sandbox.records import Escalation, Justification
 
 FilePath = Annotated[str, Field(min_length=1, description="Absolute, or relative to the working folder.")]
@@ -56,7 +67,7 @@ async def read(
         "last_line": window.last,
         "total_lines": window.total,
     }
-    text = describe(window, f"Go on with offset={window.last + 1}.")
+    text = show_window(window, f"Go on with offset={window.last + 1}.")
     return ToolOutput.of(text, value=value, meta={"path": shown})
 
 

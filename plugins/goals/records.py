@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from ...core.events import Body, EndSeed, Event, TurnStart, UserMessage
-from ...core.records import Record
-from ...core.state import Folded
+from ...plugin import Body, Event, Folded, Record
+from ...plugin.events import EndSeed, TurnStart, UserMessage
 
 GoalPhase = Literal["active", "paused", "blocked", "complete"]
 

@@ -5,15 +5,23 @@ from typing import Annotated, Literal, NoReturn
 from pydantic import Field, JsonValue
 from temporalio import workflow
 
-from ...core.drafts import Draft, on_compose
-from ...core.errors import PerdureError, ToolError
-from ...core.events import EndReason
-from ...core.extension import hook, tool
-from ...core.records import Typed, explain, one_line
-from ...core.requests import CallConfig
-from ...core.tools import INVALID_ARGS
-from ...workflows import hooks
-from ...workflows.plugin import Plugin, command
+from ...plugin import (
+    INVALID_ARGS,
+    CallConfig,
+    Draft,
+    EndReason,
+    PerdureError,
+    Plugin,
+    ToolError,
+    Typed,
+    command,
+    explain,
+    hook,
+    hooks,
+    on_compose,
+    one_line,
+    tool,
+)
 from ..budget.records import BUDGET
 from .records import Goal, GoalChanged, GoalPhase, GoalState
 
@@ -88,9 +96,9 @@ class Goals(Plugin):
     @command("goal")
     async def goal(self, args: str) -> str:
         """/goal OBJECTIVE: work at it until it is done. Also: /goal [pause|resume|clear|edit OBJECTIVE]."""
-        if self.agent.driver.winding_down:
+        if self.agent.winding_down:
             # The cancel came first, so it must not pause what this command starts.
-            await workflow.wait_condition(lambda: not self.agent.driver.winding_down)
+            await workflow.wait_condition(lambda: not self.agent.winding_down)
         match args.casefold().split(maxsplit=1):
             case []:
                 pass
@@ -149,7 +157,7 @@ class Goals(Plugin):
 
     async def _run_rounds(self) -> NoReturn:
         def due() -> Goal | None:
-            return self._active if self.agent.phase == "idle" and not self.agent.driver.disposed else None
+            return self._active if self.agent.phase == "idle" and not self.agent.closing else None
 
         while True:
             await workflow.wait_condition(lambda: due() is not None)
@@ -158,7 +166,7 @@ class Goals(Plugin):
 
     def _next_round(self, goal: Goal) -> None:
         if self.agent.inbox.next_turn:
-            self.agent.driver.wake()
+            self.agent.wake()
         elif goal.rounds >= goal.max_rounds:
             self._halt("blocked", "its rounds are used up")
         else:

@@ -2,14 +2,18 @@
 
 import asyncio
 
-from ...activities.workspace.context import ToolContext
-from ...activities.workspace.reading import require_file
-from ...core import blobs
-from ...core.errors import PerdureError, ToolError
-from ...core.extension import tool
-from ...core.images import MAX_SOURCE_BYTES, normalise
-from ...core.messages import Image, Text
-from ...core.tools import ToolOutput
+from ...plugin import (
+    Image,
+    PerdureError,
+    Text,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    blobs,
+    images,
+    require_file,
+    tool,
+)
 
 
 @tool(parallel=True, read_only=True, summary="file_path")
@@ -21,11 +25,11 @@ async def read_image(ctx: ToolContext, file_path: str) -> ToolOutput:
     path = await ctx.workspace.resolve(file_path)
     try:
         require_file(await ctx.workspace.stat(path), file_path)
-        data = await ctx.workspace.read(path, 0, MAX_SOURCE_BYTES + 1)
+        data = await ctx.workspace.read(path, 0, images.MAX_SOURCE_BYTES + 1)
     except OSError as error:
         raise ToolError(f"could not read {file_path}: {error.strerror}", code="FS_IO_ERROR") from None
     try:
-        image = await asyncio.to_thread(normalise, data)
+        image = await asyncio.to_thread(images.normalise, data)
     except PerdureError as error:
         raise ToolError(f"could not read {file_path}: {error}", code=error.code) from None
     kept: blobs.Blobs = {}

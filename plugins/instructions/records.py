@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from ...core.excerpts import excerpt
-from ...core.records import Record, Typed
-from ...core.survey import Finding, Surveyed
+from ...plugin import Finding, Record, Surveyed, Typed, excerpt
 
 MAX_FILE_BYTES = 1 << 20
 WINDOW_SHARE = 0.2

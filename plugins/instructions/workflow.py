@@ -1,16 +1,10 @@
 """Gives the model the user's and the project's AGENTS.md and CLAUDE.md files."""
 
-from ...core.events import Notice
-from ...core.extension import hook
-from ...core.messages import Message
-from ...core.survey import budget
-from ...core.tools import ToolOutput
-from ...workflows import hooks, survey
-from ...workflows.call import Call
+from ...plugin import Call, Message, Notice, Surveyor, ToolOutput, briefing_bytes, hook, hooks
 from .records import WINDOW_SHARE, Config, KnownFiles, fit, quote
 
 
-class Instructions(survey.Surveyor):
+class Instructions(Surveyor):
     config: Config
     state: KnownFiles
 
@@ -19,7 +13,7 @@ class Instructions(survey.Surveyor):
 
     def briefing(self) -> str | None:
         # The window may have become known, or smaller, since the survey.
-        limit = budget(self.agent.state, self.config.max_bytes, WINDOW_SHARE)
+        limit = briefing_bytes(self.agent.state, self.config.max_bytes, WINDOW_SHARE)
         files, losses = fit(self.state.finding.files, limit)
         self._tell(losses)
         return self.text("files", files=quote(files)) if files else None

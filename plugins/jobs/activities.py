@@ -3,11 +3,7 @@
 import asyncio
 import codecs
 
-from ...activities.workspace.base import Exit
-from ...activities.workspace.context import ToolContext
-from ...activities.workspace.output import head_and_tail, masked, spill
-from ...core.activity_types import Nothing
-from ...core.extension import implements
+from ...plugin import Exit, Nothing, ToolContext, head_and_tail, implements, masked, spill
 from .records import READ_JOB, STOP_JOBS, WATCH_JOB, Ending, Printed, Read, Stop, Watch
 
 POLL_SECONDS = 0.2

@@ -2,10 +2,8 @@
 
 from typing import Literal
 
-from ...core.activity_types import Effect, Nothing
-from ...core.events import Body, EndSeed, Event, UserMessage
-from ...core.records import Record
-from ...core.state import Folded
+from ...plugin import Body, Effect, Event, Folded, Nothing, Record
+from ...plugin.events import EndSeed, UserMessage
 
 KEPT_JOBS = 100
 """Past this many, the oldest job whose end the model has seen is forgotten."""

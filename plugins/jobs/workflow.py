@@ -7,16 +7,23 @@ from typing import Annotated
 from pydantic import Field, JsonValue, ValidationError
 from temporalio import workflow
 
-from ...core.errors import ToolError
-from ...core.extension import hook, tool
-from ...core.messages import Message
-from ...core.records import Record, Typed, one_line
-from ...core.tools import ToolOutput
-from ...workflows import hooks
-from ...workflows.activities import ActivityFailed
-from ...workflows.call import Call
-from ...workflows.plugin import Plugin, command
-from ...workflows.scope import Cancelled, Scope
+from ...plugin import (
+    ActivityFailed,
+    Call,
+    Cancelled,
+    Message,
+    Plugin,
+    Record,
+    Scope,
+    ToolError,
+    ToolOutput,
+    Typed,
+    command,
+    hook,
+    hooks,
+    one_line,
+    tool,
+)
 from . import records as jobs
 from .records import Ending, Job, JobsState
 
@@ -168,7 +175,7 @@ class Jobs(Plugin):
             ending = await self.run(jobs.WATCH_JOB, jobs.Watch(key=job.key), summary=_line(job))
         except ActivityFailed as error:
             ending = Ending(status="failed", detail=f"it could not be watched: {error}")
-        if not self.agent.driver.disposed:
+        if not self.agent.closing:
             self._end(job.id, ending, notify=True)
 
     def _kill(self, job: Job, reason: str | None) -> None:

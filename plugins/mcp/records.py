@@ -2,11 +2,7 @@
 
 import re
 
-from ...core.activity_types import Effect
-from ...core.events import Body, Event
-from ...core.records import Record, Typed, digest_of
-from ...core.requests import ToolSchema
-from ...core.state import Folded
+from ...plugin import Body, Effect, Event, Folded, Record, ToolSchema, Typed, digest_of
 
 MAX_NAME = 64
 

@@ -10,12 +10,7 @@ from contextlib import suppress
 
 import httpx
 
-from ...activities.context import Context
-from ...core import http
-from ...core.drafts import Draft, on_compose
-from ...core.environment import for_commands
-from ...core.errors import SetupError
-from ...core.extension import implements
+from ...plugin import Context, Draft, SetupError, for_commands, http, implements, on_compose
 from .records import NOTIFY, Config, Delivery, Notification, WorkerConfig
 
 ATTEMPTS = 3

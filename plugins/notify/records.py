@@ -4,9 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...core.activity_types import Effect
-from ...core.events import Question
-from ...core.records import Record, Typed
+from ...plugin import Effect, Question, Record, Typed
 
 Occasion = Literal["waiting", "finished", "failed"]
 

@@ -1,11 +1,7 @@
 """Tells a command or a webhook when the agent waits for a person, finishes or fails."""
 
-from ...core import events as ev
-from ...core.extension import hook
-from ...core.messages import text_of
-from ...core.records import one_line, shorten
-from ...workflows import hooks
-from ...workflows.plugin import Plugin
+from ...plugin import Plugin, hook, hooks, one_line, shorten, text_of
+from ...plugin import events as ev
 from .records import NOTIFY, Config, Notification, Occasion
 
 

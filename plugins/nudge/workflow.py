@@ -2,13 +2,9 @@
 
 from typing import Literal
 
-from ...core import events as ev
-from ...core.errors import Failure, ModelError
-from ...core.extension import hook
-from ...core.printed_calls import is_printed_call
-from ...core.state import Folded
-from ...workflows import hooks
-from ...workflows.plugin import Plugin
+from ...plugin import Failure, Folded, ModelError, Plugin, hook, hooks
+from ...plugin import events as ev
+from .printed_calls import is_printed_call
 
 Cause = Literal["empty", "printed"]
 

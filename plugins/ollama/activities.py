@@ -7,13 +7,26 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from ...activities.model.failures import cut_short
-from ...activities.model.request import Item, ModelRequest
-from ...activities.model.transport import post
-from ...core.extension import adapter
-from ...core.listing import server_root
-from ...core.messages import Block, Image, Reasoning, Text, ToolResult, Usage
-from ...core.stream import Chunk, Finish, ReasoningDelta, TextDelta, ToolCallDelta, UsageReport
+from ...plugin import (
+    Chunk,
+    ContentBlock,
+    Finish,
+    Image,
+    Item,
+    ModelRequest,
+    Reasoning,
+    ReasoningDelta,
+    Text,
+    TextDelta,
+    ToolCallDelta,
+    ToolResult,
+    Usage,
+    UsageReport,
+    adapter,
+    cut_short,
+    post_stream,
+    server_root,
+)
 
 Json = dict[str, Any]
 
@@ -39,7 +52,7 @@ async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
     }
     route = replace(route, base_url=server_root(route.base_url), settings=route.settings.replace(body=extra))
     body = replace(request, route=route).body(_fields(request), "messages", _messages(request.items))
-    async with post(route, "/api/chat", body, lines=True) as events:
+    async with post_stream(route, "/api/chat", body, lines=True) as events:
         async for event in events:
             message = event.get("message") or {}
             if thought := message.get("thinking"):
@@ -116,7 +129,7 @@ def _results(item: Item, names: tuple[tuple[str, str], ...]) -> bytes:
     )
 
 
-def _content(item: Item, blocks: Sequence[Block]) -> Json:
+def _content(item: Item, blocks: Sequence[ContentBlock]) -> Json:
     text = "\n".join(block.text for block in blocks if isinstance(block, Text))
     images = [item.base64(block) for block in blocks if isinstance(block, Image)]
     return {"content": text} | ({"images": images} if images else {})

@@ -2,12 +2,10 @@
 
 from pydantic import Field, JsonValue
 
-from ...core.activity_types import Effect
-from ...core.records import Typed
-from ...core.stepping import Advance, Advanced, InProgram, Limits
+from ...plugin import Advance, Advanced, Effect, InProgram, ProgramLimits, Typed
 
 
-class Config(Limits):
+class Config(ProgramLimits):
     max_calls: int = Field(default=1000, ge=1, le=100_000)
     """The most agents that one script may start."""
     max_at_once: int = Field(default=8, ge=1, le=64)

@@ -4,28 +4,35 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue, ValidationError
 
-from ...core import events as ev
-from ...core.errors import ToolError
-from ...core.extension import tool
-from ...core.messages import ToolCall
-from ...core.records import Record, explain
-from ...core.stepping import Function, Programs, Source
-from ...core.tools import INVALID_ARGS, ToolOutput, aborted
-from ...workflows.call import Call
-from ...workflows.plugin import Plugin
-from ...workflows.program import Program
-from ..subagents.workflow import Subagents
+from ...plugin import (
+    INVALID_ARGS,
+    Call,
+    Plugin,
+    Program,
+    ProgramFunction,
+    Programs,
+    ProgramSource,
+    Record,
+    Subagents,
+    ToolCall,
+    ToolError,
+    ToolOutput,
+    aborted,
+    explain,
+    tool,
+)
+from ...plugin import events as ev
 from .records import STEP_SCRIPT, Assignment, Config, ScriptLog, ScriptPhase
 
 _HAND_OVER_TRIES = 10
 """A child that ends during a hand-over spoils it."""
 _AGENT_PARAMETERS = ("prompt", "schema", "label", "phase", "provider", "model")
 _FUNCTIONS = {
-    "_agent": Function(
+    "_agent": ProgramFunction(
         target="agent", parameters={name: name for name in _AGENT_PARAMETERS}, optional=_AGENT_PARAMETERS[1:]
     ),
-    "phase": Function(target="phase", parameters={"title": "title"}, is_note=True),
-    "log": Function(target="log", parameters={"text": "text"}, is_note=True),
+    "phase": ProgramFunction(target="phase", parameters={"title": "title"}, is_note=True),
+    "log": ProgramFunction(target="log", parameters={"text": "text"}, is_note=True),
 }
 
 # Misuse raises BaseException, so that it ends the script where a failed stage would only yield None.
@@ -120,7 +127,7 @@ class Orchestration(Plugin):
         - await pipeline(items, *stages): each item goes through each `stage(value)` at its own pace
         - phase(title), log(text): progress for the user
         A failed agent or stage yields None."""
-        source = Source(code=script, prelude=_PRELUDE, functions=_FUNCTIONS, inputs={"args": args})
+        source = ProgramSource(code=script, prelude=_PRELUDE, functions=_FUNCTIONS, inputs={"args": args})
         program = Program(self, self.state, STEP_SCRIPT, call, source)
         try:
             output = await self._drive(program)
@@ -159,7 +166,7 @@ class Orchestration(Plugin):
         """A child that is being started keeps the run from continuing, so start no more until it has."""
         agent = self.agent
         for _ in range(_HAND_OVER_TRIES):
-            await call.scope.wait(lambda: not (call.alone and agent.log.crowded and agent.tasks.holds))
+            await call.scope.wait(lambda: not (call.alone and agent.held_back))
             await call.checkpoint()
 
     def _launch(self, program: Program, block: ToolCall) -> None:

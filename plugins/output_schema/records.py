@@ -6,12 +6,8 @@ from typing import Any
 from pydantic import Field
 from pydantic_core import to_json
 
-from ...core import events as ev
-from ...core.activity_types import Effect, Nothing
-from ...core.errors import SetupError
-from ...core.messages import Text
-from ...core.records import Record, Typed, one_line
-from ...core.state import Folded
+from ...plugin import Effect, Folded, Nothing, Record, SetupError, Text, Typed, one_line
+from ...plugin import events as ev
 
 MAX_SCHEMA_BYTES = 128 * 1024
 

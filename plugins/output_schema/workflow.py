@@ -1,16 +1,26 @@
 """Makes the final answer JSON that satisfies the session's `output_schema`."""
 
+from typing import TypeVar
+
 from pydantic_core import to_json
 
-from ...core.activity_types import Effect, Nothing, Out
-from ...core.errors import Failure, ModelError
-from ...core.events import AnswerSet
-from ...core.extension import hook
-from ...workflows import hooks
-from ...workflows.activities import ActivityFailed
-from ...workflows.plugin import Plugin, section
-from ...workflows.prompt import Verbatim
+from ...plugin import (
+    ActivityFailed,
+    Effect,
+    Failure,
+    ModelError,
+    Nothing,
+    Plugin,
+    Record,
+    Verbatim,
+    hook,
+    hooks,
+    section,
+)
+from ...plugin.events import AnswerSet
 from .records import CHECK_ANSWER, CHECK_SCHEMA, AnswerRejected, Config, Rejections
+
+Out = TypeVar("Out", bound=Record)
 
 
 class OutputSchema(Plugin):

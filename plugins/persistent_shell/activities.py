@@ -7,13 +7,26 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...activities.workspace.base import Command, Exit, Process
-from ...activities.workspace.context import ToolContext, resumable
-from ...activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked
-from ...core.extension import tool
-from ...core.records import Record, Typed, digest_of
-from ...core.tools import ToolOutput, aborted
-from ..shell.activities import UNATTENDED, check_script, report
+from ...plugin import (
+    LIVE_SECONDS,
+    UNATTENDED,
+    Command,
+    Exit,
+    LiveOutput,
+    Process,
+    Record,
+    ToolContext,
+    ToolOutput,
+    Typed,
+    aborted,
+    check_script,
+    digest_of,
+    head_and_tail,
+    masked,
+    report_exit,
+    resumable,
+    tool,
+)
 
 _MARKS = 199
 """A copy of the shell's output that a command's own redirections leave alone."""
@@ -57,7 +70,7 @@ async def bash(
     data, ended = await _collect(ctx, shell, place.offset, mark, config.timeout_ms / 1000)
     data, limit = await masked(ctx, data), config.max_output_bytes
     text = data.decode(errors="replace") if len(data) <= limit else head_and_tail(data, limit, None)
-    output = report(text, ended, config.timeout_ms)
+    output = report_exit(text, ended, config.timeout_ms)
     notes = ["[This ran in a new shell: the earlier one had ended.]"] if place.replaces_one else []
     if await shell.wait(0):
         await shell.stop()

@@ -1,7 +1,6 @@
 """Opens the system prompt: who the agent is and how it works."""
 
-from ...core.records import Typed
-from ...workflows.plugin import Plugin, section
+from ...plugin import Plugin, Typed, section
 
 
 class Config(Typed):

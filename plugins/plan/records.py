@@ -1,7 +1,6 @@
 """Plan mode's state, which the plan plugin writes and the sandbox enforces."""
 
-from ...core.events import Body, Event
-from ...core.state import Folded
+from ...plugin import Body, Event, Folded
 
 
 class PlanMode(Body, type="plan/mode", essential=True):

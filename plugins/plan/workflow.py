@@ -4,16 +4,22 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
-from ...core.drafts import Draft, on_compose
-from ...core.errors import ToolError
-from ...core.events import Question
-from ...core.extension import hook, tool
-from ...core.messages import Message
-from ...core.records import one_line
-from ...core.tools import INVALID_ARGS
-from ...workflows import hooks
-from ...workflows.call import Call
-from ...workflows.plugin import Plugin, command, fact
+from ...plugin import (
+    INVALID_ARGS,
+    Call,
+    Draft,
+    Message,
+    Plugin,
+    Question,
+    ToolError,
+    command,
+    fact,
+    hook,
+    hooks,
+    on_compose,
+    one_line,
+    tool,
+)
 from .records import PlanMode, PlanState, PlanSwitch
 
 

@@ -5,14 +5,7 @@ from typing import Annotated
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
 
-from ...core.drafts import Draft, on_compose
-from ...core.errors import ToolError
-from ...core.events import Answer, Question
-from ...core.extension import tool
-from ...core.records import Record
-from ...core.tools import INVALID_ARGS
-from ...workflows.call import Call
-from ...workflows.plugin import Plugin
+from ...plugin import INVALID_ARGS, Answer, Call, Draft, Plugin, Question, Record, ToolError, on_compose, tool
 
 
 class Option(Record):

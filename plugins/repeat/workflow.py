@@ -4,13 +4,8 @@ import json
 
 from pydantic import PositiveInt
 
-from ...core import events as ev
-from ...core.extension import hook
-from ...core.records import Typed, digest_of, shorten
-from ...core.state import Folded
-from ...core.tools import parse_arguments
-from ...workflows import hooks
-from ...workflows.plugin import Plugin
+from ...plugin import Folded, Plugin, Typed, digest_of, hook, hooks, parse_arguments, shorten
+from ...plugin import events as ev
 
 QUOTED_CHARS = 500
 

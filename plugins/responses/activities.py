@@ -6,13 +6,32 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from ...activities.model.failures import cut_short, failed, reported
-from ...activities.model.request import Item, ModelRequest
-from ...activities.model.transport import post
-from ...core.extension import adapter
-from ...core.messages import Block, Image, Reasoning, ReplayState, Text, ToolCall, ToolResult, Usage, text_of
-from ...core.records import digest_of
-from ...core.stream import BlockStart, Chunk, Finish, ReasoningDelta, TextDelta, ToolCallDelta, UsageReport
+from ...plugin import (
+    BlockStart,
+    Chunk,
+    ContentBlock,
+    Finish,
+    Image,
+    Item,
+    ModelRequest,
+    Reasoning,
+    ReasoningDelta,
+    ReplayState,
+    Text,
+    TextDelta,
+    ToolCall,
+    ToolCallDelta,
+    ToolResult,
+    Usage,
+    UsageReport,
+    adapter,
+    cut_short,
+    digest_of,
+    error_in_reply,
+    model_error,
+    post_stream,
+    text_of,
+)
 
 Json = dict[str, Any]
 
@@ -24,7 +43,9 @@ WITHOUT_REASONING = ("gpt-3", "gpt-4")
 async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
     entries = [encoded for item in request.items if (encoded := item.encoded(_encode))]
     reader = _Reader(request)
-    async with post(request.route, "/responses", request.body(_fields(request), "input", entries)) as events:
+    async with post_stream(
+        request.route, "/responses", request.body(_fields(request), "input", entries)
+    ) as events:
         async for event in events:
             for chunk in reader.read(event):
                 yield chunk
@@ -60,7 +81,7 @@ def _encode(item: Item) -> bytes:
     return b",".join(map(to_json, entries))
 
 
-def _parts(item: Item, blocks: Sequence[Block]) -> list[Json]:
+def _parts(item: Item, blocks: Sequence[ContentBlock]) -> list[Json]:
     return [
         {"type": "input_image", "image_url": item.data_url(block)}
         if isinstance(block, Image)
@@ -181,10 +202,10 @@ class _Reader:
         if usage:
             yield UsageReport(usage=usage)
         if response.get("error") or response.get("status") == "failed":
-            raise reported(self._request.route, response.get("error"))
+            raise error_in_reply(self._request.route, response.get("error"))
         why = (response.get("incomplete_details") or {}).get("reason")
         if why == "content_filter":
-            raise failed("CONTENT_FILTER", "The provider's content filter stopped the reply.")
+            raise model_error("CONTENT_FILTER", "The provider's content filter stopped the reply.")
         # llama.cpp reports a reply that the cap cut off as complete.
         at_cap = usage is not None and usage.output_tokens == self._request.config.max_tokens
         cut = at_cap or why is not None or response.get("status") == "incomplete"

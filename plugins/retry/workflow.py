@@ -4,15 +4,9 @@ from typing import Literal
 
 from temporalio import workflow
 
-from ...core import events as ev
-from ...core.errors import Failure
-from ...core.extension import hook
-from ...core.state import Folded
-from ...workflows import hooks
-from ...workflows.log import new_id
-from ...workflows.plugin import Plugin
+from ...plugin import PASSING_FAILURES, Failure, Folded, Plugin, hook, hooks, new_id
+from ...plugin import events as ev
 
-PASSING = frozenset({"RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
 JITTER = 0.1
 UNREACHED_DELAY_MS = 1000
 """The longest wait for an endpoint that has never answered, which is more likely wrong than down."""
@@ -91,14 +85,16 @@ class Retry(Plugin):
 
     def _bounded(self, error: hooks.RequestError) -> bool:
         """Whether only the count of retries matters, and not the length of an outage."""
-        return error.policy.mode == "normal" and (error.failure.code not in PASSING or self._unreached(error))
+        return error.policy.mode == "normal" and (
+            error.failure.code not in PASSING_FAILURES or self._unreached(error)
+        )
 
     def _delay_ms(self, error: hooks.RequestError) -> int | None:
         policy, failure, state = error.policy, error.failure, self.state
         asked_ms = failure.provider_retry_after_ms
         if policy.mode == "normal":
             patient = not self._bounded(error) and state.waited_ms < policy.outage_ms
-            if failure.code not in PASSING and failure.code != "EMPTY_RESPONSE":
+            if failure.code not in PASSING_FAILURES and failure.code != "EMPTY_RESPONSE":
                 return None
             if (state.count >= policy.max_retries and not patient) or (
                 asked_ms or 0

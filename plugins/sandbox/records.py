@@ -7,15 +7,23 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
-from ...core.activity_types import Effect, Nothing
-from ...core.ceilings import Ceiling
-from ...core.errors import Failure, SetupError
-from ...core.events import Body, EndSeed, Event, SessionConfigured, SessionOpened
-from ...core.fold import Fold
-from ...core.options import Options, Permission
-from ...core.records import Record, Typed
-from ...core.state import Folded
-from ...core.tools import ToolSpec
+from ...plugin import (
+    Body,
+    Ceiling,
+    Effect,
+    Event,
+    Failure,
+    Fold,
+    Folded,
+    Nothing,
+    Options,
+    Permission,
+    Record,
+    SetupError,
+    ToolSpec,
+    Typed,
+)
+from ...plugin.events import EndSeed, SessionConfigured, SessionOpened
 from ..approvals.records import Standing
 from ..plan.records import PlanState
 

@@ -2,16 +2,21 @@
 
 from pydantic import JsonValue
 
-from ...core.activity_types import Nothing
-from ...core.errors import PerdureError, ToolError
-from ...core.events import Notice, SessionConfigured
-from ...core.extension import hook
-from ...core.tools import INVALID_ARGS
-from ...workflows import hooks
-from ...workflows.call import Call
-from ...workflows.plugin import Plugin, command, fact
+from ...plugin import (
+    INVALID_ARGS,
+    Call,
+    Nothing,
+    Notice,
+    PerdureError,
+    Plugin,
+    ToolError,
+    command,
+    fact,
+    hook,
+    hooks,
+)
+from ...plugin.events import SessionConfigured
 from ..approvals.records import GrantsRevoked, may_ask
-from ..approvals.workflow import AskFor
 from .records import (
     ANY_HOST,
     GRANTS,
@@ -158,7 +163,7 @@ class Sandbox(Plugin):
         if grant in standing_grants(self.agent.log.fold):
             return inner
         also = f" Also: {inner.reason or 'a plugin asks first.'}" if isinstance(inner, hooks.Ask) else ""
-        return AskFor(reason + also, grant)
+        return hooks.Ask(reason + also, grant)
 
 
 def _request_of(call: Call) -> tuple[Grant | None, str]:

@@ -5,12 +5,7 @@ import re
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from ...activities.context import Context
-from ...core import paths
-from ...core.activity_types import Nothing
-from ...core.errors import ToolError
-from ...core.extension import implements
-from ...core.tools import INVALID_ARGS
+from ...plugin import INVALID_ARGS, Context, Nothing, ToolError, implements, paths
 from .records import CHECK_REBOOT, RESOLVE_TIME, Instant, Reboot, Written
 
 _ZONED = re.compile(r"(?P<time>\S+(?: \d\S*)?)(?:\[| )(?P<zone>[A-Za-z][\w/+-]*)\]?")

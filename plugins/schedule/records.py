@@ -2,10 +2,8 @@
 
 from datetime import UTC, datetime
 
-from ...core.activity_types import Effect, Nothing
-from ...core.events import Body, EndSeed, Event
-from ...core.records import Record
-from ...core.state import Folded
+from ...plugin import Body, Effect, Event, Folded, Nothing, Record
+from ...plugin.events import EndSeed
 
 
 class Schedule(Record):

@@ -6,17 +6,23 @@ from typing import Annotated, NoReturn
 from pydantic import Field, JsonValue
 from temporalio import workflow
 
-from ...core.activity_types import Nothing
-from ...core.drafts import Draft, on_compose
-from ...core.errors import ToolError
-from ...core.events import Notice
-from ...core.extension import tool
-from ...core.records import Typed, one_line
-from ...core.tools import INVALID_ARGS, ToolOutput
-from ...core.wire import MAX_PENDING_MESSAGES
-from ...workflows.call import Call
-from ...workflows.log import now_ms
-from ...workflows.plugin import Plugin, command
+from ...plugin import (
+    INVALID_ARGS,
+    MAX_PENDING_MESSAGES,
+    Call,
+    Draft,
+    Nothing,
+    Notice,
+    Plugin,
+    ToolError,
+    ToolOutput,
+    Typed,
+    command,
+    now_ms,
+    on_compose,
+    one_line,
+    tool,
+)
 from . import records
 from .records import Schedule, ScheduleState, show_time
 
@@ -148,7 +154,7 @@ class Schedules(Plugin):
 
     def _deliverable(self) -> bool:
         agent = self.agent
-        return agent.phase == "idle" and not agent.driver.disposed and len(agent.inbox) < MAX_PENDING_MESSAGES
+        return agent.phase == "idle" and not agent.closing and len(agent.inbox) < MAX_PENDING_MESSAGES
 
     def _deliver(self, schedule: Schedule) -> None:
         times = {"due": show_time(schedule.due), "now": show_time(now_ms())}

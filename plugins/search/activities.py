@@ -12,14 +12,18 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, JsonValue
 from wcmatch import glob as patterns
 
-from ...activities.workspace.base import Command
-from ...activities.workspace.context import ToolContext
-from ...activities.workspace.output import spill
-from ...core import binaries
-from ...core.errors import ToolError
-from ...core.extension import tool
-from ...core.records import Typed
-from ...core.tools import INVALID_ARGS, TOOL_TIMEOUT, ToolOutput
+from ...plugin import (
+    INVALID_ARGS,
+    TOOL_TIMEOUT,
+    Command,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    Typed,
+    binaries,
+    spill,
+    tool,
+)
 
 _RIPGREP = (
     *("--no-config", "--hidden", "--no-messages", "--null", "--color=never"),

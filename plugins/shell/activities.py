@@ -3,26 +3,28 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
-from ...activities.workspace.base import Command, Exit, Process
-from ...activities.workspace.context import ToolContext, resumable
-from ...activities.workspace.output import LiveOutput, head_and_tail, masked, spill
-from ...core.errors import ToolError
-from ...core.extension import tool
-from ...core.records import Typed
-from ...core.tools import INVALID_ARGS, TOOL_TIMEOUT, ToolOutput, aborted, outcome_unknown
+from ...plugin import (
+    INVALID_ARGS,
+    UNATTENDED,
+    Command,
+    LiveOutput,
+    Process,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    Typed,
+    check_script,
+    head_and_tail,
+    masked,
+    report_exit,
+    resumable,
+    spill,
+    tool,
+)
 from ..sandbox.records import Escalation, Justification
 
-UNATTENDED = {
-    "TERM": "dumb",
-    "NO_COLOR": "1",
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "GIT_EDITOR": "true",
-    "GIT_TERMINAL_PROMPT": "0",
-}
-"""Keeps programs from waiting for a person."""
 MAX_ARGUMENT_BYTES = 100_000
 """Linux refuses one argument over 128 KiB, so a longer script comes on standard input."""
 
@@ -70,7 +72,7 @@ async def bash(
         return ToolOutput.of("Started.")
     ended = await LiveOutput(ctx, process).until_exit()
     text, saved = await _output(ctx, process, ended.size, config.max_output_bytes)
-    output = report(text, ended, timeout_ms)
+    output = report_exit(text, ended, timeout_ms)
     return output.replace(meta=(output.meta or {}) | {"spill": saved}) if saved else output
 
 
@@ -82,39 +84,11 @@ async def working_folder(ctx: ToolContext, workdir: str | None) -> Path:
     return folder
 
 
-def check_script(script: str) -> None:
-    if not script.strip() or "\0" in script:
-        raise ToolError("command must not be empty or contain a NUL character", code=INVALID_ARGS)
-
-
 def shell_command(script: str, folder: Path, timeout: float | None) -> Command:
     check_script(script)
     if len(data := script.encode()) <= MAX_ARGUMENT_BYTES:
         return Command(["bash", "-c", "--", script], folder, UNATTENDED, timeout)
     return Command(["bash", "-c", 'eval -- "$(cat)" </dev/null'], folder, UNATTENDED, timeout, input=data)
-
-
-def report(text: str, ended: Exit, timeout_ms: int) -> ToolOutput:
-    """A command's output and its end, as the model reads them. A non-zero exit is not an error."""
-    value: JsonValue = {"output": text, "exit_code": ended.code}
-    match ended.reason:
-        case "exited":
-            status = f"[exit code: {ended.code}]" if ended.code else ""
-            shown = text + ("\n" if status and text and not text.endswith("\n") else "") + status
-            return ToolOutput.of(shown or "(no output)", value=value, meta={"exit_code": ended.code})
-        case "unstarted":
-            return aborted(dispatched=False)
-        case "stopped":
-            failure = aborted(dispatched=True)
-        case "lost":
-            failure = outcome_unknown()
-        case "timeout":
-            message = f"the command timed out after {timeout_ms:,} ms and was stopped."
-            failure = ToolOutput.failed(message, TOOL_TIMEOUT)
-        case "full":
-            failure = ToolOutput.failed("the command printed too much and was stopped.", "TOO_LARGE")
-    shown = f"{failure.text}\nIts output until then:\n{text}" if text else failure.text
-    return ToolOutput.of(shown).replace(error=failure.error)
 
 
 async def _output(ctx: ToolContext, process: Process, size: int, limit: int) -> tuple[str, str | None]:

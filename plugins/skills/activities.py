@@ -11,15 +11,25 @@ from typing import Annotated
 import yaml
 from pydantic import BaseModel, Field, ValidationError
 
-from ...activities.survey import LOOK, Reader, look_around, shown
-from ...activities.workspace.context import ToolContext
-from ...core.activity_types import Nothing
-from ...core.config import config_folder
-from ...core.documents import unknown
-from ...core.errors import PerdureError, ToolError
-from ...core.extension import hook, implements, tool
-from ...core.records import explain, one_line
-from ...core.survey import SURVEY, Changes
+from ...plugin import (
+    LOOK,
+    SURVEY,
+    Findings,
+    Nothing,
+    PerdureError,
+    ProjectReader,
+    ToolContext,
+    ToolError,
+    config_folder,
+    documents,
+    explain,
+    hook,
+    implements,
+    look_around,
+    one_line,
+    printable_path,
+    tool,
+)
 from .records import LOAD_SKILL, SHIPPED, Catalog, Config, Invoke, Loaded, Skill
 
 PROJECT_FOLDERS = (".perdure/skills", ".agents/skills", ".claude/skills")
@@ -46,18 +56,18 @@ class Document:
 
     @property
     def text(self) -> str:
-        where = f' folder="{shown(self.folder)}"' if self.folder else ""
+        where = f' folder="{printable_path(self.folder)}"' if self.folder else ""
         return f'<skill name="{self.skill.name}"{where}>\n{self.body}\n</skill>'
 
 
 @implements(SURVEY)
-async def survey(ctx: ToolContext, _: Nothing) -> Changes:
+async def survey(ctx: ToolContext, _: Nothing) -> Findings:
     return await look_around(ctx)
 
 
 @hook(LOOK)
 async def list_skills(ctx: ToolContext) -> Catalog:
-    project = await Reader.of_project(ctx)
+    project = await ProjectReader.of_project(ctx)
     skills = tuple(document.skill for _, document in sorted((await _collect(ctx, project)).items()))
     return Catalog(skills=skills, problems=tuple(project.problems))
 
@@ -75,7 +85,7 @@ async def load_for_user(ctx: ToolContext, request: Invoke) -> Loaded:
 
 
 async def _load(ctx: ToolContext, name: str, *, by_user: bool) -> Document:
-    project = await Reader.of_project(ctx)
+    project = await ProjectReader.of_project(ctx)
     allowed = {
         key: document
         for key, document in (await _collect(ctx, project)).items()
@@ -84,10 +94,10 @@ async def _load(ctx: ToolContext, name: str, *, by_user: bool) -> Document:
     if document := allowed.get(name.lower()):
         return document
     causes = [problem for problem in project.problems if name.lower() in problem.lower()]
-    raise ToolError(" ".join([unknown("skill", name, allowed), *causes]), code="UNKNOWN_SKILL")
+    raise ToolError(" ".join([documents.unknown("skill", name, allowed), *causes]), code="UNKNOWN_SKILL")
 
 
-async def _collect(ctx: ToolContext, project: Reader) -> dict[str, Document]:
+async def _collect(ctx: ToolContext, project: ProjectReader) -> dict[str, Document]:
     """By name. Of two with one name, the first counts."""
     documents: dict[str, Document] = {}
     limit = ctx.config(Config).max_skills
@@ -104,7 +114,7 @@ async def _collect(ctx: ToolContext, project: Reader) -> dict[str, Document]:
     return documents
 
 
-async def _sources(ctx: ToolContext, project: Reader) -> AsyncIterator[tuple[Path, str, str]]:
+async def _sources(ctx: ToolContext, project: ProjectReader) -> AsyncIterator[tuple[Path, str, str]]:
     """The path, default name and text of each skill, in order of priority."""
     user, bases = project.of_user(ctx), dict.fromkeys((ctx.workspace.root, project.root))
     own = (*ctx.config(Config).folders, config_folder() / "skills", "~/.agents/skills")
@@ -118,7 +128,7 @@ async def _sources(ctx: ToolContext, project: Reader) -> AsyncIterator[tuple[Pat
             single = entry.suffix.lower() == ".md"
             for path in [entry] if single else await reader.find(entry, "SKILL.md"):
                 if (text := await reader.text(path, MAX_FILE_BYTES)) is not None:
-                    yield path, shown(Path(entry.stem if single else name)), text
+                    yield path, printable_path(Path(entry.stem if single else name)), text
     for plugin in ctx.session.composition.entries:
         for name, text in plugin.prompts.items():
             if name.startswith(SHIPPED):

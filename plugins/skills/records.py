@@ -2,9 +2,7 @@
 
 from pydantic import Field
 
-from ...core.activity_types import Effect
-from ...core.records import Record, Typed
-from ...core.survey import Finding, Surveyed
+from ...plugin import Effect, Finding, Record, Surveyed, Typed
 
 SHIPPED = "skill-"
 """Any plugin's prompt whose name starts with this is a skill, front matter included."""

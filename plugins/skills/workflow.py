@@ -2,15 +2,17 @@
 
 from functools import partial
 
-from ...core.errors import PerdureError
-from ...core.excerpts import fair_share
-from ...core.messages import Message
-from ...core.records import shorten
-from ...core.survey import budget
-from ...core.wire import CommandInfo
-from ...workflows import survey
-from ...workflows.hooks import Undo
-from ...workflows.plugin import command
+from ...plugin import (
+    CommandInfo,
+    Message,
+    PerdureError,
+    Surveyor,
+    briefing_bytes,
+    command,
+    fair_share,
+    hooks,
+    shorten,
+)
 from .records import LOAD_SKILL, Config, Invoke, KnownSkills
 
 WINDOW_SHARE = 0.05
@@ -18,12 +20,12 @@ MAX_CATALOG_BYTES = 65_536
 MIN_DESCRIPTION_CHARS = 40
 
 
-class Skills(survey.Surveyor):
+class Skills(Surveyor):
     config: Config
     state: KnownSkills
 
     def start(self) -> None:
-        self._commands: list[Undo] = []
+        self._commands: list[hooks.Undo] = []
         self.refresh()
 
     def refresh(self) -> None:
@@ -45,7 +47,7 @@ class Skills(survey.Surveyor):
         skills = [skill for skill in self.state.finding.skills if skill.for_model]
         if not skills or self.agent.tools.get("skill", nested=True) is None:
             return None
-        room = budget(self.agent.state, MAX_CATALOG_BYTES, WINDOW_SHARE)
+        room = briefing_bytes(self.agent.state, MAX_CATALOG_BYTES, WINDOW_SHARE)
         share = max(fair_share([len(skill.description) for skill in skills], room), MIN_DESCRIPTION_CHARS)
         lines = [f"- {skill.name}: {shorten(skill.description, share)}" for skill in skills]
         return self.text("catalog", skills="\n".join(lines))

@@ -4,13 +4,17 @@ from collections.abc import Awaitable, Callable
 
 from pydantic import Field
 
-from ...activities.workspace.base import MAX_OUTPUT_BYTES
-from ...activities.workspace.context import TOOL_BODY, ToolContext
-from ...activities.workspace.output import head_and_tail, spill
-from ...core.extension import hook
-from ...core.messages import Text
-from ...core.records import Typed
-from ...core.tools import ToolOutput
+from ...plugin import (
+    MAX_OUTPUT_BYTES,
+    TOOL_BODY,
+    Text,
+    ToolContext,
+    ToolOutput,
+    Typed,
+    head_and_tail,
+    hook,
+    spill,
+)
 
 
 class Config(Typed):

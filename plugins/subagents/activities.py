@@ -10,18 +10,23 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...activities.composition import compose
-from ...activities.context import Context
-from ...activities.log import put
-from ...core import blobs
-from ...core.activity_types import Nothing
-from ...core.errors import Failure, SetupError, StoreUnavailable
-from ...core.events import EndReason
-from ...core.extension import implements
-from ...core.messages import Text
-from ...core.options import Options
-from ...core.records import explain, shorten
-from ...store.base import StoredSession
+from ...plugin import (
+    Context,
+    EndReason,
+    Failure,
+    Nothing,
+    Options,
+    SetupError,
+    StoredSession,
+    StoreUnavailable,
+    Text,
+    blobs,
+    compose,
+    explain,
+    implements,
+    put_blob,
+    shorten,
+)
 from . import records as shared
 from .records import Cursor, Ending, Family, Finding, Letter, News, Relative, Spent
 
@@ -147,7 +152,7 @@ async def _light(ctx: Context, content: tuple[Text, ...]) -> tuple[Text, ...]:
         return content
     parts = [await ctx.store.get_blob(p.blob.digest) if p.blob else p.text.encode() for p in content]
     preview = shorten("".join(part.text for part in content), blobs.PREVIEW_CHARS)
-    return (Text(text=preview, blob=await put(ctx.store, b"".join(parts))),)
+    return (Text(text=preview, blob=await put_blob(ctx.store, b"".join(parts))),)
 
 
 async def _family(ctx: Context, id: str) -> Family:

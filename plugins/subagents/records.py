@@ -9,12 +9,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from ...core import events as ev
-from ...core.activity_types import Effect, Nothing
-from ...core.messages import Text, Usage
-from ...core.options import Options, Permission
-from ...core.records import Record, Typed
-from ...core.state import Folded
+from ...plugin import Effect, Folded, Nothing, Options, Permission, Record, Text, Typed, Usage
+from ...plugin import events as ev
 
 NEWS_SIGNAL = "subagent_news"
 INLINE_BYTES = 16 * 1024

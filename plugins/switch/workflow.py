@@ -1,10 +1,7 @@
 """Commands that switch the model or its effort in the middle of a session."""
 
-from ...core.activity_types import BIND_MODEL, CHOOSE_MODEL, ChooseModel
-from ...core.errors import PerdureError
-from ...core.events import SessionConfigured
-from ...core.options import Adjustable
-from ...workflows.plugin import Plugin, command
+from ...plugin import Adjustable, PerdureError, Plugin, command
+from ...plugin.events import SessionConfigured
 
 
 class Switch(Plugin):
@@ -13,7 +10,7 @@ class Switch(Plugin):
         """/model [NAME [BASE_URL]]: show the model, or switch to another from the next step."""
         match args.split():
             case []:
-                return f"The model is {(await self.agent.route.proposal()).model or 'not set'}."
+                return f"The model is {(await self.agent.model_config()).model or 'not set'}."
             case [name]:
                 changes = Adjustable(model=name)
             case [name, base_url]:
@@ -29,7 +26,7 @@ class Switch(Plugin):
         """/effort [LEVEL]: show how hard the model reasons, or set it, such as low or high."""
         match args.lower().split():
             case []:
-                effort = (await self.agent.route.proposal()).reasoning_effort
+                effort = (await self.agent.model_config()).reasoning_effort
                 return f"The effort is {effort or 'the default of the model'}."
             case [level]:
                 self._configure(Adjustable(effort=level))
@@ -39,11 +36,7 @@ class Switch(Plugin):
 
     async def _check(self, changes: Adjustable) -> None:
         """Refuse a model that the worker has no route to, while the session still has one that works."""
-        options = self.agent.state.options.adjusted(changes)
-        request = ChooseModel(options=Adjustable(model=options.model, base_url=options.base_url))
-        chosen = await self.agent.activities.run_brief(CHOOSE_MODEL, request)
-        bound = chosen.config and await self.agent.activities.run_brief(BIND_MODEL, chosen.config)
-        if failure := (bound or chosen).failure:
+        if failure := await self.agent.check_model(self.agent.state.options.adjusted(changes)):
             raise PerdureError(failure.message, code=failure.code)
 
     def _configure(self, changes: Adjustable) -> None:

@@ -1,8 +1,7 @@
 """Lets the user rename a session."""
 
-from ...core.errors import PerdureError
-from ...core.events import SessionTitled
-from ...workflows.plugin import Plugin, command
+from ...plugin import PerdureError, Plugin, command
+from ...plugin.events import SessionTitled
 
 MAX_TITLE_CHARS = 80
 

@@ -4,9 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...core.events import Body, Event, TurnStart
-from ...core.records import Record
-from ...core.state import Folded
+from ...plugin import Body, Event, Folded, Record
+from ...plugin.events import TurnStart
 
 
 class Todo(Record):

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
-from ...core.extension import tool
-from ...workflows.plugin import Plugin
+from ...plugin import Plugin, tool
 from .records import Todo, TodoState, TodoWrite
 
 _BOXES = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}

@@ -1,10 +1,7 @@
 """Tells the model when the output cap cut off its tool calls."""
 
-from ...core import events as ev
-from ...core.extension import hook
-from ...core.state import Folded
-from ...workflows import hooks
-from ...workflows.plugin import Plugin
+from ...plugin import Folded, Plugin, hook, hooks
+from ...plugin import events as ev
 
 
 class Dropped(Folded):

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ...core.events import Body
-from ...workflows.plugin import Plugin, signal
+from ...plugin import Body, Plugin, signal
 
 
 class UpgradeAsked(Body, type="session/upgrade-asked"):

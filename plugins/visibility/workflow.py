@@ -3,9 +3,13 @@
 from typing import NoReturn
 
 from temporalio import workflow
+from temporalio.common import SearchAttributeKey
 
-from ...workflows.plugin import Plugin
-from .records import PHASE, WAITING
+from ...plugin import Plugin
+from . import records
+
+PHASE = SearchAttributeKey.for_keyword(records.PHASE)
+WAITING = SearchAttributeKey.for_bool(records.WAITING)
 
 
 class Visibility(Plugin):
@@ -23,4 +27,4 @@ class Visibility(Plugin):
 
     def _current(self) -> tuple[str, bool]:
         agent = self.agent
-        return "closed" if agent.driver.disposed else agent.phase, bool(agent.state.questions)
+        return "closed" if agent.closing else agent.phase, bool(agent.state.questions)

@@ -10,19 +10,25 @@ from pathlib import Path
 
 from filelock import AsyncFileLock
 
-from ...activities.context import Services
-from ...activities.workspace.context import LOCATE
-from ...activities.workspace.folders import SessionFolder
-from ...core.activity_types import Locate, Located
-from ...core.environment import load_environment
-from ...core.errors import SetupError
-from ...core.extension import hook
-from ...core.records import Typed, one_line
-from ...core.segments import Head
-from ...store.base import Store, StoredSession
-from ..checkpoints.activities.branching import copy_files
-from ..checkpoints.activities.git import GitFailed, program
-from ..checkpoints.activities.sessions import see_through
+from ...plugin import (
+    LOCATE,
+    GitFailed,
+    Head,
+    Locate,
+    Located,
+    Services,
+    SessionFolder,
+    SetupError,
+    Store,
+    StoredSession,
+    Typed,
+    copy_checkpoint,
+    git_binary,
+    hook,
+    load_environment,
+    one_line,
+    see_through,
+)
 from .records import branch_of, name_of
 
 
@@ -40,7 +46,7 @@ class Repository:
 
     async def git(self, *arguments: str) -> str:
         inert = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
-        command = [program(self.cwd), *inert, *arguments]
+        command = [git_binary(self.cwd), *inert, *arguments]
         done = await see_through(
             lambda: subprocess.run(
                 command, cwd=self.cwd, env=self.environment, input=b"", capture_output=True
@@ -96,7 +102,7 @@ async def _make(services: Services, request: Locate, repository: Repository) -> 
             if not cwd.resolve().is_relative_to(folder):
                 raise SetupError(f"{cwd} leads out of the worktree")
             if source and cut:
-                await copy_files(services.store, source, cut, cwd)
+                await copy_checkpoint(services.store, source, cut, cwd)
         except (GitFailed, SetupError, OSError):
             await _clear(repository, folder)
             await repository.git("update-ref", "-d", f"refs/heads/{branch_of(id)}")

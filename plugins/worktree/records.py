@@ -2,7 +2,7 @@
 
 import re
 
-from ...core.records import digest_of
+from ...plugin import digest_of
 
 
 def name_of(session: str) -> str:

@@ -1,9 +1,6 @@
 """Gives a session that asks for it a git worktree and a branch of its own."""
 
-from ...core.events import Notice
-from ...core.extension import hook
-from ...workflows import hooks
-from ...workflows.plugin import Plugin
+from ...plugin import Notice, Plugin, hook, hooks
 from .records import branch_of
 
 

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from perdure.activities.model.routes import find_route
-from perdure.activities.model.transport import post
+from perdure.activities.model.transport import post_stream
 from perdure.core.errors import ModelError, SetupError
 from perdure.core.http import client, client_of
 from perdure.testing import Scripted, raw, say
@@ -62,7 +62,7 @@ async def test_a_socks_proxy_carries_all_but_loopback(proxy, model):
 
 async def lines_of(session):
     route = await find_route(session.services.settings, session.services.registry, session.config)
-    async with post(route, "/chat", b"{}", lines=True) as events:
+    async with post_stream(route, "/chat", b"{}", lines=True) as events:
         return [event async for event in events]
 
 

@@ -5,13 +5,21 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue
 
-from ....activities.context import Context
-from ....activities.workspace.context import ToolContext
-from ....core.activity_types import Nothing
-from ....core.documents import unknown
-from ....core.errors import ToolError
-from ....core.extension import implements, tool
-from ....core.tools import DENIED, INVALID_ARGS
+from ....plugin import (
+    DENIED,
+    INVALID_ARGS,
+    PLUGINS_LOADED,
+    Context,
+    Nothing,
+    Registry,
+    Settings,
+    ToolContext,
+    ToolError,
+    documents,
+    hook,
+    implements,
+    tool,
+)
 from .. import records as shared
 from ..records import Authored, Stored, Version, Work
 from . import checking, inspection, presets, versions
@@ -28,7 +36,7 @@ async def inspect_composition(
         return inspection.overview(ctx)
     entry, installed = ctx.session.composition.entry(plugin), ctx.services.registry.plugins
     if (definition := installed.get(entry.plugin if entry else plugin)) is None:
-        raise ToolError(unknown("plugin", plugin, installed), code=INVALID_ARGS)
+        raise ToolError(documents.unknown("plugin", plugin, installed), code=INVALID_ARGS)
     return inspection.details(definition, entry)
 
 
@@ -71,3 +79,8 @@ async def withdraw(ctx: Context, version: Version) -> Nothing:
     if version.kind == "plugin" and registry.plugins.pop(version.version, None):
         registry.broken[version.version] = "it was withdrawn"
     return Nothing()
+
+
+@hook(PLUGINS_LOADED)
+def load_approved(registry: Registry, settings: Settings | None) -> None:
+    versions.load_versions(registry, settings)

@@ -7,22 +7,30 @@ import sys
 import traceback
 import unicodedata
 
-from ....activities.workspace.context import LOCATE, WORKSPACE, ProvidesWorkspace
-from ....core.config import Settings
-from ....core.environment import for_commands
-from ....core.errors import SetupError, ToolError
-from ....core.events import event_bodies
-from ....core.extension import Adapts, Listens
-from ....core.records import Record
-from ....core.registry import PluginDefinition
-from ....core.tools import INVALID_ARGS
+from ....plugin import (
+    INVALID_ARGS,
+    LOCATE,
+    PLUGINS_LOADED,
+    SERVER_LACKS,
+    WORKSPACE,
+    Adapts,
+    Listens,
+    PluginDefinition,
+    ProvidesWorkspace,
+    Record,
+    Settings,
+    SetupError,
+    ToolError,
+    event_bodies,
+    for_commands,
+)
 from ..records import Work
 from .versions import MODULE_PREFIX, define
 
 IMPORT_SECONDS = 60
 EFFECT_PREFIX = "authored_"
 """Effects and tools share one space of activity names, across all sessions."""
-_RESERVED_HOOKS = ("tools/approval", WORKSPACE.name, LOCATE.name)
+_RESERVED_HOOKS = ("tools/approval", WORKSPACE.name, LOCATE.name, PLUGINS_LOADED.name, SERVER_LACKS.name)
 _HIDING = ("Cc", "Cf", "Zl", "Zp")
 _REPORT_CHARS = 3500
 _PASSED = b"\npassed\n"

@@ -2,11 +2,7 @@
 
 from typing import Any
 
-from ....activities.context import Context
-from ....core.composition import Entry
-from ....core.extension import Listens
-from ....core.registry import PluginDefinition
-from ....core.stacking import files_of
+from ....plugin import Context, Entry, Listens, PluginDefinition, files_of
 from ..records import Authored, Config
 
 

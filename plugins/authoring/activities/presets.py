@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator
 
-from ....activities.context import Context
-from ....core.composition import Composition, Entry
-from ....core.config import saved_patch
-from ....core.documents import parse_toml, validate
-from ....core.drafts import resolve
-from ....core.errors import ToolError
-from ....core.layers import Preset
-from ....core.stacking import Sourced
-from ....core.tools import DENIED, INVALID_ARGS
+from ....plugin import (
+    DENIED,
+    INVALID_ARGS,
+    Composition,
+    Context,
+    Entry,
+    Preset,
+    Sourced,
+    ToolError,
+    documents,
+    resolve_preset,
+    saved_patch,
+)
 from ..records import Authored, Config, Work
 
 
 def check(ctx: Context, work: Work) -> str:
     """Resolve it without storing it, and say how it differs from the author's own composition."""
     source = f"the preset {work.name}"
-    preset = validate(Preset, parse_toml(work.source, source), source)
+    preset = documents.validate(Preset, documents.parse_toml(work.source, source), source)
     if preset.extends is None:
         raise ToolError('the preset needs a line such as: extends = "standard"', code=INVALID_ARGS)
     child = _vetted(ctx, preset.extends, [(source, preset)])
@@ -38,7 +42,7 @@ def _vetted(ctx: Context, preset: str, layers: list[Sourced]) -> Composition:
     session, services = ctx.session, ctx.services
     patches = [*map(saved_patch, session.options.patches or ()), *layers]
     options, depth = session.options.replace(preset=preset), session.session.delegation_depth or 0
-    child = resolve(services.settings, services.registry, options, patches, depth=depth).composition
+    child = resolve_preset(services.settings, services.registry, options, patches, depth=depth).composition
     config, own = ctx.config(Config), (ctx.state(Authored) or Authored()).versions
     free = {*config.adjustable, *own}
     if problems := list(_widenings(session.composition, child, free, set(config.optional))):

@@ -10,14 +10,21 @@ from types import ModuleType
 
 from pydantic import BaseModel
 
-from ....core.ceilings import Ceiling
-from ....core.config import Settings, config_folder, config_path, load_settings
-from ....core.errors import SetupError, ToolError
-from ....core.extension import Tool
-from ....core.paths import home
-from ....core.records import explain
-from ....core.registry import PluginDefinition, Registry
-from ....core.tools import DENIED
+from ....plugin import (
+    DENIED,
+    Ceiling,
+    PluginDefinition,
+    Registry,
+    Settings,
+    SetupError,
+    Tool,
+    ToolError,
+    config_folder,
+    config_path,
+    explain,
+    load_settings,
+    paths,
+)
 from ..records import VERSION, Kind, Work, WorkerConfig
 
 ORIGIN = "authored"
@@ -27,7 +34,7 @@ MODULE_PREFIX = "perdure._authored_"
 def path_of(kind: Kind, version: str) -> Path:
     if kind == "preset":
         return config_folder() / "presets" / f"{version}.toml"
-    return home() / "authored" / f"{version}.py"
+    return paths.home() / "authored" / f"{version}.py"
 
 
 def require_allowed(settings: Settings, registry: Registry) -> None:
@@ -87,7 +94,7 @@ def define(work: Work) -> PluginDefinition:
 
 def load_versions(registry: Registry, settings: Settings | None) -> None:
     """Add the plugins that were approved earlier. One that cannot be loaded is noted in `broken`."""
-    for path in sorted((home() / "authored").glob("*.py")):
+    for path in sorted((paths.home() / "authored").glob("*.py")):
         if path.stem in registry.plugins:
             continue
         try:

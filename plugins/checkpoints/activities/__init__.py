@@ -3,19 +3,25 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from ....activities.workspace.context import TOOL_BODY, ToolContext
-from ....activities.workspace.output import masked
-from ....core import blobs
-from ....core.errors import PerdureError
-from ....core.extension import hook, implements
-from ....core.logs import warn
-from ....core.records import explain, shorten
-from ....core.tools import ToolOutput
+from ....plugin import (
+    TOOL_BODY,
+    PerdureError,
+    ToolContext,
+    ToolOutput,
+    blobs,
+    explain,
+    hook,
+    implements,
+    masked,
+    see_through,
+    shorten,
+    warn,
+)
 from ..records import NOTICES, REVERT, REVIEW, Config, Report, Revert, Selection
 from .journal import Author, Place
 from .reverting import revert
 from .review import review
-from .sessions import open_shadow, see_through
+from .sessions import open_shadow
 from .shadow import Shadow
 
 SHOWN_LINES = 100

@@ -6,18 +6,16 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-from ....core.errors import SetupError
-from ....core.events import SessionOpened, TurnStart
-from ....core.segments import Head
-from ....store.base import Store, StoredSession
+from ....plugin import Head, SetupError, Store, StoredSession, see_through
+from ....plugin.events import SessionOpened, TurnStart
 from ..records import Config
 from .git import LINK, names
 from .journal import Entry, Snapshot
-from .sessions import open_shadow, see_through
+from .sessions import open_shadow
 from .shadow import Shadow
 
 
-async def copy_files(store: Store, source: StoredSession, cut: Head, target: Path) -> None:
+async def copy_checkpoint(store: Store, source: StoredSession, cut: Head, target: Path) -> None:
     """Make `target` what the source's folder was. Ignored files are neither copied nor removed."""
     id, limits = source.header.id, await _limits(store, source)
     shadow, _ = await open_shadow(store, source.header, source.status.workspace, limits)

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from ....core import binaries
-from ....core.errors import PerdureError, SetupError
-from ....core.records import one_line
+from ....plugin import GitFailed, git_binary, one_line
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -30,19 +28,6 @@ _LAYOUT = {
     "objects/.keep": "",
     "HEAD": "ref: refs/heads/none\n",
 }
-
-
-class GitFailed(PerdureError):
-    code = "GIT_FAILED"
-
-
-def program(workspace: Path) -> str:
-    if not binaries.on_path("git", outside=workspace):
-        raise GitFailed("git is not installed where the files are")
-    try:
-        return str(binaries.require("git", outside=workspace))
-    except SetupError as error:
-        raise GitFailed(str(error)) from None
 
 
 def names(output: bytes) -> list[bytes]:
@@ -78,7 +63,7 @@ class Git:
             "GIT_CONFIG_GLOBAL": os.devnull,
         }
         done = subprocess.run(
-            [program(self.root), *arguments],
+            [git_binary(self.root), *arguments],
             input=input,
             cwd=self.root,
             env=environment,

@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ....core.errors import PerdureError
+from ....plugin import GitFailed, PerdureError
 from ..records import Selection
-from .git import LINK, Git, GitFailed
+from .git import LINK, Git
 from .journal import Edit, Entry, Version
 
 Standing = dict[bytes, dict[int, Edit]]

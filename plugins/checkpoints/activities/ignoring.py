@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ....core import paths
+from ....plugin import paths
 from .git import LINK, Git, joined, names
 
 

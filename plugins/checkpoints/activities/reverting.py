@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ....core.errors import PerdureError
-from ....core.tools import FOLDER_MISSING
+from ....plugin import FOLDER_MISSING, PerdureError
 from ..records import Conflict, Revert, Undone
 from .history import Clash, runs, standing, without
 from .journal import Author, Edit, Entry, Snapshot, Version, shown

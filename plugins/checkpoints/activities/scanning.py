@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ....core.errors import TooLarge
+from ....plugin import TooLarge
 from ..records import Config
 from .git import EMPTY_BLOB, EMPTY_TREE, LINK, Git, joined, names
 from .ignoring import ignored_in, inherited_rules, is_rules

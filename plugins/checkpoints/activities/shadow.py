@@ -14,11 +14,9 @@ from typing import BinaryIO
 
 from filelock import FileLock
 
-from ....activities.workspace.folders import file_name, make_folder, read_if_there
-from ....core.errors import TooLarge
-from ....core.records import explain, shorten
+from ....plugin import GitFailed, TooLarge, explain, file_name, make_folder, read_if_there, shorten
 from ..records import Config
-from .git import Git, GitFailed
+from .git import Git
 from .journal import Author, Edit, Entry, Snapshot, State, shown
 from .moved_files import moved_into_view
 from .scanning import edits_between, scan

@@ -3,15 +3,25 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
-from ....activities.survey import LOOK, Reader, look_around, shown
-from ....activities.workspace.context import TOOL_BODY, ToolContext
-from ....core.activity_types import Nothing
-from ....core.config import config_folder
-from ....core.extension import hook, implements
-from ....core.messages import Message, Source
-from ....core.records import digest_of
-from ....core.survey import SURVEY, Changes, budget
-from ....core.tools import ToolOutput
+from ....plugin import (
+    LOOK,
+    SURVEY,
+    TOOL_BODY,
+    Findings,
+    Message,
+    Nothing,
+    ProjectReader,
+    Source,
+    ToolContext,
+    ToolOutput,
+    briefing_bytes,
+    config_folder,
+    digest_of,
+    hook,
+    implements,
+    look_around,
+    printable_path,
+)
 from ..records import MAX_FILE_BYTES, WINDOW_SHARE, Config, File, Files, fit, quote
 from .imports import Importer
 
@@ -21,14 +31,14 @@ FILE_TOOLS = ("read", "write", "edit")
 
 
 @implements(SURVEY)
-async def survey(ctx: ToolContext, _: Nothing) -> Changes:
+async def survey(ctx: ToolContext, _: Nothing) -> Findings:
     return await look_around(ctx)
 
 
 @hook(LOOK)
 async def find_files(ctx: ToolContext) -> Files:
-    config, project = ctx.config(Config), await Reader.of_project(ctx)
-    limit = budget(ctx.session, config.max_bytes, WINDOW_SHARE)
+    config, project = ctx.config(Config), await ProjectReader.of_project(ctx)
+    limit = briefing_bytes(ctx.session, config.max_bytes, WINDOW_SHARE)
     own = await _files_in(project.of_user(ctx), config_folder(), ("AGENTS.md",))
     found: dict[Path, File] = {}
     for folder in _descent(project.root, ctx.workspace.root):
@@ -48,7 +58,7 @@ async def add_nested_files(ctx: ToolContext, next: Callable[[], Awaitable[ToolOu
     folder, cwd = Path(path).parent, ctx.workspace.root
     if cwd.is_relative_to(folder):
         return output
-    project, messages, size = await Reader.of_project(ctx), list[Message](), 0
+    project, messages, size = await ProjectReader.of_project(ctx), list[Message](), 0
     for nested in reversed(_descent(project.root, folder)):
         if not cwd.is_relative_to(nested) and (message := await _news_of(ctx, project, nested)):
             if (size := size + len(message.to_json())) > MAX_NESTED_BYTES:
@@ -60,9 +70,9 @@ async def add_nested_files(ctx: ToolContext, next: Callable[[], Awaitable[ToolOu
     )
 
 
-async def _news_of(ctx: ToolContext, project: Reader, folder: Path) -> Message | None:
-    config, name = ctx.config(Config), f"{ctx.entry.id}:{shown(folder)}"
-    limit = budget(ctx.session, config.max_bytes, WINDOW_SHARE)
+async def _news_of(ctx: ToolContext, project: ProjectReader, folder: Path) -> Message | None:
+    config, name = ctx.config(Config), f"{ctx.entry.id}:{printable_path(folder)}"
+    limit = briefing_bytes(ctx.session, config.max_bytes, WINDOW_SHARE)
     found = await _files_in(project, folder, config.names)
     files = await _with_imports(Importer(project, found.values(), limit), found)
     version = digest_of(quote(files).encode())[:16] if files else "gone"
@@ -71,17 +81,17 @@ async def _news_of(ctx: ToolContext, project: Reader, folder: Path) -> Message |
     files, losses = fit(files, limit)
     project.problems += losses
     template = ctx.entry.prompts["nested" if files else "nested_gone"]
-    text = template.replace("{{folder}}", shown(folder)).replace("{{files}}", quote(files))
+    text = template.replace("{{folder}}", printable_path(folder)).replace("{{files}}", quote(files))
     return Message.of(text, source=Source(kind="plugin", name=name, mark=version))
 
 
-async def _files_in(reader: Reader, folder: Path, names: Sequence[str]) -> dict[Path, File]:
+async def _files_in(reader: ProjectReader, folder: Path, names: Sequence[str]) -> dict[Path, File]:
     """Files with the same text, such as a link to a sibling, count once."""
     paths: dict[str, Path] = {}
     for path in await reader.find(folder, *names):
         if text := await reader.text(path, MAX_FILE_BYTES):
             paths.setdefault(text, path)
-    return {path: File(path=shown(path), text=text) for text, path in paths.items()}
+    return {path: File(path=printable_path(path), text=text) for text, path in paths.items()}
 
 
 async def _with_imports(importer: Importer, found: Mapping[Path, File]) -> list[File]:

@@ -8,9 +8,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from ....activities.survey import Reader, may_hold_secrets, shown
-from ....core.errors import PerdureError
-from ....core.excerpts import excerpt
+from ....plugin import PerdureError, ProjectReader, excerpt, may_hold_secrets, printable_path
 from ..records import MAX_FILE_BYTES, File
 
 MAX_HOPS = 4
@@ -28,7 +26,7 @@ _MARKDOWN = MarkdownIt().disable("emphasis")
 class Importer:
     """Imports get only the room that the instruction files themselves leave."""
 
-    def __init__(self, reader: Reader, files: Iterable[File], limit: int) -> None:
+    def __init__(self, reader: ProjectReader, files: Iterable[File], limit: int) -> None:
         self._reader, self._limit = reader, limit
         self._texts = {file.text for file in files}
         self._room = limit - sum(len(text.encode()) for text in self._texts)
@@ -54,7 +52,7 @@ class Importer:
             whole = await self._reader.text(target, MAX_FILE_BYTES)
             if whole and whole not in self._texts and (kept := self._fitted(target, whole)):
                 files += await self.imported_by(target, whole, hops + 1)
-                files.append(File(path=shown(target), text=kept))
+                files.append(File(path=printable_path(target), text=kept))
         return files
 
     async def _find(self, importer: Path, name: str) -> Path | None:
@@ -80,7 +78,7 @@ class Importer:
             why = f"instructions are limited to {self._limit:,} bytes in all"
             if self._room < MIN_BYTES + MARKER_BYTES:
                 return self._reader.skip(path, why)
-            self._reader.problems.append(f"Shortened {shown(path)}: {why}.")
+            self._reader.problems.append(f"Shortened {printable_path(path)}: {why}.")
             text = excerpt(text, self._room - MARKER_BYTES)
         self._room -= len(text.encode())
         return text

@@ -7,12 +7,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import cache
 
-from ....activities.model.request import ModelRequest
-from ....core import local_model
-from ....core.errors import SetupError
-from ....core.extension import adapter
-from ....core.stream import Chunk
-from ...chat_completions import activities as chat_completions
+from ....plugin import Chunk, ModelRequest, SetupError, adapter, local_model, stream_chat_completions
 from .llama import Launch, Lender
 
 IDLE_SECONDS = 600
@@ -38,6 +33,6 @@ async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
     launch = launch_of(request.config.model, request.route.settings.context_window)
     async with lender(asyncio.get_running_loop()).borrow(launch, IDLE_SECONDS) as server:
         route = replace(request.route, base_url=server.base_url, key=server.key, secrets=(server.key,))
-        async with aclosing(chat_completions.stream(replace(request, route=route))) as chunks:
+        async with aclosing(stream_chat_completions(replace(request, route=route))) as chunks:
             async for chunk in chunks:
                 yield chunk

@@ -14,9 +14,7 @@ from dataclasses import dataclass
 import httpx
 import psutil
 
-from ....core import binaries, http, local_model, paths
-from ....core.errors import SetupError
-from ....core.logs import note
+from ....plugin import SetupError, binaries, http, local_model, note, paths
 
 START_SECONDS = 600
 _WATCHED = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"'

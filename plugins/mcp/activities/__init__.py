@@ -5,13 +5,20 @@ import importlib
 
 from pydantic import JsonValue
 
-from ....activities.workspace.context import ToolContext, dynamic_tools
-from ....core.documents import unknown
-from ....core.drafts import Draft, on_compose
-from ....core.errors import SetupError, ToolError
-from ....core.extension import implements
-from ....core.records import explain
-from ....core.tools import INVALID_ARGS, UNKNOWN_TOOL, ToolOutput
+from ....plugin import (
+    INVALID_ARGS,
+    UNKNOWN_TOOL,
+    Draft,
+    SetupError,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    documents,
+    dynamic_tools,
+    explain,
+    implements,
+    on_compose,
+)
 from ..records import LIST_TOOLS, Catalog, Changes, Config, Listing, Refresh
 from .servers import Target, WorkerConfig, configured
 
@@ -26,7 +33,9 @@ def choose_servers(draft: Draft) -> None:
     known, wanted = configured(draft.settings), draft.config(Config).servers
     for name in wanted or ():
         if name not in known and not draft.options.workspace:
-            raise SetupError(f"{draft.slot.source_of('config')}: {unknown('MCP server', name, known)}")
+            raise SetupError(
+                f"{draft.slot.source_of('config')}: {documents.unknown('MCP server', name, known)}"
+            )
     draft.chosen = Config(servers=tuple(known) if wanted is None else wanted)
     if not draft.chosen.servers:
         draft.omit("no MCP server is configured")

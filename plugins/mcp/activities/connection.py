@@ -16,11 +16,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from ....core.errors import ToolError
-from ....core.http import client_of
-from ....core.paths import home
-from ....core.records import explain, one_line
-from ....core.tools import TOOL_OUTCOME_UNKNOWN
+from ....plugin import TOOL_OUTCOME_UNKNOWN, ToolError, explain, http, one_line, paths
 from .servers import Target
 
 T = TypeVar("T")
@@ -197,22 +193,22 @@ async def _connected(
             process = StdioServerParameters(command=command, args=list(server.args), env=server.env, cwd=cwd)
             transport = stdio_client(process, errlog=log)
         else:
-            http = client_of(
+            web = http.client_of(
                 httpx2,
                 headers=server.headers,
                 # Each call has its own deadline.
                 timeout=httpx2.Timeout(30, read=None),
                 event_hooks={"response": [on_response]},
             )
-            await stack.enter_async_context(http)
+            await stack.enter_async_context(web)
             transport = streamable_http_client(
-                server.url or "", http_client=http, keep_open_on_network_error=True
+                server.url or "", http_client=web, keep_open_on_network_error=True
             )
         yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
 
 
 def _log_of(target: Target) -> Path:
-    return home() / "logs" / f"mcp-{target.name}.log"
+    return paths.home() / "logs" / f"mcp-{target.name}.log"
 
 
 async def _all_tools(client: Client) -> list[types.Tool]:

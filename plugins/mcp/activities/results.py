@@ -8,12 +8,18 @@ from typing import Any
 from mcp import types
 from pydantic_core import to_json
 
-from ....core import blobs, images
-from ....core.errors import PerdureError
-from ....core.messages import Content, Image, Text
-from ....core.records import shorten
-from ....core.tools import ToolFault, ToolOutput
-from ....store.base import Store
+from ....plugin import (
+    Content,
+    Image,
+    PerdureError,
+    Store,
+    Text,
+    ToolFault,
+    ToolOutput,
+    blobs,
+    images,
+    shorten,
+)
 from ..records import Listed, Listing, public_name
 from .servers import Target
 

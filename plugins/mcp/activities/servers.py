@@ -10,10 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, model_validator
 
-from ....core.config import Settings, config_folder, config_path
-from ....core.documents import read_text, validate
-from ....core.errors import SetupError
-from ....core.records import Typed, one_line
+from ....plugin import Settings, SetupError, Typed, config_folder, config_path, documents, one_line
 
 _NAME = r"^[A-Za-z0-9_-]{1,32}$"
 ServerName = Annotated[str, Field(pattern=_NAME)]
@@ -72,12 +69,12 @@ def configured(settings: Settings) -> dict[str, Server | SetupError]:
 
 def _read_json(path: Path) -> dict[str, Server | SetupError]:
     try:
-        data = json.loads(read_text(path).strip() or '{"mcpServers": {}}')
+        data = json.loads(documents.read_text(path).strip() or '{"mcpServers": {}}')
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path} is not valid JSON: {error}") from None
     if isinstance(data, dict) and "mcpServers" in data:
         data = {"mcpServers": data["mcpServers"]}
-    entries = validate(_JsonFile, data, str(path)).mcpServers
+    entries = documents.validate(_JsonFile, data, str(path)).mcpServers
     read = {one_line(name, 64): _read_entry(path, name, entry) for name, entry in entries.items()}
     return {name: server for name, server in read.items() if server is not None}
 
@@ -90,7 +87,7 @@ def _read_entry(path: Path, name: str, entry: Any) -> Server | SetupError | None
     if not re.fullmatch(_NAME, name):
         return SetupError(f"{path}: a server's name may have only letters, digits, _ and -, and 32 at most.")
     try:
-        server = validate(Server, entry, str(path), ("mcpServers", name))
+        server = documents.validate(Server, entry, str(path), ("mcpServers", name))
     except SetupError as error:
         return error
     return None if server.disabled else server

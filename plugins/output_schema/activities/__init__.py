@@ -11,12 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from ....activities.context import Context
-from ....core import blobs
-from ....core.activity_types import Nothing
-from ....core.drafts import Draft, on_compose
-from ....core.extension import implements
-from ....core.messages import Text
+from ....plugin import Context, Draft, Nothing, Text, blobs, implements, on_compose
 from ..records import CHECK_ANSWER, CHECK_SCHEMA, BadSchema, Config, Verdict, ensure_usable
 
 VALIDATOR = Path(__file__).with_name("validator.py")

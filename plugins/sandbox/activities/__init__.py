@@ -9,15 +9,26 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ....activities.workspace.base import Workspace, WrappedWorkspace, layers
-from ....activities.workspace.context import TOOL_BODY, WORKSPACE, ToolContext
-from ....core.activity_types import Nothing
-from ....core.environment import WITHHELD, load_environment
-from ....core.errors import Failure, SetupError
-from ....core.extension import hook, implements
-from ....core.messages import Text
-from ....core.tools import ToolOutput, ToolSpec
-from ...approvals.records import NeedsApproval, may_ask
+from ....plugin import (
+    TOOL_BODY,
+    WITHHELD,
+    WORKSPACE,
+    Failure,
+    NeedsApproval,
+    Nothing,
+    SetupError,
+    Text,
+    ToolContext,
+    ToolOutput,
+    ToolSpec,
+    Workspace,
+    WrappedWorkspace,
+    hook,
+    implements,
+    load_environment,
+    wrappers_of,
+)
+from ...approvals.records import may_ask
 from ...skills import records as skills
 from ..records import (
     PROBE,
@@ -137,7 +148,7 @@ def _what_was_kept_from_it(ctx: ToolContext, output: ToolOutput, workspace: Conf
 
 
 def _layer(ctx: ToolContext, kind: type[W]) -> W | None:
-    return next((layer for layer in layers(ctx.opened) if isinstance(layer, kind)), None)
+    return next((layer for layer in wrappers_of(ctx.opened) if isinstance(layer, kind)), None)
 
 
 def _ceiling(ctx: ToolContext) -> WorkerConfig:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from ....activities.workspace.secret_files import holds_secrets, is_dotenv
-from ...approvals.records import Request
+from ....plugin import ApprovalRequest, holds_secrets, is_dotenv
 from .layout import Layout
 
 _SHOWN_BY = {"read": "file_path", "read_image": "file_path", "grep": "path", "glob": "path"}
@@ -31,7 +30,7 @@ def approved_paths(grants: set[str]) -> tuple[Path, ...]:
     return tuple(Path(grant.removeprefix(_PREFIX)) for grant in sorted(grants) if grant.startswith(_PREFIX))
 
 
-def request_to_read(layout: Layout, tool: str, given: str, real: Path) -> Request | None:
+def request_to_read(layout: Layout, tool: str, given: str, real: Path) -> ApprovalRequest | None:
     """None if it can be read as it is, or not at all."""
     grant = grant_to_read(real)
     name = grant.removeprefix(_PREFIX)
@@ -39,9 +38,9 @@ def request_to_read(layout: Layout, tool: str, given: str, real: Path) -> Reques
         on_host = layout.on_host(real)
         if on_host.is_file() and (holds_secrets(on_host) or is_dotenv(Path(given).name)):
             reason = f"{tool} asks to read {name}, which holds secrets. Those that Perdure knows stay masked."
-            return Request(grant=grant, reason=reason)
+            return ApprovalRequest(grant=grant, reason=reason)
         return None
     personal = layout.ruling(real) in layout.personal and real not in layout.personal
     if personal and not layout.is_secret(real) and os.access(real, os.F_OK):
-        return Request(grant=grant, reason=f"{tool} asks to read {name}, in your home folder.")
+        return ApprovalRequest(grant=grant, reason=f"{tool} asks to read {name}, in your home folder.")
     return None

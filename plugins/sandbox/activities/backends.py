@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from ....core import binaries
-from ....core.errors import SetupError
-from ....core.records import one_line
+from ....plugin import SetupError, binaries, one_line
 from ..records import NO_SANDBOX
 from .bubblewrap import Bubblewrap
 from .landlock import Landlock

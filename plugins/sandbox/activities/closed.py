@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....activities.workspace.base import Command, FileInfo, Process, Workspace, WrappedWorkspace
-from ....core.errors import SetupError
+from ....plugin import Command, FileInfo, Process, SetupError, Workspace, WrappedWorkspace
 
 
 class ClosedWorkspace(WrappedWorkspace):

@@ -8,9 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ....activities.workspace.base import Command, FileInfo, Process, Workspace, WrappedWorkspace
-from ....core.errors import ToolError
-from ....core.tools import INVALID_ARGS
+from ....plugin import INVALID_ARGS, Command, FileInfo, Process, ToolError, Workspace, WrappedWorkspace
 from ..records import SANDBOX_DENIED, Access
 from .backends import Backend
 from .caches import prepare_private_folders, private_variables

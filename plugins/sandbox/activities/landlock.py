@@ -12,9 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....core import paths
-from ....core.config import config_folder
-from ....core.errors import SetupError
+from ....plugin import SetupError, config_folder, paths
 from ..records import NO_SANDBOX
 from .layout import ROOT, Layout
 from .network import PORT_ARGUMENT, Proxy

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ....core.records import Record
+from ....plugin import Record
 from .git import is_never_genuine
 from .pinning import make_folders, pinned, pinned_entry
 

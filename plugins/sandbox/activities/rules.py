@@ -7,9 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....core import paths
-from ....core.config import config_folder
-from ....core.errors import SetupError
+from ....plugin import SetupError, config_folder, paths
 from ..records import WorkerConfig
 from .git import Repository, is_never_genuine, repository_of
 from .home import Home

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from ....core import keys, paths
-from ....core.config import config_files, config_folder
+from ....plugin import config_files, config_folder, keys, paths
 from ..records import WorkerConfig
 
 CREDENTIALS = (

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from ....core.credentials import is_secret_name, without_credentials
-from ....core.private_files import replace_file
-from ....core.records import digest_of
+from ....plugin import digest_of, is_secret_name, replace_file, without_credentials
 from .secrets import in_home
 
 MAX_BYTES = 256 * 1024
@@ -28,7 +26,7 @@ _OTHERS = """
     .editorconfig .asdfrc .config/mise/config.toml .yarnrc .yarnrc.yml .config/pnpm/rc .bunfig.toml .gemrc
     .config/pypoetry/config.toml .config/ruff/ruff.toml .m2/toolchains.xml .cargo/config
 """
-_ASSIGNMENT = re.compile(r"""[\s#;]*["']?(?P<name>[^\s="']+?)["']?\s*(?:=|:\s|\s")\s*(?P<value>\S.*)""")
+_ASSIGNMENT = re.compile(r"""[\s#;]*["']?(?P<name>[^\s="'\[]+?)["']?\s*(?:=|:\s|\s")\s*(?P<value>\S.*)""")
 _NO_SECRET = re.compile(r"(?i)(signingkey|always-auth|keyring-provider|credential-providers?)$")
 _LOGIN_FOR_A_HOST = re.compile(r"BUNDLE_\w+__(COM|ORG|NET|IO|DEV)\b")
 _XML_LOGINS = re.compile(r"(?s)<(servers|[\w.-]*(?i:pass|token|secret|key)[\w.-]*)>.*?</\1>")

@@ -4,17 +4,27 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from ....core import events as ev
-from ....core.drafts import Draft, on_compose
-from ....core.errors import ToolError
-from ....core.extension import hook, tool
-from ....core.messages import Text, text_of
-from ....core.tools import INVALID_ARGS, ToolFault, ToolOutput
-from ....core.wire import Cancel, CancelLike
-from ....workflows import hooks
-from ....workflows.call import Call
-from ....workflows.plugin import Plugin, section, signal
-from ....workflows.scope import Cancelled
+from ....plugin import (
+    INVALID_ARGS,
+    Call,
+    Cancel,
+    Cancelled,
+    CancelLike,
+    Draft,
+    Plugin,
+    Text,
+    ToolError,
+    ToolFault,
+    ToolOutput,
+    hook,
+    hooks,
+    on_compose,
+    section,
+    signal,
+    text_of,
+    tool,
+)
+from ....plugin import events as ev
 from ...plan.records import PlanMode
 from ..records import NEWS_SIGNAL, SURVEY, Config, Ending, Family, Mode, News, Survey
 from .children import Children, Task, tell
@@ -220,7 +230,7 @@ class Subagents(Plugin):
             await call.wait(lambda: self.ending(call.key))
         except Cancelled:
             self._children.stop(id)
-            if not self.agent.driver.disposed:
+            if not self.agent.closing:
                 await self._children.ended(id)
             raise
         ending = self.ending(call.key)

@@ -12,14 +12,27 @@ from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
-from ....core.activity_types import pack
-from ....core.errors import Failure, ToolError
-from ....core.events import EndReason
-from ....core.messages import Source
-from ....core.options import Adjustable, Options
-from ....core.records import Record, digest_of, explain, one_line
-from ....core.tools import INVALID_ARGS
-from ....core.wire import WORKFLOW_TYPE, AgentInput, Cancel, Fork, Parent, Prompt, Relocate
+from ....plugin import (
+    INVALID_ARGS,
+    WORKFLOW_TYPE,
+    Adjustable,
+    AgentInput,
+    Cancel,
+    EndReason,
+    Failure,
+    Fork,
+    Options,
+    Parent,
+    Prompt,
+    Record,
+    Relocate,
+    Source,
+    ToolError,
+    digest_of,
+    explain,
+    one_line,
+    pack,
+)
 from ...budget.records import remaining
 from ...sandbox.records import inherited, lower
 from .. import records as shared

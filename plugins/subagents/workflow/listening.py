@@ -4,12 +4,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from temporalio import workflow
 
-from ....core.activity_types import Nothing
-from ....core.events import UsageAdded
-from ....core.logs import warn
-from ....core.messages import Message, Source, Text, text_of
-from ....workflows.activities import ActivityFailed
-from ....workflows.scope import Scope
+from ....plugin import ActivityFailed, Message, Nothing, Scope, Source, Text, text_of, warn
+from ....plugin.events import UsageAdded
 from .. import records as shared
 from ..records import Child, Cursor, Ending, Finding, Heard, Letter, News
 from .children import Children

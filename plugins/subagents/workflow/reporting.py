@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Literal, NoReturn
 
 from temporalio import workflow
 
-from ....core import events as ev
-from ....core.messages import Message, Text
-from ....workflows import hooks
-from ....workflows.status import working
+from ....plugin import Message, Text, hooks, is_working
+from ....plugin import events as ev
 from ..records import INLINE_BYTES, NEWS_SIGNAL, Letter, News, Role, Spent, Ticket
 from .children import tell
 
 if TYPE_CHECKING:
-    from ....workflows.agent import Agent
+    from ....plugin import Agent
 
 _GROWTH = 1.1
 """Spending is passed on when it has grown by this factor, so a long task sends few signals."""
@@ -58,12 +56,12 @@ class Reporter:
                 self._send()
 
     def _settled(self) -> bool:
-        return self._role.owes_ending and not (self._agent.driver.disposed or working(self._agent))
+        return self._role.owes_ending and not (self._agent.closing or is_working(self._agent))
 
     def _spent_more(self) -> bool:
         """Only while it waits on tools or children: after a last reply, the ending says it all."""
         state, before = self._agent.state, self._passed_on
-        if self._agent.driver.disposed or not (state.open_calls or self._agent.phase == "idle"):
+        if self._agent.closing or not (state.open_calls or self._agent.phase == "idle"):
             return False
         tokens = state.usage.total_tokens
         grown = tokens > before.usage.total_tokens * _GROWTH or state.steps > before.steps * _GROWTH

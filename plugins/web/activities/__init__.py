@@ -7,13 +7,7 @@ from typing import Annotated
 from html_to_markdown import ConversionOptions, convert
 from pydantic import Field, IPvAnyNetwork, JsonValue
 
-from ....activities.context import Context
-from ....activities.workspace.context import ToolContext
-from ....core.drafts import Draft, on_compose
-from ....core.errors import ToolError
-from ....core.extension import tool
-from ....core.records import Typed, one_line
-from ....core.tools import ToolOutput
+from ....plugin import Context, Draft, ToolContext, ToolError, ToolOutput, Typed, on_compose, one_line, tool
 from .consent import Consent
 from .download import MAX_URL_CHARS, Download, download
 from .engines import Brave, Hit, Searxng, search

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
-from ....core.errors import ToolError
+from ....plugin import ToolError
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from ....activities.workspace.context import ToolContext
-from ....core.errors import ToolError
-from ....core.events import ToolAnswered, UserMessage
-from ....core.segments import Head
-from ...approvals.records import NeedsApproval, Request, Standing
+from ....plugin import ApprovalRequest, Head, NeedsApproval, ToolContext, ToolError
+from ....plugin.events import ToolAnswered, UserMessage
+from ...approvals.records import Standing
 from ...sandbox.records import SANDBOX_DENIED, Probed, WorkerConfig, access_of, allows, standing_grants
 
 _PREFIX = "fetch:"
@@ -50,7 +48,7 @@ class Consent:
             self.vouched or allows(access.hosts, host, port) or _PREFIX + host in grants | self.inherited
         ):
             reason = f"web_fetch asks to open pages of {host}, now and for the rest of the session."
-            raise NeedsApproval(Request(grant=_PREFIX + host, reason=reason, lasting=True))
+            raise NeedsApproval(ApprovalRequest(grant=_PREFIX + host, reason=reason, lasting=True))
 
     async def _given_urls(self) -> set[str]:
         """A subagent cannot ask, so it also has those of the sessions above it, and their hosts."""

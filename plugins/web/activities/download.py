@@ -8,9 +8,7 @@ from functools import cache, cached_property
 
 import httpx
 
-from ....core.errors import ToolError
-from ....core.records import explain
-from ....core.tools import INVALID_ARGS
+from ....plugin import INVALID_ARGS, ToolError, explain
 from .addresses import Network, allowed_addresses
 
 MAX_URL_CHARS = 2048

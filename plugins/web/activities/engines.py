@@ -7,10 +7,7 @@ from typing import Annotated, Literal, Protocol
 import httpx
 from pydantic import Field, ValidationError, field_validator
 
-from ....core import http
-from ....core.credentials import is_secret_name
-from ....core.errors import ToolError
-from ....core.records import Record, Typed
+from ....plugin import Record, ToolError, Typed, http, is_secret_name
 from .download import HEADERS, TIMEOUT, read_body, tls
 
 MAX_REPLY_BYTES = 5_000_000

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perdure.core.requests import ToolSchema
-from perdure.core.signatures import signatures_of
+from perdure.plugins.code.signatures import signatures_of
 
 
 def tool(name, **parameters):

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perdure.core.cuts import Cuts
 from perdure.core.extension import tool
 from perdure.core.state import SessionState
 from perdure.core.surface import Node
+from perdure.plugins.compaction.cuts import Cuts
 from perdure.testing import Gate, call, calls, error, hold, say
 
 TASK = "Rename the walrus module, and never touch setup.cfg."

@@ -3,7 +3,7 @@
 import pytest
 
 from perdure.core.extension import tool
-from perdure.core.printed_calls import is_printed_call
+from perdure.plugins.nudge.printed_calls import is_printed_call
 from perdure.testing import call, say
 
 JSON = '{"name": "look", "arguments": {"path": "a.txt"}}'

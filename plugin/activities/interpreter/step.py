@@ -7,12 +7,12 @@ from itertools import islice
 import pydantic_monty as monty
 from pydantic_core import from_json
 
-from ...core import blobs
-from ...core.messages import Blob, Image, Text, ToolCall
-from ...core.stepping import Advance, Advanced, Dispatched, DispatchEnded, Limits, Source
-from ...store.base import Store
-from ..context import Context
-from ..workspace.results import fit_for_history
+from ....activities.context import Context
+from ....activities.workspace.results import fit_for_history
+from ....core import blobs
+from ....core.messages import Blob, Image, Text, ToolCall
+from ....core.stepping import Advance, Advanced, Dispatched, DispatchEnded, ProgramLimits, ProgramSource
+from ....store.base import Store
 from . import endings
 from .machine import Machine, Paused, Results, Returned
 from .progress import Halted, Printed, Progress
@@ -24,7 +24,7 @@ MAX_STORED_BYTES = 2 * 1024**3
 """Every state stays with the log, so one that is large must not also be stored very often."""
 
 
-async def advance(ctx: Context, request: Advance, limits: Limits) -> Advanced:
+async def advance_program(ctx: Context, request: Advance, limits: ProgramLimits) -> Advanced:
     """It changes nothing but the blobs, so it can be repeated."""
     progress, start = await _load(ctx, request.start, limits)
     machine = Machine(request.parent, progress, limits)
@@ -43,8 +43,10 @@ async def advance(ctx: Context, request: Advance, limits: Limits) -> Advanced:
     return Advanced(notes=tuple(machine.notes), output=output)
 
 
-async def _load(ctx: Context, start: Source | Blob, limits: Limits) -> tuple[Progress, Source | Paused]:
-    if isinstance(start, Source):
+async def _load(
+    ctx: Context, start: ProgramSource | Blob, limits: ProgramLimits
+) -> tuple[Progress, ProgramSource | Paused]:
+    if isinstance(start, ProgramSource):
         printed = Printed(keep=limits.shown_bytes // 2)
         progress = Progress(code=start.code, functions=start.functions, printed=printed, through=ctx.head.seq)
         return progress, start
@@ -53,7 +55,7 @@ async def _load(ctx: Context, start: Source | Blob, limits: Limits) -> tuple[Pro
     return progress, Paused(snapshot)
 
 
-async def _results(ctx: Context, parent: str, progress: Progress, limits: Limits) -> Results:
+async def _results(ctx: Context, parent: str, progress: Progress, limits: ProgramLimits) -> Results:
     """Results come from the log, so that none passes through Temporal's history a second time."""
     results, size = {}, 0
     async with aclosing(ctx.store.read(ctx.head, start=progress.through + 1)) as events:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
 
-from .requests import ToolSchema
-from .stepping import Function
+from ...plugin import ProgramFunction, ToolSchema
 
 MAX_DEPTH = 6
 """Deeper types, and so those that refer to themselves, are shown as `Any`."""
@@ -25,10 +24,10 @@ class Signature:
     """The schema's name for each Python name, the required ones first."""
 
     @property
-    def function(self) -> Function:
+    def function(self) -> ProgramFunction:
         required = _required(self.tool.parameters)
         optional = tuple(name for name in self.parameters.values() if name not in required)
-        return Function(target=self.tool.name, parameters=self.parameters, optional=optional)
+        return ProgramFunction(target=self.tool.name, parameters=self.parameters, optional=optional)
 
     def declaration(self, returns: str | None) -> str:
         schema = self.tool.parameters

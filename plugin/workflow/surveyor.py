@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from ..core.activity_types import Nothing
-from ..core.events import Notice, UserMessage
-from ..core.extension import hook
-from ..core.messages import Message, Source
-from ..core.survey import SURVEY, Found
-from . import hooks
-from .activities import ActivityFailed
-from .plugin import Plugin
+from ...core.activity_types import Nothing
+from ...core.events import Notice, UserMessage
+from ...core.extension import hook
+from ...core.messages import Message, Source
+from ...core.survey import SURVEY, Found
+from ...workflows import hooks
+from ...workflows.activities import ActivityFailed
+from ...workflows.plugin import Plugin
 
 Decision = hooks.Enter | hooks.Reject
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from ..core.errors import PerdureError
-from ..core.extension import Hook
-from ..core.records import one_line
-from ..core.survey import Changes, Finding, Found, Surveyed
-from ..plugins.local.activities import LocalWorkspace
-from .workspace.base import Workspace
-from .workspace.context import ToolContext
+from ...activities.workspace.base import Workspace
+from ...activities.workspace.context import ToolContext
+from ...activities.workspace.local import LocalWorkspace
+from ...core.errors import PerdureError
+from ...core.extension import Hook
+from ...core.records import one_line
+from ...core.survey import Finding, Findings, Found, Surveyed
 
 LOOK = Hook("survey/look", "serial", "activity")
 """`async def listener(ctx: ToolContext) -> Finding`, for a plugin whose state is `Surveyed`."""
@@ -20,7 +20,7 @@ LOOK = Hook("survey/look", "serial", "activity")
 MAX_PROBLEMS = 20
 
 
-async def look_around(ctx: ToolContext) -> Changes:
+async def look_around(ctx: ToolContext) -> Findings:
     """The findings that differ from those in the log."""
     found: list[Found] = []
     for entry, look in ctx.listeners(LOOK):
@@ -28,7 +28,7 @@ async def look_around(ctx: ToolContext) -> Changes:
         known: Surveyed[Any] | object = ctx.fold.plugins.get(entry.id)
         if isinstance(known, Surveyed) and finding != known.finding:
             found.append(Found(plugin=entry.plugin, finding=finding.to_data()))
-    return Changes(found=tuple(found))
+    return Findings(found=tuple(found))
 
 
 async def repository_root(workspace: Workspace) -> Path | None:
@@ -41,7 +41,7 @@ async def repository_root(workspace: Workspace) -> Path | None:
     return None
 
 
-def shown(path: Path) -> str:
+def printable_path(path: Path) -> str:
     """A name on disk need not be valid Unicode, but the log must be."""
     return str(path).encode(errors="replace").decode()
 
@@ -55,7 +55,7 @@ def may_hold_secrets(path: Path) -> bool:
 
 
 @dataclass
-class Reader:
+class ProjectReader:
     """Reads what it can, and notes why it skipped the rest."""
 
     workspace: Workspace
@@ -81,7 +81,7 @@ class Reader:
         return self.within or self.workspace.root
 
     def skip(self, path: Path, why: str) -> None:
-        problem = f"Skipped {shown(path)}: {one_line(why, 300).rstrip('.')}."
+        problem = f"Skipped {printable_path(path)}: {one_line(why, 300).rstrip('.')}."
         if problem not in self.problems and len(self.problems) < MAX_PROBLEMS:
             self.problems.append(problem)
 

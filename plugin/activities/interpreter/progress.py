@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from ...core.messages import Image
-from ...core.stepping import Function
+from ....core.messages import Image
+from ....core.stepping import ProgramFunction
 
 
 class Halted(Exception):
@@ -49,7 +49,7 @@ class Waiting(BaseModel):
 
 class Progress(BaseModel):
     code: str
-    functions: dict[str, Function]
+    functions: dict[str, ProgramFunction]
     printed: Printed
     through: int
     """The last event of the log that was looked through for results."""

@@ -3,35 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .excerpts import fair_share
-from .state import SessionState
-from .surface import Node
+from ...plugin import Node, SessionState, fair_share, tokens_of
 
-MIN_ROOM = 400
-"""What the conversation is granted even when the system prompt and the tools fill the window."""
 MIN_MESSAGE = 100
 """No message is shortened to less, and less is not worth a summary."""
 MAX_QUOTES = 4000
-
-
-def fixed_tokens(state: SessionState) -> int:
-    """What compaction cannot touch: the tools and the system prompt."""
-    return (state.header.tokens if state.header else 0) + state.nodes[0].tokens
-
-
-def history_tokens(state: SessionState) -> int:
-    return state.surface_tokens - state.nodes[0].tokens
-
-
-def room_within(state: SessionState, limit: int) -> int:
-    """How much conversation fits in a request that the provider counts as `limit` tokens."""
-    estimate = fixed_tokens(state) + history_tokens(state)
-    density = min(max(state.context_tokens / estimate, 1), 4)
-    return max(int(limit / density) - fixed_tokens(state), MIN_ROOM)
-
-
-def size(nodes: Sequence[Node]) -> int:
-    return sum(node.tokens for node in nodes)
 
 
 @dataclass(frozen=True)
@@ -57,9 +33,9 @@ class Cuts:
         nodes, start = self.state.nodes, self._newest()
         sizes = {node.seq: to for node in nodes[1:start] if node.role == "tool" and node.tokens > over}
         newest, allowance = nodes[start:], self._allowance(start)
-        if size(newest) > allowance:
+        if tokens_of(newest) > allowance:
             pliable = [node for node in newest if node.role in ("tool", "user")]
-            total = allowance * 3 // 4 - (size(newest) - size(pliable))
+            total = allowance * 3 // 4 - (tokens_of(newest) - tokens_of(pliable))
             cap = max(fair_share([node.tokens for node in pliable], total), MIN_MESSAGE)
             for node in pliable:
                 if node.tokens > cap:
@@ -69,7 +45,7 @@ class Cuts:
     def oldest(self) -> Sequence[Node]:
         """The nodes to summarise. They end where no call is waiting for its result."""
         nodes, start = self.state.nodes, self._newest()
-        keep = min(max(self.keep, size(nodes[start:])), self._allowance(start))
+        keep = min(max(self.keep, tokens_of(nodes[start:])), self._allowance(start))
         cut, kept = len(nodes), 0
         for index in range(len(nodes) - 1, 0, -1):
             if (kept := kept + nodes[index].tokens) > keep:
@@ -91,5 +67,5 @@ class Cuts:
     def _allowance(self, start: int) -> int:
         """The room from `start` on, beside a summary and the context that plugins will send again."""
         older, marked = self.state.nodes[1:start], {seq for seq, _ in self.state.marks.values()}
-        returning = size([node for node in older if node.seq in marked])
-        return max(self.room - min(size(older), self.summary + self.quotes + returning), self.room // 3)
+        returning = tokens_of([node for node in older if node.seq in marked])
+        return max(self.room - min(tokens_of(older), self.summary + self.quotes + returning), self.room // 3)

@@ -7,10 +7,10 @@ import pydantic_monty as monty
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
 
-from ...core.messages import Text
-from ...core.records import shorten
-from ...core.stepping import PROGRAM_FAILED, Limits
-from ...core.tools import ToolFault, ToolOutput
+from ....core.messages import Text
+from ....core.records import shorten
+from ....core.stepping import PROGRAM_FAILED, ProgramLimits
+from ....core.tools import ToolFault, ToolOutput
 from .progress import Halted, Printed, Progress
 
 MAX_LOOPS_NAMED = 10
@@ -29,7 +29,7 @@ def returned(progress: Progress, result: object) -> ToolOutput:
     return ToolOutput(content=content, value=value)
 
 
-def failed(progress: Progress, error: monty.MontyError | Halted, limits: Limits) -> ToolOutput:
+def failed(progress: Progress, error: monty.MontyError | Halted, limits: ProgramLimits) -> ToolOutput:
     ran = progress.calls - sum(not call.dispatched for call in progress.waiting.values())
     text = _joined(
         "Error: the program failed.",
@@ -41,7 +41,7 @@ def failed(progress: Progress, error: monty.MontyError | Halted, limits: Limits)
     return ToolOutput(content=(Text(text=text),), error=ToolFault(name="ProgramError", code=PROGRAM_FAILED))
 
 
-def _trouble(progress: Progress, error: monty.MontyError | Halted, limits: Limits) -> str:
+def _trouble(progress: Progress, error: monty.MontyError | Halted, limits: ProgramLimits) -> str:
     if isinstance(error, Halted):
         return _joined(f"It was stopped because {error}.", _loops(progress.code))
     if not isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError):

@@ -9,9 +9,9 @@ from typing import Any
 import pydantic_monty as monty
 from pydantic_core import to_json
 
-from ...core.blobs import MAX_CONTENT_BYTES
-from ...core.records import shorten
-from ...core.stepping import Function, Limits, Note, Source
+from ....core.blobs import MAX_CONTENT_BYTES
+from ....core.records import shorten
+from ....core.stepping import Note, ProgramFunction, ProgramLimits, ProgramSource
 from .progress import Halted, Progress, Waiting
 
 MAX_NOTES = 200
@@ -39,7 +39,7 @@ class Returned:
 class Machine:
     """Each run has a process of its own, so a paused program holds nothing on the worker."""
 
-    def __init__(self, parent: str, progress: Progress, limits: Limits) -> None:
+    def __init__(self, parent: str, progress: Progress, limits: ProgramLimits) -> None:
         self.notes: deque[Note] = deque(maxlen=MAX_NOTES)
         self._parent = parent
         self._progress = progress
@@ -47,7 +47,7 @@ class Machine:
         self._flooded = asyncio.Event()
         self._waiting_chars = sum(len(call.arguments) for call in progress.waiting.values())
 
-    async def run(self, start: Source | Paused, results: Results) -> Paused | Returned:
+    async def run(self, start: ProgramSource | Paused, results: Results) -> Paused | Returned:
         """Raises `MontyError` or `Halted`."""
         work = asyncio.create_task(self._run(start, results))
         flood = asyncio.create_task(self._flooded.wait())
@@ -61,7 +61,7 @@ class Machine:
             raise Halted(f"it printed more than {self._limits.output_bytes:,} bytes")
         return work.result()
 
-    async def _run(self, start: Source | Paused, results: Results) -> Paused | Returned:
+    async def _run(self, start: ProgramSource | Paused, results: Results) -> Paused | Returned:
         limits = monty.ResourceLimits(
             max_feed_duration_secs=self._limits.compute_seconds,
             max_memory=self._limits.memory_bytes,
@@ -88,9 +88,9 @@ class Machine:
                         at = await at.resume(self._answer(at))
 
     async def _begin(
-        self, session: monty.AsyncMontySession, start: Source | Paused, results: Results
+        self, session: monty.AsyncMontySession, start: ProgramSource | Paused, results: Results
     ) -> monty.AsyncSnapshot:
-        if isinstance(start, Source):
+        if isinstance(start, ProgramSource):
             await session.feed_run(start.prelude)
             return await session.feed_start(start.code, inputs=start.inputs, print_callback=self._print)
         at = await session.load_snapshot(start.snapshot, print_callback=self._print)
@@ -123,7 +123,7 @@ class Machine:
             return {"exception": error}
         return {"future": ...}
 
-    def _queue(self, call: monty.AsyncFunctionSnapshot, function: Function, arguments: str) -> None:
+    def _queue(self, call: monty.AsyncFunctionSnapshot, function: ProgramFunction, arguments: str) -> None:
         """Passing a limit ends the program, which could otherwise catch the error and try for ever."""
         progress = self._progress
         self._waiting_chars += len(arguments)
@@ -146,7 +146,9 @@ def _stand_in(name: str) -> object:
     return function
 
 
-def _bind(name: str, function: Function, values: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+def _bind(
+    name: str, function: ProgramFunction, values: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, Any]:
     if len(values) > len(function.parameters):
         raise TypeError(f"{name}() takes {len(function.parameters)} arguments but {len(values)} were given")
     bound = dict(zip(function.parameters.values(), values, strict=False))

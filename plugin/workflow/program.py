@@ -1,8 +1,8 @@
 """The workflow's side of a running program: it steps it, and logs the calls that it makes."""
 
-from ..core.activity_types import Effect
-from ..core.messages import Message, Text, ToolCall
-from ..core.stepping import (
+from ...core.activity_types import Effect
+from ...core.messages import Message, Text, ToolCall
+from ...core.stepping import (
     Advance,
     Advanced,
     Dispatched,
@@ -10,11 +10,11 @@ from ..core.stepping import (
     Position,
     ProgramPaused,
     Programs,
-    Source,
+    ProgramSource,
 )
-from ..core.tools import ToolOutput
-from .call import Call
-from .plugin import Plugin
+from ...core.tools import ToolOutput
+from ...workflows.call import Call
+from ...workflows.plugin import Plugin
 
 
 class Program:
@@ -26,7 +26,7 @@ class Program:
         programs: Programs,
         effect: Effect[Advance, Advanced],
         call: Call,
-        source: Source,
+        source: ProgramSource,
     ) -> None:
         self.call = call
         self._plugin = plugin

@@ -1,0 +1,42 @@
+"""The loop's own events, to match in a `Folded.apply` or an `EVENT` listener."""
+
+from ..core.events import (
+    Answer,
+    AnswerSet,
+    AssistantAttempt,
+    AssistantMessage,
+    Body,
+    ContextChanged,
+    EndReason,
+    EndSeed,
+    Event,
+    InboxSpliced,
+    InStep,
+    Notice,
+    PersonAnswered,
+    PersonAsked,
+    Question,
+    Replace,
+    RequestHeader,
+    SessionConfigured,
+    SessionHeader,
+    SessionMoved,
+    SessionOpened,
+    SessionTitled,
+    StepEnd,
+    StepStart,
+    ToolAnswered,
+    ToolCalled,
+    TurnEnd,
+    TurnStart,
+    UsageAdded,
+    UserMessage,
+)
+
+__all__ = [
+    "Answer", "AnswerSet", "AssistantAttempt", "AssistantMessage", "Body", "ContextChanged", "EndReason",
+    "EndSeed", "Event", "InStep", "InboxSpliced", "Notice", "PersonAnswered", "PersonAsked", "Question",
+    "Replace", "RequestHeader", "SessionConfigured", "SessionHeader", "SessionMoved", "SessionOpened",
+    "SessionTitled", "StepEnd", "StepStart", "ToolAnswered", "ToolCalled", "TurnEnd", "TurnStart",
+    "UsageAdded", "UserMessage",
+]  # fmt: skip

@@ -1,0 +1,25 @@
+"""For a `Plugin` class, which runs in the workflow: the agent, its hooks, and tool calls."""
+
+from ...core.activity_types import pack
+from ...core.logs import note, warn
+from ...workflows import hooks
+from ...workflows.activities import ActivityFailed
+from ...workflows.agent import Agent
+from ...workflows.call import Call
+from ...workflows.hooks import Accept, Allow, Ask, Block, Deny, Enter, Next, PreStep, Reject
+from ...workflows.log import new_id, now_ms
+from ...workflows.plugin import GUIDANCE_ORDER, Plugin, command, fact, section, signal
+from ...workflows.prompt import Verbatim
+from ...workflows.scheduler import Scheduler
+from ...workflows.scope import Cancelled, Scope
+from ...workflows.status import is_working
+from ...workflows.toolbox import Offered
+from .program import Program
+from .surveyor import Surveyor
+
+__all__ = [
+    "GUIDANCE_ORDER", "Accept", "ActivityFailed", "Agent", "Allow", "Ask", "Block", "Call", "Cancelled",
+    "Deny", "Enter", "Next", "Offered", "Plugin", "PreStep", "Program", "Reject", "Scheduler", "Scope",
+    "Surveyor", "Verbatim", "command", "fact", "hooks", "is_working", "new_id", "note", "now_ms", "pack",
+    "section", "signal", "warn",
+]  # fmt: skip

@@ -1,0 +1,43 @@
+"""For tools that work on files and processes, and for providers of workspaces."""
+
+from ..activities.workspace.base import (
+    MAX_OUTPUT_BYTES,
+    Command,
+    Exit,
+    FileInfo,
+    Process,
+    Workspace,
+    WrappedWorkspace,
+    wrappers_of,
+)
+from ..activities.workspace.changes import Revise, change_file
+from ..activities.workspace.context import LOCATE, WORKSPACE, ProvidesWorkspace, provides_workspace
+from ..activities.workspace.folders import SessionFolder, file_name, make_folder, read_if_there
+from ..activities.workspace.git import GitFailed, git_binary, see_through
+from ..activities.workspace.local import LocalWorkspace
+from ..activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked, spill
+from ..activities.workspace.reading import Window, read_window, require_file
+from ..activities.workspace.reading import describe as show_window
+from ..activities.workspace.scripts import UNATTENDED, check_script, report_exit
+from ..activities.workspace.secret_files import holds_secrets, is_dotenv
+from ..activities.workspace.text import (
+    CRLF,
+    LF,
+    line_end_at,
+    replace_text,
+    require_same_encoding,
+    require_text,
+    rewrite_text,
+    with_line_ends,
+)
+from ..core.activity_types import Locate, Located
+
+__all__ = [
+    "CRLF", "LF", "LIVE_SECONDS", "LOCATE", "MAX_OUTPUT_BYTES", "UNATTENDED", "WORKSPACE", "Command", "Exit",
+    "FileInfo", "GitFailed", "LiveOutput", "LocalWorkspace", "Locate", "Located", "Process",
+    "ProvidesWorkspace", "Revise", "SessionFolder", "Window", "Workspace", "WrappedWorkspace", "change_file",
+    "check_script", "file_name", "git_binary", "head_and_tail", "holds_secrets", "is_dotenv", "line_end_at",
+    "make_folder", "masked", "provides_workspace", "read_if_there", "read_window", "replace_text",
+    "report_exit", "require_file", "require_same_encoding", "require_text", "rewrite_text", "see_through",
+    "show_window", "spill", "with_line_ends", "wrappers_of",
+]  # fmt: skip
