@@ -1,4 +1,4 @@
-"""Adds Perdure to a Temporal `Worker` of your own. `docs/temporal.md` is the guide."""
+"""Adds Perdure to a Temporal `Worker` of your own. `docs/how-to/temporal.md` is the guide."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta

@@ -15,9 +15,9 @@ def test_every_exported_name_exists():
 
 
 def test_a_plugin_author_can_import_every_class_and_hook_that_the_guide_names():
-    named = set(re.findall(r"`([A-Z]\w+)[`(]", (DOCS / "plugins.md").read_text()))
+    named = set(re.findall(r"`([A-Z]\w+)[`(]", (DOCS / "how-to" / "plugins.md").read_text()))
     not_imported = {"Config", "WorkerConfig", "PROMPTS", "WORKFLOW_IO", "None"}
-    assert "LOCATE" in named
+    assert "TOOL_BODY" in named
     assert named - not_imported - {*plugin.__all__, *vars(plugin.hooks)} == set()
 
 

@@ -257,7 +257,7 @@ def test_the_shipped_presets_and_the_manuals_examples_compose(write):
     registry = load_plugins(Registry())
     for path in (SHIPPED / "presets").glob("*.toml"):
         assert compose(load_settings(), registry, Options(preset=path.stem), depth=0).tools
-    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "how-to" / "configure.md").read_text()
     for name, text in re.findall(r"```toml\n# (\S+)\n(.*?)```", page, re.DOTALL):
         write(name, text)
     review = compose(load_settings(), registry, Options(profile="review"), depth=0)

@@ -16,7 +16,7 @@ from support.processes import WorkerProcess
 from support.world import World, unique
 
 ROOT = Path(__file__).parents[2]
-GUIDE = (ROOT / "docs" / "plugins.md").read_text()
+GUIDE = (ROOT / "docs" / "how-to" / "plugins.md").read_text()
 FILES = dict(re.findall(r"```(?:python|toml)\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
 FAULTY = {
     "cracked.py": "import a_library_that_is_missing",
