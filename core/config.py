@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from .documents import parse_toml, read_text, validate
 from .errors import SetupError
 from .layers import Layer, Name, Profile
 from .paths import home
+from .private_files import replace_file
 from .providers import ProviderConfig
 from .records import digest_of
 
@@ -82,15 +82,7 @@ def save_patch(path: Path) -> str:
     text = read_text(path)
     validate(Layer, parse_toml(text, str(path)), str(path))
     data = f"# {str(path.absolute())!r}\n{text}".encode()
-    copy = _copy_of(digest := digest_of(data))
-    try:
-        home().mkdir(mode=0o700, parents=True, exist_ok=True)
-        copy.parent.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=copy.parent, delete=False) as draft:
-            draft.write(data)
-        Path(draft.name).replace(copy)
-    except OSError as error:
-        raise SetupError(f"cannot copy {path} into {copy.parent}: {error.strerror}") from None
+    replace_file(_copy_of(digest := digest_of(data)), data)
     return digest
 
 

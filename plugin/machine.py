@@ -8,7 +8,7 @@ from ..core.drafts import resolve as resolve_preset
 from ..core.environment import WITHHELD, Passing, for_commands, load_environment
 from ..core.extension import Adapts, Listens, Tool
 from ..core.layers import Preset
-from ..core.private_files import replace_file
+from ..core.private_files import overwrite, replace_file, write_once
 from ..core.registry import PLUGINS_LOADED, SERVER_LACKS, PluginDefinition, Registry
 from ..core.stacking import Sourced, files_of
 
@@ -16,6 +16,6 @@ __all__ = [
     "PLUGINS_LOADED", "SERVER_LACKS", "WITHHELD", "Adapts", "Listens", "Passing", "PluginDefinition",
     "Preset", "Registry", "Settings", "Sourced", "Tool", "binaries", "compose", "config_files",
     "config_folder", "config_path", "documents", "files_of", "for_commands", "http", "is_secret_name", "keys",
-    "load_environment", "load_settings", "paths", "replace_file", "resolve_preset", "saved_patch",
-    "without_credentials",
+    "load_environment", "load_settings", "overwrite", "paths", "replace_file", "resolve_preset",
+    "saved_patch", "without_credentials", "write_once",
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from ..activities.workspace.base import (
 )
 from ..activities.workspace.changes import Revise, change_file
 from ..activities.workspace.context import LOCATE, WORKSPACE, ProvidesWorkspace, provides_workspace
-from ..activities.workspace.folders import SessionFolder, file_name, make_folder, read_if_there
+from ..activities.workspace.folders import SessionFolder, file_name
 from ..activities.workspace.git import GitFailed, git_binary, see_through
 from ..activities.workspace.local import LocalWorkspace
 from ..activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked, spill
@@ -31,6 +31,7 @@ from ..activities.workspace.text import (
     with_line_ends,
 )
 from ..core.activity_types import Locate, Located
+from ..core.private_files import make_folder, read_if_there
 
 __all__ = [
     "CRLF", "LF", "LIVE_SECONDS", "LOCATE", "MAX_OUTPUT_BYTES", "UNATTENDED", "WORKSPACE", "Command", "Exit",

@@ -1,4 +1,4 @@
-"""What a session keeps on the workspace's host, and durable ways to write it."""
+"""What a session keeps on the workspace's host."""
 
 import os
 import re
@@ -10,49 +10,13 @@ from typing import Self
 
 from ...core import paths
 from ...core.errors import SetupError
+from ...core.private_files import overwrite, read_if_there, write_once
 from ...core.records import digest_of
 
 
 def file_name(key: str) -> str:
     """A name that is safe on any file system and still tells a person what it stands for."""
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', key[:40])}-{digest_of(os.fsencode(key))[:16]}"
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def make_folder(folder: Path, mode: int = 0o700) -> None:
-    if not folder.is_dir():
-        make_folder(folder.parent, mode)
-        folder.mkdir(mode, exist_ok=True)
-        sync_folder(folder.parent)
-
-
-def read_if_there(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
-
-
-def write_once(path: Path, data: bytes) -> bytes:
-    """Put `data` there, whole and durably, unless something else came first. Returns what is there."""
-    make_folder(path.parent)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
-        draft.write(data)
-        draft.flush()
-        os.fsync(draft.fileno())
-        try:
-            os.link(draft.name, path)
-        except FileExistsError:
-            return path.read_bytes()
-    sync_folder(path.parent)
-    return data
 
 
 @dataclass(frozen=True)
@@ -105,10 +69,7 @@ class SessionFolder:
 
     def remember(self, name: str, value: str) -> None:
         """Keep a small value across restarts of the worker. A power cut may lose the latest."""
-        make_folder(self.path / "memory")
-        draft = self.path / "memory" / f".{uuid.uuid4().hex}"
-        draft.write_text(value, encoding="utf-8")
-        draft.replace(draft.with_name(file_name(name)))
+        overwrite(self.path / "memory" / file_name(name), value.encode(), sync=False)
 
     def recall(self, name: str) -> str | None:
         data = read_if_there(self.path / "memory" / file_name(name))

@@ -11,8 +11,9 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from ...core.private_files import make_folder, read_if_there, write_once
 from ...core.tools import ToolOutput, aborted, outcome_unknown
-from .folders import SessionFolder, file_name, make_folder, read_if_there, write_once
+from .folders import SessionFolder, file_name
 
 TICK_SECONDS = 0.05
 PATIENCE_SECONDS = 10.0

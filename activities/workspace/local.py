@@ -11,10 +11,11 @@ from pathlib import Path
 
 from ...core.environment import load_environment
 from ...core.errors import ToolError
+from ...core.private_files import make_folder, sync_folder
 from ...core.tools import INVALID_ARGS
 from .base import Command, FileInfo, Process
 from .context import ToolContext
-from .folders import file_name, make_folder, sync_folder
+from .folders import file_name
 from .processes import SupervisedProcess
 
 SMALL_READ_BYTES = 256 * 1024

@@ -15,9 +15,10 @@ from ...core.environment import load_environment
 from ...core.errors import SetupError
 from ...core.masks import Mask
 from ...core.options import Options
+from ...core.private_files import read_if_there, write_once
 from ...core.secret_values import Secret, secrets_in
 from .base import Workspace, WrappedWorkspace
-from .folders import SessionFolder, read_if_there, write_once
+from .folders import SessionFolder
 from .secret_files import secrets_around
 
 MAX_SECRETS = 2000

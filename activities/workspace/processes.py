@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...core.errors import ToolError
+from ...core.private_files import make_folder, write_once
 from ...core.records import one_line
 from .base import Command, Exit
-from .folders import file_name, make_folder, write_once
+from .folders import file_name
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 STOP_SECONDS = 10

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from ...core.environment import scrub
 from ...core.errors import SetupError
 from ...core.paths import STACK_WORKER
+from ...core.private_files import overwrite
 from ...core.records import Record
 from ..gate import LOOPBACK
 from ..gate.peers import trusts_users
@@ -210,9 +211,7 @@ class Stack:
         return state
 
     def _write(self, state: State) -> None:
-        draft = self._record.with_suffix(".new")
-        draft.write_bytes(state.to_json())
-        draft.replace(self._record)
+        overwrite(self._record, state.to_json(), sync=False)
 
     @contextmanager
     def _turn(self) -> Generator[None]:

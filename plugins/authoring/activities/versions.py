@@ -1,10 +1,8 @@
 """The files of authored presets and plugins. Each is named by its content, and never changes."""
 
 import linecache
-import os
 import re
 import sys
-import tempfile
 from pathlib import Path
 from types import ModuleType
 
@@ -24,6 +22,7 @@ from ....plugin import (
     explain,
     load_settings,
     paths,
+    write_once,
 )
 from ..records import VERSION, Kind, Work, WorkerConfig
 
@@ -54,17 +53,8 @@ def require_allowed(settings: Settings, registry: Registry) -> None:
 
 def save(work: Work) -> None:
     path, data = path_of(work.kind, work.version), work.source.encode()
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
-        draft.write(data)
-        draft.flush()
-        os.fchmod(draft.fileno(), 0o400)
-        os.fsync(draft.fileno())
-        try:
-            os.link(draft.name, path)
-        except FileExistsError:
-            if path.read_bytes() != data:
-                raise ToolError(f"{path} exists with other content. Choose another name.") from None
+    if write_once(path, data, mode=0o400) != data:
+        raise ToolError(f"{path} exists with other content. Choose another name.")
 
 
 def retire(path: Path) -> None:

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from filelock import FileLock
 
-from ....plugin import GitFailed, TooLarge, explain, file_name, make_folder, read_if_there, shorten
+from ....plugin import GitFailed, TooLarge, explain, file_name, make_folder, overwrite, read_if_there, shorten
 from ..records import Config
 from .git import Git
 from .journal import Author, Edit, Entry, Snapshot, State, shown
@@ -57,7 +57,7 @@ class Shadow:
             self.look(author if cancelled and author.key in self.state.cut_short else None)
             mark = self._mark_of(author)
             if not mark.exists():
-                _replace(mark, author.model_dump_json().encode())
+                overwrite(mark, author.model_dump_json().encode())
             self._mark = mark.open("rb")
             fcntl.flock(self._mark, fcntl.LOCK_SH)
 
@@ -102,7 +102,7 @@ class Shadow:
         self.state.entries += 1
 
     def rewrite(self, number: int, entry: Entry) -> None:
-        _replace(self._entry_path(number), entry.model_dump_json().encode())
+        overwrite(self._entry_path(number), entry.model_dump_json().encode())
 
     def save(self) -> None:
         if self.state == self._saved:
@@ -110,7 +110,7 @@ class Shadow:
         if self.state.snapshot:
             with (self.git.folder / self.state.snapshot.index).open("rb") as index:
                 os.fsync(index.fileno())
-        _replace(self.git.folder / "state", self.state.model_dump_json().encode())
+        overwrite(self.git.folder / "state", self.state.model_dump_json().encode())
         self._saved = self.state.model_copy()
 
     def _edits(self, last: Snapshot, now: Snapshot, marks: list[Path]) -> list[Edit]:
@@ -162,12 +162,3 @@ def _held(mark: Path) -> bool:
         except BlockingIOError:
             return True
     return False
-
-
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(".draft")
-    with draft.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
