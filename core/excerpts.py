@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 
 
+def without_middle(data: bytes, head: int, tail: int, gap: str) -> str:
+    """The first `head` and the last `tail` bytes, around `gap`. A character that is cut in two goes."""
+    return (
+        data[:head].decode(errors="ignore") + gap + data[max(len(data) - tail, 0) :].decode(errors="ignore")
+    )
+
+
 def excerpt(text: str, limit: int, hint: str = "") -> str:
     """About `limit` bytes of a longer text: four fifths from its start, and the rest from its end."""
     data = text.encode()
-    head, tail = limit - limit // 5, limit // 5
-    marker = f"\n[… {len(data) - limit:,} bytes are left out to fit the context window.{hint} …]\n"
-    if len(data) <= limit + len(marker.encode()):
-        return text
-    return data[:head].decode(errors="ignore") + marker + data[len(data) - tail :].decode(errors="ignore")
+    gap = f"\n[… {len(data) - limit:,} bytes are left out to fit the context window.{hint} …]\n"
+    fits = len(data) <= limit + len(gap.encode())
+    return text if fits else without_middle(data, limit - limit // 5, limit // 5, gap)
 
 
 def fair_share(sizes: Sequence[int], total: int) -> int:

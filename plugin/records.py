@@ -17,7 +17,7 @@ from ..core.errors import (
     ToolError,
 )
 from ..core.events import Answer, Body, EndReason, Event, Notice, Question, event_bodies
-from ..core.excerpts import excerpt, fair_share
+from ..core.excerpts import excerpt, fair_share, without_middle
 from ..core.extension import hook, implements, tool
 from ..core.fold import Fold
 from ..core.messages import (
@@ -94,5 +94,5 @@ __all__ = [
     "ToolResult", "ToolSchema", "ToolSpec", "Typed", "Usage", "aborted", "blobs", "briefing_bytes",
     "digest_of", "estimate_tokens", "event_bodies", "excerpt", "explain", "fair_share", "history_tokens",
     "hook", "implements", "on_compose", "one_line", "parse_arguments", "room_within", "shorten", "text_of",
-    "tokens_of", "tool",
+    "tokens_of", "tool", "without_middle",
 ]  # fmt: skip

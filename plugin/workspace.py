@@ -15,7 +15,7 @@ from ..activities.workspace.context import LOCATE, WORKSPACE, ProvidesWorkspace,
 from ..activities.workspace.folders import SessionFolder, file_name
 from ..activities.workspace.git import GitFailed, git_binary, see_through
 from ..activities.workspace.local import LocalWorkspace
-from ..activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked, spill
+from ..activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked, shortened, spill
 from ..activities.workspace.reading import Window, read_window, require_file
 from ..activities.workspace.reading import describe as show_window
 from ..activities.workspace.scripts import UNATTENDED, check_script, report_exit
@@ -40,5 +40,5 @@ __all__ = [
     "check_script", "file_name", "git_binary", "head_and_tail", "holds_secrets", "is_dotenv", "line_end_at",
     "make_folder", "masked", "provides_workspace", "read_if_there", "read_window", "replace_text",
     "report_exit", "require_file", "require_same_encoding", "require_text", "rewrite_text", "see_through",
-    "show_window", "spill", "with_line_ends", "wrappers_of",
+    "shortened", "show_window", "spill", "with_line_ends", "wrappers_of",
 ]  # fmt: skip

@@ -7,6 +7,7 @@ import os
 import structlog
 
 from ...core.errors import PerdureError
+from ...core.excerpts import without_middle
 from .base import Exit, Process, Workspace
 from .context import ToolContext
 
@@ -33,11 +34,18 @@ async def masked(ctx: ToolContext, data: bytes) -> bytes:
 
 def head_and_tail(data: bytes, limit: int, saved: str | None) -> str:
     """At most `limit` bytes. The end gets most of them, since that is where commands report."""
+    if len(data) <= limit:
+        return data.decode(errors="replace")
     where = f" The whole text is in {saved}: use read or grep on it." if saved else ""
-    notice = f"\n\n[The middle is left out.{where}]\n\n"
-    room = max(limit - len(notice.encode()), 4)
-    head, tail = data[: room // 4], data[room // 4 - room :]
-    return head.decode(errors="ignore") + notice + tail.decode(errors="ignore")
+    gap = f"\n\n[The middle is left out.{where}]\n\n"
+    room = max(limit - len(gap.encode()), 4)
+    return without_middle(data, room // 4, room - room // 4, gap)
+
+
+async def shortened(workspace: Workspace, data: bytes, limit: int) -> tuple[str, str | None]:
+    """Output as the model gets it, and the file with all of it if that is more."""
+    saved = await spill(workspace, data) if len(data) > limit else None
+    return head_and_tail(data, limit, saved), saved
 
 
 class LiveOutput:

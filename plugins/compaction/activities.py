@@ -18,6 +18,7 @@ from ...plugin import (
     fair_share,
     implements,
     shorten,
+    without_middle,
 )
 from ...plugin.events import ToolAnswered, UserMessage
 from .records import PRUNE, TRANSCRIBE, Prune, Pruned, Transcribe, Transcript
@@ -62,8 +63,11 @@ async def transcribe(ctx: Context, request: Transcribe) -> Transcript:
     parts = [len(text.encode()) // weight for text, weight in entries for _ in range(weight)]
     share = max(fair_share(parts, limit * 3 // 4), MIN_ENTRY_BYTES)
     whole = "\n\n".join(excerpt(text, share * weight) for text, weight in entries)
+    if len(data := whole.encode()) > limit:
+        # The start says what the work is, and the end where it stands.
+        whole = without_middle(data, limit // 2, limit // 2, "\n[...]\n")
     stored: blobs.Blobs = {}
-    text = _by_reference(_both_ends(whole, limit), stored)
+    text = _by_reference(whole, stored)
     await ctx.store.put_blobs(stored)
     return Transcript(text=text)
 
@@ -99,11 +103,3 @@ def _by_reference(text: str, stored: blobs.Blobs) -> Text:
 def _entry(message: Message) -> str:
     calls = "".join(f"\n{call.name}({call.arguments})" for call in message.tool_calls)
     return f"[{message.role}] {message.text}{calls}"
-
-
-def _both_ends(text: str, limit: int) -> str:
-    """The start says what the work is, and the end where it stands."""
-    data = text.encode()
-    if len(data) <= limit:
-        return text
-    return b"\n[...]\n".join((data[: limit // 2], data[-limit // 2 :])).decode(errors="ignore")

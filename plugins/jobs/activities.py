@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 
-from ...plugin import Exit, Nothing, ToolContext, head_and_tail, implements, masked, spill
+from ...plugin import Exit, Nothing, ToolContext, implements, masked, shortened
 from .records import READ_JOB, STOP_JOBS, WATCH_JOB, Ending, Printed, Read, Stop, Watch
 
 POLL_SECONDS = 0.2
@@ -30,10 +30,7 @@ async def read_job(ctx: ToolContext, request: Read) -> Printed:
     if ended is None:
         data = _whole_characters(data[: len(data) - (await ctx.mask()).unfinished(data)])
     offset, data = request.offset + len(data), await masked(ctx, data)
-    if len(data) > request.max_bytes:
-        text = head_and_tail(data, request.max_bytes, await spill(ctx.workspace, data))
-    else:
-        text = data.decode(errors="replace")
+    text, _ = await shortened(ctx.workspace, data, request.max_bytes)
     return Printed(text=text, offset=offset, ending=ended and _ending(ended))
 
 

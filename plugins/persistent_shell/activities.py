@@ -68,8 +68,7 @@ async def bash(
         await _open(ctx, place, config)
         await shell.send(ctx.key, _script(command, mark, first=place.shell == _new_shell(ctx)))
     data, ended = await _collect(ctx, shell, place.offset, mark, config.timeout_ms / 1000)
-    data, limit = await masked(ctx, data), config.max_output_bytes
-    text = data.decode(errors="replace") if len(data) <= limit else head_and_tail(data, limit, None)
+    text = head_and_tail(await masked(ctx, data), config.max_output_bytes, None)
     output = report_exit(text, ended, config.timeout_ms)
     notes = ["[This ran in a new shell: the earlier one had ended.]"] if place.replaces_one else []
     if await shell.wait(0):

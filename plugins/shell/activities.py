@@ -10,17 +10,15 @@ from ...plugin import (
     UNATTENDED,
     Command,
     LiveOutput,
-    Process,
     ToolContext,
     ToolError,
     ToolOutput,
     Typed,
     check_script,
-    head_and_tail,
     masked,
     report_exit,
     resumable,
-    spill,
+    shortened,
     tool,
 )
 from ..sandbox.records import Escalation, Justification
@@ -71,7 +69,8 @@ async def bash(
     if run_in_background and not ctx.cancelled:
         return ToolOutput.of("Started.")
     ended = await LiveOutput(ctx, process).until_exit()
-    text, saved = await _output(ctx, process, ended.size, config.max_output_bytes)
+    data = await masked(ctx, await process.read(0, ended.size))
+    text, saved = await shortened(ctx.workspace, data, config.max_output_bytes)
     output = report_exit(text, ended, timeout_ms)
     return output.replace(meta=(output.meta or {}) | {"spill": saved}) if saved else output
 
@@ -89,11 +88,3 @@ def shell_command(script: str, folder: Path, timeout: float | None) -> Command:
     if len(data := script.encode()) <= MAX_ARGUMENT_BYTES:
         return Command(["bash", "-c", "--", script], folder, UNATTENDED, timeout)
     return Command(["bash", "-c", 'eval -- "$(cat)" </dev/null'], folder, UNATTENDED, timeout, input=data)
-
-
-async def _output(ctx: ToolContext, process: Process, size: int, limit: int) -> tuple[str, str | None]:
-    data = await masked(ctx, await process.read(0, size))
-    if len(data) <= limit:
-        return data.decode(errors="replace"), None
-    saved = await spill(ctx.workspace, data)
-    return head_and_tail(data, limit, saved), saved
