@@ -1,7 +1,6 @@
 """Posting a request and reading the JSON events of its streamed answer."""
 
 import asyncio
-import json
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -29,21 +28,16 @@ STREAM_DONE: dict[str, Any] = {"type": "[DONE]"}
 """The event that stands for `data: [DONE]`."""
 
 
-class _Connections:
-    def __init__(self) -> None:
-        self.client = http.client(
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
-        )
-        self._turns: dict[tuple[str, int], asyncio.Semaphore] = {}
-
-    def turn(self, route: Route) -> asyncio.Semaphore:
-        limit = route.settings.max_concurrent_requests
-        return self._turns.setdefault((route.provider, limit), asyncio.Semaphore(limit))
-
-
 @lru_cache(maxsize=4)
-def _connections(loop: asyncio.AbstractEventLoop) -> _Connections:
-    return _Connections()
+def _client(loop: asyncio.AbstractEventLoop) -> httpx.AsyncClient:
+    return http.client(
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _turns(loop: asyncio.AbstractEventLoop, provider: str, limit: int) -> asyncio.Semaphore:
+    return asyncio.Semaphore(limit)
 
 
 @asynccontextmanager
@@ -57,9 +51,10 @@ async def post_stream(
     """
     target, url = _endpoint(route.base_url, path)
     request = _request(route, target, body, headers, lines)
-    shared = _connections(asyncio.get_running_loop())
+    loop = asyncio.get_running_loop()
+    turn = _turns(loop, route.provider, route.settings.max_concurrent_requests)
     try:
-        async with shared.turn(route), aclosing(await shared.client.send(request, stream=True)) as response:
+        async with turn, aclosing(await _client(loop).send(request, stream=True)) as response:
             await _check(route, url, response, lines)
             reader = _Events(route, url, response)
             async with aclosing(reader.read_lines() if lines else reader.read()) as events:
@@ -160,7 +155,6 @@ class _Events:
         self._route, self._url, self._response = route, url, response
         self._unparsed = 0
         self._ended = False
-        self._half_pair = ""
 
     async def read(self) -> AsyncGenerator[dict[str, Any]]:
         labelled = {"content-type": "text/event-stream; charset=utf-8-sig"}
@@ -201,9 +195,9 @@ class _Events:
 
     def _parse(self, name: str, data: str) -> dict[str, Any]:
         try:
-            event = from_json(data)
-        except ValueError:
-            event = self._parse_leniently(data)
+            event, fault = from_json(data), ""
+        except ValueError as error:
+            event, fault = None, f" ({error})"
         if name == "error" or (
             isinstance(event, dict) and (event.get("error") or event.get("type") == "error")
         ):
@@ -213,20 +207,6 @@ class _Events:
         if self._ended:
             raise cut_short()
         sample = one_line(self._route.redact(data), 200)
-        raise model_error("BAD_RESPONSE", f"{self._url} sent an event that is not a JSON object: {sample}")
-
-    def _parse_leniently(self, data: str) -> Any:
-        """A server that cuts UTF-16 text into events can leave half of a character in each."""
-        try:
-            return json.loads(data, object_hook=lambda fields: {k: self._mend(v) for k, v in fields.items()})
-        except (ValueError, RecursionError):
-            return None
-
-    def _mend(self, value: Any) -> Any:
-        if not isinstance(value, str) or value.isascii():
-            return value
-        if "\udc00" <= value[0] <= "\udfff":
-            value, self._half_pair = self._half_pair + value, ""
-        if "\ud800" <= value[-1] <= "\udbff":
-            value, self._half_pair = value[:-1], value[-1]
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        raise model_error(
+            "BAD_RESPONSE", f"{self._url} sent an event that is not a JSON object{fault}: {sample}"
+        )

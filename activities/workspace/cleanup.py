@@ -18,11 +18,6 @@ KEEP_SECONDS = 7 * 86400
 CLEANUP_SECONDS = 6 * 3600
 
 
-async def stop_all(home: Path) -> None:
-    """End every command that was started under this home, with whatever it left in the background."""
-    await asyncio.gather(*map(_stop_commands, SessionFolder.all(home)))
-
-
 async def discard_all(home: Path) -> None:
     """For a home that is about to be deleted: also remove what its sessions keep outside it."""
     folders = SessionFolder.all(home)
@@ -68,7 +63,8 @@ async def cleaning_up(store: Store) -> AsyncGenerator[None]:
 
 
 async def _discard(folder: SessionFolder) -> None:
-    await _stop_commands(folder)
+    processes = map(SupervisedProcess, folder.processes.glob("*"))
+    await asyncio.gather(*(process.stop() for process in processes if process.alive))
     for path in (folder.scratch, folder.path):
         await asyncio.to_thread(_remove, path)
 
@@ -81,11 +77,6 @@ def _remove(top: Path) -> None:
                 if not folder.is_symlink():
                     folder.chmod(0o700)
     shutil.rmtree(top, ignore_errors=True)
-
-
-async def _stop_commands(folder: SessionFolder) -> None:
-    processes = map(SupervisedProcess, folder.processes.glob("*"))
-    await asyncio.gather(*(process.stop() for process in processes if process.alive))
 
 
 def _trim(folder: SessionFolder, older_than: float, *, busy: bool) -> None:

@@ -80,9 +80,12 @@ async def test_a_unicode_line_separator_is_text(converse):
         assert (await converse(served).ask("Go.")).message.text == "a\u2028b"
 
 
-async def test_halves_of_a_surrogate_pair_are_joined_and_a_lone_one_is_replaced(converse):
-    served = chunks(delta(content="a\ud83d"), delta(content="\ude00b"), delta("stop", content="\udc00c"))
-    assert (await converse(served).ask("Go.")).message.text == "a😀b\ufffdc"
+async def test_an_escaped_surrogate_pair_is_one_character_and_half_of_one_is_an_error(converse):
+    served = chunks(delta("stop", content="a\ud83d\ude00b"))
+    assert (await converse(served).ask("Go.")).message.text == "a😀b"
+    for half in ("a\ud83d", "\ude00b"):
+        failure = (await converse(chunks(delta(content=half), delta("stop"))).ask("Go.")).failure
+        assert failure.code == "BAD_RESPONSE" and "hex escape" in failure.message
 
 
 async def test_comments_and_chunks_without_choices_are_harmless_and_cached_tokens_are_counted_apart(converse):

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 
 from perdure.activities.workspace.base import Command
-from perdure.activities.workspace.cleanup import stop_all, sweep
+from perdure.activities.workspace.cleanup import discard_all, sweep
 from perdure.activities.workspace.folders import SessionFolder
 from perdure.activities.workspace.processes import SupervisedProcess
 from perdure.core import paths
@@ -72,7 +72,7 @@ async def test_what_is_left_in_the_background_runs_on_until_all_is_stopped(tools
     assert (await tools("bash", command=script)).text == "(no output)"
     tools.put("go", "")
     await eventually((tools.cwd / "wrote").exists)
-    await stop_all(paths.home())
+    await discard_all(paths.home())
     assert living(tools) == []
 
 
