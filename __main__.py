@@ -2,8 +2,7 @@
 
 import atexit
 import gc
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -37,15 +36,12 @@ workers = typer.Typer()
 app.add_typer(workers)
 
 
-class Role(StrEnum):
-    all = "all"
-    agents = "agents"
-    workspace = "workspace"
+Role = Literal["all", "agents", "workspace"]
 
 
 @workers.command()
 def worker(
-    role: Annotated[Role, typer.Option(help="Serve agents, the files of a workspace, or both.")] = Role.all,
+    role: Annotated[Role, typer.Option(help="Serve agents, the files of a workspace, or both.")] = "all",
     workspace: Annotated[str | None, typer.Option(metavar="NAME", help="The workspace to serve.")] = None,
     build_id: Annotated[
         str | None,
@@ -63,14 +59,14 @@ def worker(
     from .worker import run_process, serve
 
     run_process(
-        serve(role=role.value, workspace=workspace, deployment=deployment, build_id=build_id, metrics=metrics)
+        serve(role=role, workspace=workspace, deployment=deployment, build_id=build_id, metrics=metrics)
     )
 
 
 @workers.command()
 @asynchronous
 async def doctor(
-    role: Annotated[Role, typer.Option(help="Check this machine for a worker of this role.")] = Role.all,
+    role: Annotated[Role, typer.Option(help="Check this machine for a worker of this role.")] = "all",
     workspace: Annotated[str | None, typer.Option(metavar="NAME", help="Check that it is served.")] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Try this model.")] = None,
     base_url: Annotated[str | None, typer.Option(metavar="URL", help="Try this endpoint.")] = None,
@@ -82,7 +78,7 @@ async def doctor(
 
     failed = False
     options = Options(workspace=workspace, model=model, base_url=base_url)
-    async for found in Doctor(role.value, options).examine():
+    async for found in Doctor(role, options).examine():
         failed |= found.state == "failed"
         if as_json:
             say_json(found.to_json())

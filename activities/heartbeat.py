@@ -17,8 +17,8 @@ async def heartbeating(details: Callable[[], object] = lambda: None) -> AsyncGen
     def beat() -> None:
         nonlocal timer
         timer = loop.call_later(INTERVAL_SECONDS, beat)
-        shown = details()
-        activity.heartbeat(*([] if shown is None else [shown]))
+        if not activity.info().is_local:
+            activity.heartbeat(*([] if (shown := details()) is None else [shown]))
 
     loop = asyncio.get_running_loop()
     timer = loop.call_later(INTERVAL_SECONDS, beat)

@@ -4,8 +4,6 @@ from ..core.activity_types import Append, Appended, Load, Nothing, Page, ReadPag
 from ..core.events import AssistantAttempt, AssistantMessage
 from ..core.logs import warn
 from ..core.messages import Blob
-from ..core.records import digest_of
-from ..store.base import Store
 from .context import Services, session_id
 from .model.live import end_stream
 
@@ -38,7 +36,7 @@ async def load_state(services: Services, request: Load) -> Blob:
     async with services.views.at(session_id(), request.head) as view:
         snapshot = view.fold.snapshot() if view.head == request.head else None
     snapshot = snapshot or await services.views.refold(request.head)
-    return await put_blob(services.store, snapshot.to_json())
+    return await services.store.keep(snapshot.to_json())
 
 
 async def read_page(services: Services, request: ReadPage) -> Page:
@@ -51,9 +49,3 @@ async def read_page(services: Services, request: ReadPage) -> Page:
 async def hand_over(services: Services, request: Nothing) -> Nothing:
     """Does nothing. Its result starts a workflow task in which a run can end cleanly."""
     return request
-
-
-async def put_blob(store: Store, data: bytes) -> Blob:
-    blob = Blob(digest=digest_of(data), size=len(data))
-    await store.put_blobs({blob.digest: data})
-    return blob

@@ -19,7 +19,6 @@ from ..core.wire import AgentInput, Fork
 from .composition import compose, compose_again
 from .context import Services, session_id
 from .default_preset import suit_model
-from .log import put_blob
 from .redelivery import Runs
 
 MAX_ID_CHARS = 200
@@ -54,7 +53,7 @@ async def open_session(services: Services, request: Open) -> Opened:
         head=head,
         forked=stored is None and head is not None,
         notice=notice,
-        signals=await put_blob(services.store, to_json(signals)) if signals else None,
+        signals=await services.store.keep(to_json(signals)) if signals else None,
     )
 
 

@@ -1,7 +1,6 @@
 """Turning Perdure's functions into Temporal activities."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -64,7 +63,7 @@ class Serving:
     def _bodies(self) -> dict[Activity[Any, Any], Body]:
         of_workspaces: dict[Activity[Any, Any], Body] = {
             activity_types.LOCATE_WORKSPACE: _beating(self._locate_workspace),
-            activity_types.SETTLE_CALL: _beating(self._settle_call),
+            activity_types.SETTLE_CALL: self._settle_call,
         }
         of_agents: dict[Activity[Any, Any], Body] = {
             activity_types.OPEN_SESSION: _beating(self._open_session),
@@ -154,7 +153,7 @@ class Serving:
 
 def _beating(body: Body) -> Body:
     async def run(services: Services, request: Any) -> Record:
-        async with nullcontext() if activity.info().is_local else heartbeating():
+        async with heartbeating():
             return await body(services, request)
 
     return run

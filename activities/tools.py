@@ -7,7 +7,6 @@ import json
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -67,7 +66,7 @@ async def settle_call(services: Services, settle: Settle) -> ToolOutput:
 
 async def run_effect(services: Services, name: str, request: RunEffect) -> Record:
     call = Call(name)
-    async with _heartbeat(call):
+    async with heartbeating(lambda: call.tail or None):
         try:
             ctx = await _context(services, call, request.head, request.plugin)
             for mark, function in _marked(ctx, Implements):
@@ -92,8 +91,7 @@ async def locate_workspace(services: Services, request: Locate) -> Located:
         for mark, listener in definition.marked(Listens):
             if mark.hook == LOCATE:
                 locate = partial(listener, services, request, locate)
-    async with _heartbeat(Call("locate")):
-        return await locate()
+    return await locate()
 
 
 def _allowed_folder(services: Services, given: str) -> Path:
@@ -116,7 +114,7 @@ async def _attend(services: Services, call: Call, request: RunTool) -> ToolOutpu
     work = asyncio.create_task(_answer(services, call, request))
     _running.add(work)
     work.add_done_callback(_running.discard)
-    async with _heartbeat(call):
+    async with heartbeating(lambda: call.tail or None):
         while not work.done():
             try:
                 await asyncio.wait([work])
@@ -303,7 +301,3 @@ async def _caught(work: Awaitable[ToolOutput]) -> ToolOutput:
         return output_of_error(error)
     except SystemExit as error:
         return ToolOutput.failed(f"the tool tried to exit the worker, with status {error.code}", "UNKNOWN")
-
-
-def _heartbeat(call: Call) -> Any:
-    return nullcontext() if activity.info().is_local else heartbeating(lambda: call.tail or None)

@@ -108,6 +108,10 @@ class SessionState(Folded):
         """The size of the next request: the provider's last count, plus an estimate of the rest."""
         return self._estimate() + self.unestimated_tokens
 
+    @property
+    def context_window(self) -> int | None:
+        return self.options.context_window or (self.context.context_window if self.context else None)
+
     def mark_of(self, source_name: str) -> str | None:
         return self.marks[source_name][1] if source_name in self.marks else None
 

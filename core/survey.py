@@ -49,5 +49,5 @@ SURVEY = Effect("survey", Nothing, Findings)
 
 def briefing_bytes(state: SessionState, most: int, share: float) -> int:
     """The bytes that a piece of standing context may take: `most`, or less of a small window."""
-    window = state.options.context_window or (state.context.context_window if state.context else None)
+    window = state.context_window
     return min(most, max(int(window * share) * 4, MIN_BUDGET_BYTES)) if window else most

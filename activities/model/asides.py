@@ -26,8 +26,7 @@ def shown_to(aside: Aside, surface: Sequence[Shown]) -> list[Shown]:
 
 def spare_tokens(aside: Aside, state: SessionState, shown: int) -> int | None:
     """What the window leaves for the reply, with a margin for the estimate's error."""
-    window = state.options.context_window or (state.context.context_window if state.context else None)
-    if window is None:
+    if (window := state.context_window) is None:
         return None
     return (
         room_within(state, window * 9 // 10)

@@ -65,8 +65,7 @@ class _Attempt:
         message = blobs.offload(self._offer.restored(reply.message), stored)
         whole = reply.finish in ("stop", "tool-calls")
         stream = blobs.keep(self._stream.to_json(), stored) if self._stream and not whole else None
-        if stored:
-            await self._services.store.put_blobs(stored)
+        await self._services.store.put_blobs(stored)
         usage = self._spent + (reply.usage or Usage()) if self._spent else reply.usage
         return reply.replace(message=message, stream=stream, usage=usage)
 

@@ -19,8 +19,7 @@ async def fit_for_history(output: ToolOutput, store: Store, *, keep_value: bool)
         output = _offload(output if keep_value else output.replace(value=None, value_blob=None), large)
     except TooLarge as error:
         return ToolOutput.failed(f"the tool ran, but its result is too large: {error}", error.code)
-    if large:
-        await store.put_blobs(large)
+    await store.put_blobs(large)
     return output
 
 

@@ -21,6 +21,8 @@ PINNED = ("PERDURE_STORE", "PERDURE_TASK_QUEUE", KEY_VARIABLE)
 """Running agents would be stranded by a change to these, so they hold until the stack is stopped."""
 _NETWORK = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _NAMED = re.compile(r"""(?:\$\{(?:env:)?|key_env\s*=\s*["'])(\w+)""")
+_PROVIDER = re.compile(r"""\bprovider["']?\s*=\s*["']+(\w+)""")
+"""A plugin's provider takes its key from NAME_API_KEY, unless `key_env` names another variable."""
 _OF_THE_CLIENT = ("PERDURE_HOME", "PERDURE_DEBUG", "PERDURE_PORT", "PERDURE_UI_PORT", "PERDURE_STACK_WORKER")
 _NOT_SOURCE = frozenset({"tests", "docs", "build", "venv", "node_modules"})
 _MAX_FOLDERS = 200
@@ -40,10 +42,10 @@ class Fingerprint(Record):
     def of(cls, environ: Mapping[str, str]) -> Self:
         """Raises `SetupError` for a config that no worker could start with."""
         configs = [_content(path) for path in config_files()]
-        texts = [*configs, _content(config_folder() / "mcp.json")]
-        named = [name for text in texts for name in _NAMED.findall(text.decode(errors="replace"))]
+        text = b"\n".join([*configs, _content(config_folder() / "mcp.json")]).decode(errors="replace")
+        named = [*_NAMED.findall(text), *(f"{name.upper()}_API_KEY" for name in _PROVIDER.findall(text))]
         keys = [*key_variables(load_settings().providers), *named, *_NETWORK, *map(str.lower, _NETWORK)]
-        keys += ["BRAVE_API_KEY", *(name for name in environ if name.startswith("OTEL_"))]
+        keys += [name for name in environ if name.startswith("OTEL_")]
         settings = [name for name in environ if name.startswith("PERDURE_") and name not in _OF_THE_CLIENT]
         setup = (sys.prefix, configs, _digests(environ, settings), sorted(_installed_code()))
         return cls(

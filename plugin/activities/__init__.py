@@ -1,7 +1,6 @@
 """For functions that run in activities: their context, the store, surveys and programs."""
 
 from ...activities.context import Context, Services
-from ...activities.log import put_blob
 from ...activities.views import Shown
 from ...activities.workspace.context import TOOL_BODY, ToolContext, dynamic_tools, resumable, unmasks
 from ...core import images
@@ -13,5 +12,5 @@ from .survey import LOOK, ProjectReader, look_around, may_hold_secrets, printabl
 __all__ = [
     "LOOK", "TOOL_BODY", "Context", "ProjectReader", "Services", "Shown", "Store", "StoredSession",
     "ToolContext", "advance_program", "dynamic_tools", "images", "look_around", "may_hold_secrets", "note",
-    "printable_path", "put_blob", "repository_root", "resumable", "unmasks", "warn",
+    "printable_path", "repository_root", "resumable", "unmasks", "warn",
 ]  # fmt: skip

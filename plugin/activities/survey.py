@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -31,13 +32,11 @@ async def look_around(ctx: ToolContext) -> Findings:
     return Findings(found=tuple(found))
 
 
-async def repository_root(workspace: Workspace) -> Path | None:
-    for folder in (workspace.root, *workspace.root.parents):
-        try:
+async def repository_root(workspace: Workspace, inside: Path) -> Path | None:
+    with suppress(OSError, PerdureError):
+        for folder in (inside, *inside.parents):
             if await workspace.stat(folder / ".git"):
                 return folder
-        except (OSError, PerdureError):
-            break
     return None
 
 
@@ -66,7 +65,7 @@ class ProjectReader:
     @classmethod
     async def of_project(cls, ctx: ToolContext) -> Self:
         workspace = ctx.workspace
-        root = await repository_root(workspace)
+        root = await repository_root(workspace, workspace.root)
         # A home folder kept in git would put the user's keys within reach of a download's links.
         if root is None or (await workspace.resolve("~")).is_relative_to(root):
             root = workspace.root

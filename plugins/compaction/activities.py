@@ -36,7 +36,7 @@ async def prune(ctx: Context, request: Prune) -> Pruned:
     for shown in await _surface(ctx):
         if (tokens := request.sizes.get(seq := shown.event.seq)) is None:
             continue
-        message, body = await _in_full(ctx, shown.message), shown.event.body
+        message, body = await ctx.store.in_full(shown.message), shown.event.body
         saved = (body.meta or {}).get("spill") if isinstance(body, ToolAnswered) else None
         content = _shorten(message.content, tokens, f" The whole text is in {saved}" if saved else "", stored)
         message = message.replace(id=f"pruned-{seq}", content=content)
@@ -57,7 +57,7 @@ async def transcribe(ctx: Context, request: Transcribe) -> Transcript:
     end = [shown.event.seq for shown in surface].index(request.through_seq) + 1
     entries: list[tuple[str, int]] = []
     for shown in surface[1:end]:
-        message = await _in_full(ctx, shown.message)
+        message = await ctx.store.in_full(shown.message)
         weight = USER_WEIGHT if message.role == "user" and message.source.mark is None else 1
         entries.append((excerpt(_entry(message), limit), weight))
     parts = [len(text.encode()) // weight for text, weight in entries for _ in range(weight)]
@@ -75,10 +75,6 @@ async def transcribe(ctx: Context, request: Transcribe) -> Transcript:
 async def _surface(ctx: Context) -> list[Shown]:
     async with ctx.services.views.at(ctx.session.session.id, ctx.head, exact=True) as view:
         return list(view.surface)
-
-
-async def _in_full(ctx: Context, message: Message) -> Message:
-    return blobs.restore(message, {name: await ctx.store.get_blob(name) for name in blobs.cited_by(message)})
 
 
 def _shorten(

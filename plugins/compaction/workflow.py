@@ -93,8 +93,7 @@ class Compaction(Plugin):
 
     @property
     def _window(self) -> int | None:
-        state = self.agent.state
-        return state.options.context_window or (state.context.context_window if state.context else None)
+        return self.agent.state.context_window
 
     @property
     def _limit(self) -> int:

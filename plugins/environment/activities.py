@@ -25,7 +25,7 @@ async def survey(ctx: ToolContext, _: Nothing) -> Findings:
 
 @hook(LOOK)
 async def describe_machine(ctx: ToolContext) -> Machine:
-    root = await repository_root(ctx.workspace)
+    root = await repository_root(ctx.workspace, ctx.workspace.root)
     return Machine(
         platform=f"{platform.system().replace('Darwin', 'macOS')} on {platform.machine()}",
         utc_offset_minutes=time.localtime().tm_gmtoff // 60,

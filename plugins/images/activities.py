@@ -9,7 +9,6 @@ from ...plugin import (
     ToolContext,
     ToolError,
     ToolOutput,
-    blobs,
     images,
     require_file,
     tool,
@@ -32,7 +31,5 @@ async def read_image(ctx: ToolContext, file_path: str) -> ToolOutput:
         image = await asyncio.to_thread(images.normalise, data)
     except PerdureError as error:
         raise ToolError(f"could not read {file_path}: {error}", code=error.code) from None
-    kept: blobs.Blobs = {}
-    block = Image(media_type=image.media_type, blob=blobs.keep(image.data, kept))
-    await ctx.store.put_blobs(kept)
+    block = Image(media_type=image.media_type, blob=await ctx.store.keep(image.data))
     return ToolOutput(content=(Text(text=f"{file_path}, shown at {image.width}x{image.height}"), block))

@@ -2,7 +2,7 @@
 
 import re
 
-from ...plugin import Body, Effect, Event, Folded, Record, ToolSchema, Typed, digest_of
+from ...plugin import Body, Effect, Event, Folded, Nothing, Record, ToolSchema, Typed, digest_of
 
 MAX_NAME = 64
 
@@ -27,10 +27,6 @@ class Listing(Record):
     """What the server tells a model about using its tools."""
 
 
-class Refresh(Record):
-    pass
-
-
 class Changes(Record):
     servers: dict[str, Listing] = {}
     """Only those whose listing differs from the log's."""
@@ -53,7 +49,7 @@ class Catalog(Folded):
         return next(((server, tool) for server, tool in offered if tool.name == name), None)
 
 
-LIST_TOOLS = Effect("list_mcp_tools", Refresh, Changes)
+LIST_TOOLS = Effect("list_mcp_tools", Nothing, Changes)
 
 
 def public_name(server: str, tool: str) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Annotated, NamedTuple
@@ -21,6 +20,7 @@ from ...plugin import (
     ToolOutput,
     Typed,
     binaries,
+    repository_root,
     spill,
     tool,
 )
@@ -154,7 +154,7 @@ async def _ripgrep(ctx: ToolContext, folder: Path, arguments: Sequence[str]) -> 
         raise ToolError("a pattern cannot contain a NUL character", code=INVALID_ARGS)
     config, key = ctx.config(Config), f"search-{os.urandom(8).hex()}"
     # This flag honours a .gitignore outside git, but in a repository it also applies those above the root.
-    outside = [] if await _is_in_repository(ctx, folder) else ["--no-require-git"]
+    outside = [] if await repository_root(ctx.workspace, folder) else ["--no-require-git"]
     argv = [str(await binaries.find("rg")), *_RIPGREP, *outside, *arguments]
     seconds, size = config.timeout_ms / 1000, config.max_search_bytes
     try:
@@ -173,14 +173,6 @@ async def _ripgrep(ctx: ToolContext, folder: Path, arguments: Sequence[str]) -> 
             f"the search failed: {data[:2000].decode(errors='replace').strip()}", code="SEARCH_FAILED"
         )
     return data, ended.reason != "exited" or ended.size > size
-
-
-async def _is_in_repository(ctx: ToolContext, folder: Path) -> bool:
-    with suppress(OSError, ToolError):
-        for one in (folder, *folder.parents):
-            if await ctx.workspace.stat(one / ".git"):
-                return True
-    return False
 
 
 def _split_fixed_folder(pattern: str) -> tuple[str, str]:

@@ -24,7 +24,6 @@ from ...plugin import (
     compose,
     explain,
     implements,
-    put_blob,
     shorten,
 )
 from . import records as shared
@@ -152,7 +151,7 @@ async def _light(ctx: Context, content: tuple[Text, ...]) -> tuple[Text, ...]:
         return content
     parts = [await ctx.store.get_blob(p.blob.digest) if p.blob else p.text.encode() for p in content]
     preview = shorten("".join(part.text for part in content), blobs.PREVIEW_CHARS)
-    return (Text(text=preview, blob=await put_blob(ctx.store, b"".join(parts))),)
+    return (Text(text=preview, blob=await ctx.store.keep(b"".join(parts))),)
 
 
 async def _family(ctx: Context, id: str) -> Family:

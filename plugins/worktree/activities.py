@@ -2,8 +2,8 @@
 
 import shutil
 import subprocess
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from os import fsdecode
 from pathlib import Path
@@ -88,14 +88,16 @@ async def _make(services: Services, request: Locate, repository: Repository) -> 
     cwd = folder / repository.cwd.relative_to(top)
     source = await _source(services.store, request.header.parent_session, cut) if cut else None
     base = await _base(services.store, repository, source, cut)
-    async with _progress(request) as progress:
-        if progress.read() == "made":
+    # How far earlier attempts got. They can overlap, so they take turns.
+    kept, progress = SessionFolder.of(id), f"worktree-{request.header.created_at}"
+    async with AsyncFileLock(kept.path / "worktree.lock"):
+        if kept.recall(progress) == "made":
             return cwd
-        if progress.read() == "begun":
+        if kept.recall(progress) == "begun":
             await _clear(repository, folder)
         elif folder.exists() or await repository.commit(f"refs/heads/{branch_of(id)}"):
             raise SetupError(f"{folder} or the branch {branch_of(id)} exists. Remove it, or use another id")
-        progress.write("begun")
+        kept.remember(progress, "begun")
         try:
             await repository.git("worktree", "add", "--quiet", "-B", branch_of(id), str(folder), base)
             cwd.mkdir(parents=True, exist_ok=True)
@@ -107,28 +109,8 @@ async def _make(services: Services, request: Locate, repository: Repository) -> 
             await _clear(repository, folder)
             await repository.git("update-ref", "-d", f"refs/heads/{branch_of(id)}")
             raise
-        progress.write("made")
+        kept.remember(progress, "made")
     return cwd
-
-
-@dataclass(frozen=True)
-class _Progress:
-    folder: SessionFolder
-    name: str
-
-    def read(self) -> str | None:
-        return self.folder.recall(self.name)
-
-    def write(self, stage: str) -> None:
-        self.folder.remember(self.name, stage)
-
-
-@asynccontextmanager
-async def _progress(request: Locate) -> AsyncGenerator[_Progress]:
-    """How far earlier attempts got. They can overlap, so they take turns."""
-    folder = SessionFolder.of(request.header.id)
-    async with AsyncFileLock(folder.path / "worktree.lock"):
-        yield _Progress(folder, f"worktree-{request.header.created_at}")
 
 
 async def _folder_for(services: Services, repository: Repository) -> Path:

@@ -124,6 +124,7 @@ def test_a_new_key_or_config_replaces_the_worker_and_a_missing_key_does_not(shel
 def test_the_keys_of_search_engines_and_mcp_servers_are_watched_too(tmp_path, monkeypatch):
     monkeypatch.setenv("PERDURE_HOME", str(tmp_path))
     (tmp_path / "mcp.json").write_text('{"mcpServers": {"a": {"url": "http://a/${env:ONE}/${TWO:-x}"}}}')
+    (tmp_path / "config.toml").write_text('[worker.web]\nsearch = { provider = "brave" }')
     keys = Fingerprint.of(dict.fromkeys(["ONE", "TWO", "THREE", "BRAVE_API_KEY"], "set")).keys
     assert set(keys) == {"ONE", "TWO", "BRAVE_API_KEY"}
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from ....activities.context import Context
 from ....activities.workspace.results import fit_for_history
 from ....core import blobs
-from ....core.messages import Blob, Image, Text, ToolCall
+from ....core.messages import Blob, Image, Message, Text, ToolCall
 from ....core.stepping import Advance, Advanced, Dispatched, DispatchEnded, ProgramLimits, ProgramSource
 from ....store.base import Store
 from . import endings
@@ -80,15 +80,12 @@ async def _settled(store: Store, result: DispatchEnded) -> monty.ExternalSettled
         return {"return_value": from_json(await store.get_blob(result.value_blob.digest))}
     if result.value is not None:
         return {"return_value": result.value}
-    parts = [
-        (await store.get_blob(block.blob.digest)).decode() if block.blob else block.text
-        for block in result.content
-        if isinstance(block, Text)
-    ]
+    texts = tuple(block for block in result.content if isinstance(block, Text))
+    text = (await store.in_full(Message(content=texts))).text
     if result.error:
-        problem = "".join(parts).removeprefix("Error: ")
+        problem = text.removeprefix("Error: ")
         return {"exception": RuntimeError(f"{result.name} failed ({result.error.code}): {problem}")}
-    return {"return_value": "".join(parts) if result.content else None}
+    return {"return_value": text if result.content else None}
 
 
 async def _pause(store: Store, progress: Progress, snapshot: bytes, room: int) -> Advanced:

@@ -63,7 +63,6 @@ async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOut
 async def review_changes(ctx: ToolContext, selection: Selection) -> Report:
     shadow, _ = await _open(ctx, "", selection)
     changes, patch = await see_through(lambda: review(shadow, ctx.session.session.id, selection))
-    kept: blobs.Blobs = {}
     if (shown := await masked(ctx, patch)) != patch:
         problem = "secret values are masked in the patch, so do not apply it"
         patch, changes = shown, changes.replace(problem=". ".join(filter(None, (changes.problem, problem))))
@@ -72,9 +71,8 @@ async def review_changes(ctx: ToolContext, selection: Selection) -> Report:
             problem=f"the patch is over {blobs.MAX_CONTENT_BYTES:,} bytes. Name some paths"
         )
     elif patch:
-        changes = changes.replace(patch=blobs.keep(patch, kept))
-    whole = blobs.keep(changes.to_json(), kept)
-    await ctx.store.put_blobs(kept)
+        changes = changes.replace(patch=await ctx.store.keep(patch))
+    whole = await ctx.store.keep(changes.to_json())
     warning = f"\nThis may not be all: {changes.problem}." if changes.problem else ""
     return Report(whole=whole, summary=_first_lines(changes.summary()) + warning)
 
@@ -83,9 +81,7 @@ async def review_changes(ctx: ToolContext, selection: Selection) -> Report:
 async def revert_changes(ctx: ToolContext, request: Revert) -> Report:
     shadow, author = await _open(ctx, request.id, request)
     undone = await see_through(lambda: revert(shadow, ctx.session.session.id, request, author))
-    kept: blobs.Blobs = {}
-    whole = blobs.keep(undone.to_json(), kept)
-    await ctx.store.put_blobs(kept)
+    whole = await ctx.store.keep(undone.to_json())
     touched = _first_lines("\n".join(undone.restored))
     return Report(whole=whole, summary=_first_lines(undone.summary()), touched=touched)
 

@@ -9,6 +9,7 @@ from ....plugin import (
     INVALID_ARGS,
     UNKNOWN_TOOL,
     Draft,
+    Nothing,
     SetupError,
     ToolContext,
     ToolError,
@@ -19,7 +20,7 @@ from ....plugin import (
     implements,
     on_compose,
 )
-from ..records import LIST_TOOLS, Catalog, Changes, Config, Listing, Refresh
+from ..records import LIST_TOOLS, Catalog, Changes, Config, Listing
 from .servers import Target, WorkerConfig, configured
 
 __all__ = ["WorkerConfig"]
@@ -42,7 +43,7 @@ def choose_servers(draft: Draft) -> None:
 
 
 @implements(LIST_TOOLS)
-async def list_tools(ctx: ToolContext, _: Refresh) -> Changes:
+async def list_tools(ctx: ToolContext, _: Nothing) -> Changes:
     await _load_library()
     logged = (ctx.state(Catalog) or Catalog()).servers
     names = ctx.config(Config).servers or ()

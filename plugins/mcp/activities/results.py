@@ -16,7 +16,6 @@ from ....plugin import (
     Text,
     ToolFault,
     ToolOutput,
-    blobs,
     images,
     shorten,
 )
@@ -119,10 +118,7 @@ async def _image_of(block: types.ImageContent, store: Store) -> Content:
         image = await asyncio.to_thread(images.normalise, base64.b64decode(block.data))
     except (PerdureError, ValueError) as error:
         return Text(text=f"[An image is left out: {error}]")
-    kept: blobs.Blobs = {}
-    blob = blobs.keep(image.data, kept)
-    await store.put_blobs(kept)
-    return Image(media_type=image.media_type, blob=blob)
+    return Image(media_type=image.media_type, blob=await store.keep(image.data))
 
 
 def _redacted(target: Target, value: Any) -> Any:

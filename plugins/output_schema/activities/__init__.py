@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from ....plugin import Context, Draft, Nothing, Text, blobs, implements, on_compose
+from ....plugin import Context, Draft, Message, Nothing, Text, blobs, implements, on_compose
 from ..records import CHECK_ANSWER, CHECK_SCHEMA, BadSchema, Config, Verdict, ensure_usable
 
 VALIDATOR = Path(__file__).with_name("validator.py")
@@ -34,9 +34,8 @@ def check_schema(ctx: Context, _: Nothing) -> Nothing:
 async def check_answer(ctx: Context, _: Nothing) -> Verdict:
     schema, blocks = ctx.session.options.output_schema or {}, ctx.session.answer
     await asyncio.to_thread(ensure_usable, schema)
-    parts = [(await ctx.store.get_blob(one.blob.digest)).decode() if one.blob else one.text for one in blocks]
     try:
-        answer = _json_in("".join(parts))
+        answer = _json_in((await ctx.store.in_full(Message(content=blocks))).text)
     except ValueError as error:
         return Verdict(problems=(f"It is not valid JSON: {error}",))
     if problems := await _problems(schema, answer, ctx.config(Config).timeout):

@@ -1,9 +1,8 @@
 """The workspace of a session that cannot be confined as it should be."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
-from ....plugin import Command, FileInfo, Process, SetupError, Workspace, WrappedWorkspace
+from ....plugin import SetupError, Workspace, WrappedWorkspace
 
 
 class ClosedWorkspace(WrappedWorkspace):
@@ -13,28 +12,10 @@ class ClosedWorkspace(WrappedWorkspace):
         super().__init__(inner)
         self.error = error
 
-    async def stat(self, path: Path) -> FileInfo | None:
+    async def _refuse(self, *_: Any, **__: Any) -> Any:
         raise self.error
 
-    async def list(self, path: Path) -> Sequence[str]:
-        raise self.error
-
-    async def read(self, path: Path, offset: int, size: int) -> bytes:
-        raise self.error
-
-    async def create(
-        self, path: Path, data: bytes, *, like: Path | None = None, private: bool = False
-    ) -> None:
-        raise self.error
-
-    async def rename(self, source: Path, target: Path) -> None:
-        raise self.error
-
-    async def remove(self, path: Path) -> None:
-        raise self.error
-
-    async def start(self, key: str, command: Command) -> Process:
-        raise self.error
+    stat = list = read = create = rename = remove = start = _refuse
 
     @property
     def confinement(self) -> str:

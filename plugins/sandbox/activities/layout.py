@@ -63,11 +63,12 @@ class Layout:
     def is_secret(self, path: Path) -> bool:
         return any(lies_in(path, secret) for secret in self.secrets)
 
-    def on_host(self, path: Path) -> Path:
-        return self.tmp / path.relative_to(TMP) if self.is_private(path) else path
+    def on_host(self, path: Path, ruling: Path | None = None) -> Path:
+        """Give `ruling` where it is known: looking it up at each step of a long path is slow."""
+        return self.tmp / path.relative_to(TMP) if self.is_private(path, ruling) else path
 
-    def is_private(self, path: Path) -> bool:
-        return self.private_tmp and self.ruling(path) == TMP
+    def is_private(self, path: Path, ruling: Path | None = None) -> bool:
+        return self.private_tmp and (ruling or self.ruling(path)) == TMP
 
     def resolve(self, path: Path) -> Path:
         """Like `realpath`, but as a command sees links. Nothing is looked up in a hidden folder."""
@@ -81,8 +82,8 @@ class Layout:
             name = todo.pop()
             at = at.parent if name == ".." else at / name
             ruling = self.ruling(at) if name == ".." or at in self.rules else ruling
-            on_host = self.tmp / at.relative_to(TMP) if self.private_tmp and ruling == TMP else at
-            if (target := self.links.get(at) if self.rules[ruling] == "hide" else _link(on_host)) is not None:
+            target = self.links.get(at) if self.rules[ruling] == "hide" else _link(self.on_host(at, ruling))
+            if target is not None:
                 if (links := links + 1) > MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
                 yield at, True
