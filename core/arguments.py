@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_core import from_json, to_json
 
+from .json_values import as_object, referred
 from .records import shorten
 from .requests import ToolSchema
 from .tools import INVALID_ARGS, UNKNOWN_TOOL, ToolOutput, parse_arguments
@@ -98,10 +99,9 @@ def _choices(schema: object, root: Schema) -> Iterator[Schema]:
             return
         match waiting.pop():
             case {"$ref": str(reference)}:
-                place, _, name = reference.removeprefix("#/").partition("/")
-                waiting.append(known.get(name) if isinstance(known := root.get(place), dict) else None)
+                waiting.append(referred(reference, root))
             case {"anyOf": list(parts)} | {"oneOf": list(parts)} | {"allOf": [_] as parts}:
                 waiting += parts
             case plain:
-                yield plain if isinstance(plain, dict) else {}
+                yield as_object(plain)
     yield {}

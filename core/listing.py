@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from . import http
 from .endpoints import Endpoint
 from .errors import SetupError
+from .json_values import Json, as_object
 from .records import Record, explain, one_line
 from .requests import Price
 
@@ -26,8 +27,6 @@ OLLAMA_STOPS_CUTTING = (0, 12, 6)
 OPENROUTER_CUTS_UP_TO = 8192
 FREE = Price(input=0, output=0)
 _SELF_HOSTED = ("llamacpp", "vllm", "sglang")
-
-Json = dict[str, Any]
 
 
 class Facts(Record):
@@ -218,7 +217,7 @@ async def _ollama(server: _Server, version: str, names: list[str], load: str | N
         able, info = shown.get("capabilities"), shown.get("model_info")
         if isinstance(able, list) and "completion" not in able:
             continue
-        sizes = info.items() if isinstance(info, dict) else ()
+        sizes = as_object(info).items()
         largest = next((size for key, size in sizes if key.endswith(".context_length")), None)
         largest = largest if isinstance(largest, int) and largest > 0 else None
         remote = bool(shown.get("remote_host"))
@@ -264,7 +263,7 @@ def _name(value: object) -> str | None:
 
 def _at(entry: Any, path: str) -> Any:
     for key in path.split("."):
-        entry = entry.get(key) if isinstance(entry, dict) else None
+        entry = as_object(entry).get(key)
     return entry
 
 

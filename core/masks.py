@@ -5,12 +5,11 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import TypeVar, cast
+from typing import TypeVar
 from urllib.parse import quote
 
-from pydantic import JsonValue
-
 from .errors import ToolError
+from .json_values import map_text
 from .records import Record, digest_of
 from .secret_values import Secret
 
@@ -65,21 +64,10 @@ class Mask:
         whole = b"".join([*(part[: len(part) - self.unfinished(part, least=4)] for part in cut), last])
         return whole.decode(errors="surrogatepass")
 
-    def json(self, value: JsonValue) -> JsonValue:
-        match value:
-            case str():
-                return self.text(value)
-            case list():
-                return [self.json(item) for item in value]
-            case dict():
-                return {self.text(key): self.json(item) for key, item in value.items()}
-            case _:
-                return value
-
     def record(self, record: R) -> R:
         if not self:
             return record
-        masked = self.json(plain := cast(JsonValue, record.to_data()))
+        masked = map_text(plain := record.to_data(), self.text)
         return record if masked == plain else type(record).model_validate(masked)
 
     def unfinished(self, data: bytes, *, least: int = 1) -> int:

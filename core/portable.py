@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from .json_values import Json, properties_of, referred
 from .records import digest_of
-
-Json = dict[str, Any]
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _ONE_SCHEMA = ("items", "contains", "not", "if", "then", "else", "propertyNames", "additionalProperties")
@@ -44,7 +43,7 @@ def portable(schema: Any) -> Any:
         else:
             result[key] = value
     if isinstance(required := result.get("required"), list):
-        names = _sent_names(_properties(schema))
+        names = _sent_names(properties_of(schema))
         result["required"] = [names.get(name, name) for name in map(str, required)]
     if notes:
         result["description"] = f"{result.get('description') or ''} ({', '.join(notes)})".lstrip()
@@ -80,10 +79,6 @@ def _branch(kind: str, schema: Json) -> Json:
     )
 
 
-def _properties(schema: Json) -> Json:
-    return found if isinstance(found := schema.get("properties"), dict) else {}
-
-
 def _sent_names(properties: Json) -> dict[str, str]:
     """Other names for the keys that Anthropic refuses, such as `$top`."""
     names: dict[str, str] = {}
@@ -97,7 +92,7 @@ def _sent_names(properties: Json) -> dict[str, str]:
 def renames_keys(schema: Any) -> bool:
     """Whether `portable` may give some property another name."""
     if isinstance(schema, dict):
-        return bool(_sent_names(_properties(schema))) or any(map(renames_keys, schema.values()))
+        return bool(_sent_names(properties_of(schema))) or any(map(renames_keys, schema.values()))
     return isinstance(schema, list) and any(map(renames_keys, schema))
 
 
@@ -118,12 +113,12 @@ def _renamed(value: Any, schemas: list[Any], root: Json, *, back: bool) -> Any:
     if isinstance(value, list):
         inner = [shape.get(key) for shape in shapes for key in ("items", "prefixItems")]
         return [_renamed(item, inner, root, back=back) for item in value]
-    sent = {own: other for shape in shapes for own, other in _sent_names(_properties(shape)).items()}
+    sent = {own: other for shape in shapes for own, other in _sent_names(properties_of(shape)).items()}
     owns = {other: own for own, other in sent.items()} if back else {}
     result = {}
     for key, item in value.items():
         own = str(owns.get(key, key))
-        inner = [_properties(shape).get(own, shape.get("additionalProperties")) for shape in shapes]
+        inner = [properties_of(shape).get(own, shape.get("additionalProperties")) for shape in shapes]
         result[own if back else sent.get(own, own)] = _renamed(item, inner, root, back=back)
     return result
 
@@ -136,12 +131,4 @@ def _shapes(schema: Any, root: Json, seen: set[int]) -> Iterator[Json]:
     elif isinstance(schema, dict) and id(schema) not in seen:
         seen.add(id(schema))
         yield schema
-        yield from _shapes([_referred(schema, root), *map(schema.get, _BRANCHES)], root, seen)
-
-
-def _referred(schema: Json, root: Json) -> Any:
-    start, *steps = str(schema.get("$ref")).split("/")
-    found: Any = root if start == "#" else None
-    for step in steps:
-        found = found.get(step) if isinstance(found, dict) else None
-    return found
+        yield from _shapes([referred(schema.get("$ref"), root), *map(schema.get, _BRANCHES)], root, seen)

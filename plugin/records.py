@@ -20,6 +20,7 @@ from ..core.events import Answer, Body, EndReason, Event, Notice, Question, even
 from ..core.excerpts import excerpt, fair_share, without_middle
 from ..core.extension import hook, implements, tool
 from ..core.fold import Fold
+from ..core.json_values import Json, as_object, map_text, properties_of, referred
 from ..core.messages import (
     IMAGE_TOKENS,
     Blob,
@@ -86,13 +87,13 @@ __all__ = [
     "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "Answer", "ApprovalRequest", "Aside",
     "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling", "CommandInfo", "Composition", "Content",
     "ContentBlock", "Draft", "Effect", "EndReason", "Entry", "Event", "Failure", "Finding", "Findings",
-    "FinishReason", "Fold", "Folded", "Fork", "Head", "Image", "InProgram", "Message", "ModelError",
+    "FinishReason", "Fold", "Folded", "Fork", "Head", "Image", "InProgram", "Json", "Message", "ModelError",
     "NeedsApproval", "Node", "Nothing", "Notice", "Options", "Parent", "PerdureError", "Permission", "Price",
     "ProgramFunction", "ProgramLimits", "ProgramSource", "Programs", "Prompt", "Question", "Reasoning",
     "Record", "Relocate", "ReplayState", "Reply", "RetryPolicy", "SessionState", "SetupError", "Source",
     "StoreUnavailable", "Surveyed", "Text", "TooLarge", "ToolCall", "ToolError", "ToolFault", "ToolOutput",
-    "ToolResult", "ToolSchema", "ToolSpec", "Typed", "Usage", "aborted", "blobs", "briefing_bytes",
-    "digest_of", "estimate_tokens", "event_bodies", "excerpt", "explain", "fair_share", "history_tokens",
-    "hook", "implements", "on_compose", "one_line", "parse_arguments", "room_within", "shorten", "text_of",
-    "tokens_of", "tool", "without_middle",
+    "ToolResult", "ToolSchema", "ToolSpec", "Typed", "Usage", "aborted", "as_object", "blobs",
+    "briefing_bytes", "digest_of", "estimate_tokens", "event_bodies", "excerpt", "explain", "fair_share",
+    "history_tokens", "hook", "implements", "map_text", "on_compose", "one_line", "parse_arguments",
+    "properties_of", "referred", "room_within", "shorten", "text_of", "tokens_of", "tool", "without_middle",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ...core.errors import Failure, ModelError
+from ...core.json_values import as_object
 from ...core.records import one_line
 from .routes import Route
 
@@ -117,7 +118,7 @@ def _account(body: Any) -> tuple[str, list[str]]:
         case {"error": error} if error:
             return _account(error)
         case dict():
-            metadata, details = _table(body.get("metadata")), _table(body.get("details"))
+            metadata, details = as_object(body.get("metadata")), as_object(body.get("details"))
             labels = (body.get("code"), body.get("type"), details.get("error_code"), metadata.get("reason"))
             kinds = [
                 str(label) for label in (*labels, "flagged_input" in metadata and "flagged_input") if label
@@ -128,10 +129,6 @@ def _account(body: Any) -> tuple[str, list[str]]:
             return f"{message}: {upstream}" if upstream else message, kinds
         case _:
             return str(body or ""), []
-
-
-def _table(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _code(status: int, kinds: list[str], message: str) -> str:

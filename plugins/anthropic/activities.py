@@ -16,6 +16,7 @@ from ...plugin import (
     Finish,
     Image,
     Item,
+    Json,
     ModelError,
     ModelRequest,
     Reasoning,
@@ -33,8 +34,6 @@ from ...plugin import (
     model_error,
     post_stream,
 )
-
-Json = dict[str, Any]
 
 VERSION = "2023-06-01"
 FALLBACK_MAX_TOKENS = 8192

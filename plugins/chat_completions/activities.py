@@ -14,6 +14,7 @@ from ...plugin import (
     FinishReason,
     Image,
     Item,
+    Json,
     ModelRequest,
     Reasoning,
     ReasoningDelta,
@@ -30,8 +31,6 @@ from ...plugin import (
     post_stream,
     text_of,
 )
-
-Json = dict[str, Any]
 
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """What Gemini takes in place of its signature, on a call that another model made."""

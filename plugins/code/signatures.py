@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
 
-from ...plugin import ProgramFunction, ToolSchema
+from ...plugin import ProgramFunction, ToolSchema, as_object, properties_of
 
 MAX_DEPTH = 6
 """Deeper types, and so those that refer to themselves, are shown as `Any`."""
@@ -34,7 +34,7 @@ class Signature:
         types, required = _Types(schema), _required(schema)
         declared, notes = [], []
         for name, original in self.parameters.items():
-            field = _mapping(_mapping(schema.get("properties")).get(original))
+            field = as_object(properties_of(schema).get(original))
             default = "" if original in required else f" = {field.get('default')!r}"
             declared.append(f"{name}: {types.of(field)}{default}")
             notes += _notes(name, field)
@@ -49,7 +49,7 @@ def signatures_of(tools: Iterable[ToolSchema]) -> list[Signature]:
     for name, original in _python_names(list(by_name)).items():
         schema = by_name[original].parameters
         required = _required(schema)
-        ordered = sorted(_mapping(schema.get("properties")), key=lambda field: field not in required)
+        ordered = sorted(properties_of(schema), key=lambda field: field not in required)
         signatures.append(Signature(by_name[original], name, _python_names(ordered)))
     return signatures
 
@@ -67,24 +67,19 @@ def _python_names(originals: list[str]) -> dict[str, str]:
     return names
 
 
-def _mapping(value: object) -> Mapping[str, Any]:
-    """Schemas also come from other people's servers, so any part may have another shape."""
-    return value if isinstance(value, dict) else {}
-
-
 def _required(schema: Mapping[str, Any]) -> Container[str]:
     return names if isinstance(names := schema.get("required"), list) else ()
 
 
 def _notes(name: str, field: object) -> list[str]:
-    return [f"{name}: {text}"] if (text := _mapping(field).get("description")) else []
+    return [f"{name}: {text}"] if (text := as_object(field).get("description")) else []
 
 
 class _Types:
     def __init__(self, root: Mapping[str, Any]) -> None:
         self.notes: dict[str, None] = {}
         """What the schema says about the keys of nested objects."""
-        self._definitions = {**_mapping(root.get("definitions")), **_mapping(root.get("$defs"))}
+        self._definitions = {**as_object(root.get("definitions")), **as_object(root.get("$defs"))}
         self._nodes = 0
 
     def of(self, schema: object, depth: int = 0) -> str:
@@ -105,7 +100,7 @@ class _Types:
             case {"type": "array", **rest}:
                 return f"list[{self.of(rest.get('items'), depth + 1)}]"
             case {"properties": dict(fields)} if fields:
-                return self._object(fields, _required(_mapping(schema)), depth + 1)
+                return self._object(fields, _required(as_object(schema)), depth + 1)
             case {"type": "object", **rest}:
                 return f"dict[str, {self.of(rest.get('additionalProperties'), depth + 1)}]"
             case {"type": str(kind)}:

@@ -3,7 +3,6 @@
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -13,6 +12,7 @@ from ...plugin import (
     Finish,
     Image,
     Item,
+    Json,
     ModelRequest,
     Reasoning,
     ReasoningDelta,
@@ -27,8 +27,6 @@ from ...plugin import (
     post_stream,
     server_root,
 )
-
-Json = dict[str, Any]
 
 _SAMPLING = (
     "temperature",

@@ -13,6 +13,7 @@ from ...plugin import (
     Finish,
     Image,
     Item,
+    Json,
     ModelRequest,
     Reasoning,
     ReasoningDelta,
@@ -32,8 +33,6 @@ from ...plugin import (
     post_stream,
     text_of,
 )
-
-Json = dict[str, Any]
 
 WITHOUT_REASONING = ("gpt-3", "gpt-4")
 """These models refuse a request for encrypted reasoning."""

@@ -22,6 +22,7 @@ from ...plugin import (
     SetupError,
     ToolSpec,
     Typed,
+    properties_of,
 )
 from ...plugin.events import EndSeed, SessionConfigured, SessionOpened
 from ..approvals.records import Standing
@@ -61,8 +62,7 @@ def split_host(pattern: str) -> tuple[str, int | None]:
 
 
 def can_escalate(spec: ToolSpec) -> bool:
-    properties = spec.parameters.get("properties")
-    return isinstance(properties, dict) and "sandbox_permissions" in properties
+    return "sandbox_permissions" in properties_of(spec.parameters)
 
 
 class Config(Typed):

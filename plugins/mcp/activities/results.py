@@ -16,7 +16,11 @@ from ....plugin import (
     Text,
     ToolFault,
     ToolOutput,
+    as_object,
     images,
+    map_text,
+    properties_of,
+    referred,
     shorten,
 )
 from ..records import Listed, Listing, public_name
@@ -36,7 +40,7 @@ def listing_of(target: Target, tools: Sequence[types.Tool], instructions: str | 
             name=public_name(target.name, name),
             original=name,
             description=shorten(target.redact(tool.description or tool.title or ""), MAX_DESCRIPTION),
-            parameters=_portable(_redacted(target, tool.input_schema)),
+            parameters=_portable(map_text(tool.input_schema, target.redact)),
             read_only=bool(tool.annotations and tool.annotations.read_only_hint),
         )
         for name, tool in sorted(by_name.items())
@@ -60,7 +64,8 @@ def _portable(schema: dict[str, Any]) -> dict[str, Any]:
         return plain
     choices: dict[str, dict[bytes, Any]] = {}
     for branch in (one for key in _BRANCHING if isinstance(rules.get(key), list) for one in rules[key]):
-        for name, field in _properties(_resolved(branch, schema)).items():
+        reference = as_object(branch).get("$ref")
+        for name, field in properties_of(referred(reference, schema) or branch).items():
             choices.setdefault(name, {})[to_json(field)] = field
     merged = {
         name: {"anyOf": [*fields.values()]} if len(fields) > 1 else next(iter(fields.values()))
@@ -68,27 +73,11 @@ def _portable(schema: dict[str, Any]) -> dict[str, Any]:
     }
     quoted = shorten(to_json(rules).decode(), MAX_DESCRIPTION)
     description = f"{schema.get('description') or ''} The arguments must also satisfy: {quoted}".lstrip()
-    return plain | {"properties": merged | _properties(schema), "description": description}
-
-
-def _resolved(branch: object, root: dict[str, Any]) -> object:
-    match branch, root.get("$defs") or root.get("definitions"):
-        case {"$ref": str(reference)}, dict(definitions):
-            return definitions.get(reference.rpartition("/")[2])
-        case _:
-            return branch
-
-
-def _properties(schema: object) -> dict[str, Any]:
-    match schema:
-        case {"properties": dict(fields)}:
-            return fields
-        case _:
-            return {}
+    return plain | {"properties": merged | properties_of(schema), "description": description}
 
 
 async def output_of(target: Target, result: types.CallToolResult, store: Store) -> ToolOutput:
-    value = _redacted(target, result.structured_content)
+    value = map_text(result.structured_content, target.redact)
     content = [await _content_of(target, block, store) for block in result.content]
     fallback = "The tool returned nothing." if value is None else to_json(value).decode()
     return ToolOutput(
@@ -119,15 +108,3 @@ async def _image_of(block: types.ImageContent, store: Store) -> Content:
     except (PerdureError, ValueError) as error:
         return Text(text=f"[An image is left out: {error}]")
     return Image(media_type=image.media_type, blob=await store.keep(image.data))
-
-
-def _redacted(target: Target, value: Any) -> Any:
-    match value:
-        case str():
-            return target.redact(value)
-        case list():
-            return [_redacted(target, item) for item in value]
-        case dict():
-            return {target.redact(key): _redacted(target, item) for key, item in value.items()}
-        case _:
-            return value
