@@ -134,8 +134,6 @@ class Runs:
                         | "workflow_execution_canceled_event_attributes"
                     ):
                         run.failed = True
-                    case _:
-                        pass
         except RPCError as error:
             if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
                 return None

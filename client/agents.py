@@ -245,8 +245,6 @@ class AgentClient(Reviewer):
                         return done
                     case ev.SignalRejected(message_id=command.id, reason=reason):
                         raise NotAnswered(reason, code="REJECTED")
-                    case _:
-                        pass
         raise NotAnswered(f"the run of {id} ended before the command did", code="RUN_ENDED")
 
     async def close(self, id: str) -> None:

@@ -101,5 +101,3 @@ class Exchange:
             case ev.TurnEnd(reason=reason) as end:
                 self.end, self._opening, self.in_later_turn = end, False, False
                 self.over = not self.until_idle or reason.kind not in ("completed", "max-tokens")
-            case _:
-                pass

@@ -80,8 +80,6 @@ def _parts(event: ev.Event) -> Iterator[str]:
             yield f"**Answered:** {describe_answer(answer)}"
         case ev.TurnEnd(turn=turn, reason=reason) if reason.kind != "completed":
             yield f"*Turn {turn}: {describe_end(reason)}*"
-        case _:
-            pass
 
 
 def describe_answer(answer: ev.Answer) -> str:

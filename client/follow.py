@@ -59,8 +59,6 @@ class LiveOutput:
                         self._close((turn, step, block.call_id))
             case ev.StepEnd():
                 self._shown.clear()
-            case _:
-                pass
 
     def fresh(self, frames: Sequence[Frame], status: Status) -> Iterator[Frame]:
         for frame in frames:

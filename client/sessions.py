@@ -115,8 +115,6 @@ class SessionReader:
                         return (await self.in_full(Message(content=parts))).text
                     case AssistantMessage(message=message) if message.text.strip():
                         return (await self.in_full(message)).text
-                    case _:
-                        pass
         return ""
 
     async def search(self, text: str, *, limit: int = 20) -> list[Hit]:

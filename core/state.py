@@ -175,8 +175,6 @@ class SessionState(Folded):
                 self.questions[asked.id] = ev.Question(**dict(asked))
             case ev.PersonAnswered(id=id):
                 self.questions.pop(id, None)
-            case _:
-                pass
 
     def price_of(self, usage: Usage) -> float | None:
         if usage.cost is not None:

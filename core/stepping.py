@@ -131,5 +131,3 @@ class Programs(Folded):
                 position.concludes_turn |= bool(result.concludes_turn)
             case StepEnd():
                 self.positions = {}
-            case _:
-                pass

@@ -180,8 +180,6 @@ class Conversation:
                 self._turn_began, self._stopping = None, False
             case ev.PersonAnswered(id=id):
                 self._answered.discard(id)
-            case _:
-                pass
 
     async def _read_status(self, head: Head) -> None:
         """A status from past `head` would ask its question before what led to it. Its own turn comes."""

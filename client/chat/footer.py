@@ -62,14 +62,10 @@ def _modes(status: Status) -> Iterator[str]:
     match status.plugins.get("goals"):
         case {"phase": str(phase)}:
             yield f"goal {phase}"
-        case _:
-            pass
     match status.plugins.get("jobs"):
         case {"jobs": list(jobs)}:
             if count := sum(isinstance(job, dict) and job.get("status") == "running" for job in jobs):
                 yield f"{count} {'job' if count == 1 else 'jobs'}"
-        case _:
-            pass
 
 
 def _elapsed(seconds: float) -> str:

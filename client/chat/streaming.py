@@ -37,8 +37,6 @@ class Streaming:
                     self._reasoning = (self._reasoning + text)[-_TAIL_CHARS:]
                 case ToolCallDelta(name=str(name)) if name:
                     self._calling = name
-                case _:
-                    pass
 
     def settle(self, event: ev.Event) -> None:
         match event.body:
@@ -51,8 +49,6 @@ class Streaming:
             case ev.StepEnd() | ev.TurnEnd():
                 self._outputs.clear()
                 self._begin(None)
-            case _:
-                pass
 
     @property
     def activity(self) -> str | None:

@@ -109,8 +109,6 @@ class Attendant:
                 self._open.pop(id, None)
                 if task := self._taken.pop(id, None):
                     task.cancel()
-            case _:
-                pass
 
     async def _take(self, question: ev.Question) -> None:
         if is_interactive():

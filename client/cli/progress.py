@@ -43,8 +43,6 @@ class Progress:
                 self.line(f"Waiting: {reason}" if reason else "Going on.", "yellow")
             case Rewind(seq=seq):
                 self.line(f"The run was reset, and goes on from event {seq}.", "yellow")
-            case _:
-                pass
         self._draw()
 
     def line(self, text: str, color: str | None = None) -> None:

@@ -117,8 +117,6 @@ async def wait(id: SessionId, json: AsJson = False) -> None:
                         note(f"Waiting: {reason}", color="yellow")
                     case Event(body=PersonAsked() as question) if question.id not in told:
                         tell_how_to_answer(id, question)
-                    case _:
-                        pass
         status = await client.status(id)
         if json:
             say_json(status.to_json())

@@ -128,8 +128,6 @@ async def _discard(client: "AgentClient", id: str, stop: Callable[[str], Awaitab
                             note(line, color="yellow")
                     case ev.Event(body=ev.TurnEnd(reason=ev.EndReason(kind="aborted", cause="user"))):
                         return
-                    case _:
-                        pass
     except TimeoutError:
         note(f"The agent has not stopped yet. What it discards will be in: perdure log {id}", color="yellow")
 

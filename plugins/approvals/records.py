@@ -47,8 +47,6 @@ class Standing(Folded):
                     self.grants, self.permission = (), options.permission
             case GrantsRevoked() | EndSeed(inherited=True):
                 self.grants = ()
-            case _:
-                pass
 
 
 def may_ask(options: Options) -> bool:

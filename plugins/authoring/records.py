@@ -85,8 +85,6 @@ class Authored(Folded):
                 self.versions.pop(version, None)
             case EndSeed(inherited=True):
                 self.versions, self.approved = {}, []
-            case _:
-                pass
 
 
 REVIEW_CODE = Effect("review_authored_code", Work, Nothing, "agent")

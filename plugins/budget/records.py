@@ -59,8 +59,6 @@ class Spending(Folded):
                 self.reconfigured = True
             case ev.EndSeed(inherited=True):
                 self.worked_ms, self.stopped, self.delegating = 0, False, False
-            case _:
-                pass
 
 
 @dataclass(frozen=True)

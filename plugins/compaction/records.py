@@ -72,8 +72,6 @@ class Compactions(Folded):
                 self.left = tokens or 0
             case ev.ContextChanged():
                 self.left = 0
-            case _:
-                pass
 
     def _note(self, event: ev.Event, message: Message) -> None:
         if isinstance(op := event.surface_op, ev.Replace):

@@ -43,5 +43,3 @@ class GoalState(Folded):
                 self.asked_by_person = True
             case EndSeed(inherited=True) if self.goal and self.goal.phase == "active":
                 self.goal = self.goal.revised(phase="paused", reason="the session was forked")
-            case _:
-                pass

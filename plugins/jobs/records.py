@@ -92,8 +92,6 @@ class JobsState(Folded):
                     self._change(job.id, told=job.notice_id == id)
             case EndSeed(inherited=True):
                 self.jobs, self.wakes = {}, 0
-            case _:
-                pass
 
     def _add(self, job: Job) -> None:
         if len(self.jobs) >= KEPT_JOBS:

@@ -39,8 +39,6 @@ class Replies(Folded):
                 self.asked_to_continue = True
             case Nudged():
                 self.corrected = True
-            case _:
-                pass
 
 
 class Nudge(Plugin):

@@ -46,8 +46,6 @@ class Rejections(Folded):
                 self.unchecked = True
             case ev.AnswerSet():
                 self.unchecked = False
-            case _:
-                pass
 
 
 class Verdict(Record):

@@ -26,5 +26,3 @@ class PlanState(Folded):
                 self.used = True
             case PlanSwitch(active=active):
                 self.wanted = active
-            case _:
-                pass

@@ -37,8 +37,6 @@ class Streak(Folded):
                 self.earlier = self.count
             case ev.UserMessage(source=source) if source.kind == "user" and event.surface_op == "append":
                 self.count = self.earlier = 0
-            case _:
-                pass
 
 
 class Repeat(Plugin):

@@ -46,8 +46,6 @@ class Retries(Folded):
                 self.endpoint, self.reached = endpoint, self.reached and endpoint == self.endpoint
             case ev.AssistantMessage() | ev.AssistantAttempt(failure=Failure(status=int())):
                 self.reached = True
-            case _:
-                pass
 
 
 class Retry(Plugin):

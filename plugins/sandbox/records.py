@@ -196,8 +196,6 @@ class Probed(Folded):
                 self.readiness, self.fresh = Readiness(**dict(probed)), probed.failure is None
             case SessionOpened() | SessionConfigured() | EndSeed():
                 self.fresh = False
-            case _:
-                pass
 
 
 PROBE = Effect("probe_sandbox", Nothing, Readiness)

@@ -52,8 +52,6 @@ class ScheduleState(Folded):
                 del self.schedules[id]
             case EndSeed(inherited=True):
                 self.schedules = {}
-            case _:
-                pass
 
 
 class Written(Record):

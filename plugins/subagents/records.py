@@ -205,8 +205,6 @@ class Role(BaseModel):
             case Letter(number=number, kind=kind):
                 self.told = number
                 self.owes_ending = self.expected = kind != "ending"
-            case _:
-                pass
 
 
 class Family(Folded):
@@ -234,8 +232,6 @@ class Family(Folded):
                 self._count(self.children[id], added)
             case Asked(id=id) | Heard(id=id) | Stopped(id=id) | Released(id=id) if id in self.children:
                 self._change(self.children[id], event.body)
-            case _:
-                pass
 
     def _count(self, child: Child, added: ev.UsageAdded) -> None:
         spent = child.spent
@@ -262,8 +258,6 @@ class Family(Folded):
                 child.stopped = True
             case Released(mode=mode):
                 child.mode = mode
-            case _:
-                pass
         if child.mode in ("background", "dropped") and child.id not in self.working:
             del self.children[child.id]
 

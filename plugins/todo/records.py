@@ -26,5 +26,3 @@ class TodoState(Folded):
                 self.todos = todos
             case TurnStart():
                 self.todos = ()
-            case _:
-                pass

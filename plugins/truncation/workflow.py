@@ -13,8 +13,6 @@ class Dropped(Folded):
                 self.calls = calls or ()
             case ev.UserMessage():
                 self.calls = ()
-            case _:
-                pass
 
 
 class Truncation(Plugin):

@@ -69,8 +69,6 @@ async def _results(ctx: Context, parent: str, progress: Progress, limits: Progra
                         raise Halted(f"its calls returned more than {limits.memory_bytes:,} bytes at once")
                     results[progress.waiting.pop(result.call_id).future] = await _settled(ctx.store, result)
                     progress.images += [block for block in result.content if isinstance(block, Image)]
-                case _:
-                    pass
     progress.through, progress.images = ctx.head.seq, progress.images[-MAX_IMAGES:]
     return results
 

@@ -71,8 +71,6 @@ class Consent:
                     urls.update(url for found in re.finditer(_URL, typed.text) for url in _readings(found[0]))
                 case ToolAnswered(name="web_search", meta={"urls": list(found)}):
                     urls.update(map(str, found))
-                case _:
-                    pass
         plain = set[str]()
         for url in urls:
             with suppress(httpx.InvalidURL, ValueError):
