@@ -26,6 +26,7 @@ from .core.registry import PluginDefinition, Registry
 from .core.wire import WORKFLOW_TYPE
 from .host.discovery import load_plugins
 from .store import open_store
+from .workflows.guard import watch_for_io
 from .workflows.preparing import build_validators, sandbox_for
 from .workflows.temporal_tools import ExistingTool, activity_tool, half_of, workflow_tool
 from .workflows.workflow import AgentWorkflow
@@ -53,11 +54,14 @@ class PerdurePlugin(SimplePlugin):
         settings: Settings | None = None,
         store: str | None = None,
         tracer_provider: "TracerProvider | None" = None,
+        refuse_io: bool = False,
     ) -> None:
         """Every new session gets the `tools`, as a plugin called `name`, and the `plugins`, by their keys.
 
         `settings` and `store` stand in for the config file and `PERDURE_STORE`. With a
-        `tracer_provider`, model calls and tools get spans.
+        `tracer_provider`, model calls and tools get spans. With `refuse_io`, I/O in a plugin's workflow
+        half fails, as on Perdure's own worker. That adds an audit hook to your process and changes the
+        class of `os.environ`, both for good.
         """
         own = [PluginDefinition.of(key, module, origin=_ORIGIN) for key, module in (plugins or {}).items()]
         own += [_plugin_of(name, tools)] if tools else []
@@ -69,6 +73,8 @@ class PerdurePlugin(SimplePlugin):
         self._settings = settings.replace(plugins=entries)
         resolve(self._settings, self._registry, Options(), [])  # A clash shows now, and not in a session.
         build_validators(self._registry)
+        if refuse_io:
+            watch_for_io()
         self._role: Literal["agents", "all"] = role
         self._store, self._tracer_provider = store, tracer_provider
         self._servings: dict[str, Serving] = {}

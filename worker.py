@@ -32,6 +32,7 @@ from perdure.host.discovery import load_plugins
 from perdure.host.observability import configure_logging, exported_traces, runtime
 from perdure.store import open_store
 from perdure.store.base import Store
+from perdure.workflows.guard import watch_for_io
 from perdure.workflows.preparing import build_validators
 from perdure.workflows.workflow import AgentWorkflow
 
@@ -56,6 +57,7 @@ def services_for(store: Store, settings: Settings | None = None) -> Services:
     settings = settings or load_settings()
     check_sections(settings, registry)
     build_validators(registry)
+    watch_for_io()
     return Services(settings, registry, store, Views(store, registry))
 
 

@@ -2,6 +2,7 @@
 
 Plugins are imported once for all agents, so Temporal's workflow sandbox could not police them.
 An audit hook does. Reading the environment raises no audit event, so `os.environ` is watched.
+Both wait for `watch_for_io`, since the process may be somebody else's.
 """
 
 import asyncio
@@ -49,7 +50,6 @@ class StrayCancellation(PerdureError):
 
 
 def invoke_now(function: Callable[..., Any], *arguments: Any) -> Any:
-    _install()
     token = _running.set(function)
     try:
         return function(*arguments)
@@ -61,7 +61,6 @@ def invoke_now(function: Callable[..., Any], *arguments: Any) -> Any:
 
 async def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Call plugin code, which may or may not be a coroutine function."""
-    _install()
     token = _running.set(function)
     try:
         result = function(*arguments, **keywords)
@@ -77,7 +76,8 @@ async def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: A
 
 
 @cache
-def _install() -> None:
+def watch_for_io() -> None:
+    """Start refusing. This changes the whole process, and cannot be taken back."""
     sys.addaudithook(_audit)
     plain: Any = type(os.environ)
 
