@@ -101,7 +101,7 @@ class PerdurePlugin(SimplePlugin):
         try:
             services = Services(self._settings, self._registry, store, Views(store, self._registry))
             self._servings[worker.task_queue].attach(services, tracing)
-            refolding.offer(services.views, worker.task_queue)
+            refolding.offer(services.views.refold, worker.task_queue)
             async with cleaning_up(store):
                 await next(worker)
         finally:

@@ -103,7 +103,7 @@ async def running(
         more["max_heartbeat_throttle_interval"] = heartbeat_interval(local=local)
         serving = Serving(services.registry, role)
         serving.attach(services, tracing)
-        refolding.offer(services.views, queue)
+        refolding.offer(services.views.refold, queue)
         return Worker(client, task_queue=queue, activities=serving.activities(), **TUNING | more | options)
 
     async with AsyncExitStack() as workers:

@@ -6,9 +6,10 @@ folding it gives every replay the same state. The worker does that, and the work
 
 import asyncio
 import threading
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from typing import Protocol
+from typing import Any
 
 from .fold import Snapshot
 from .segments import Head
@@ -17,10 +18,7 @@ WAIT_SECONDS = 1
 """The SDK gives a workflow 2 s at a stretch."""
 MAX_KEPT = 256
 
-
-class Refolder(Protocol):
-    async def refold(self, head: Head) -> Snapshot: ...
-
+Refolder = Callable[[Head], Coroutine[Any, Any, Snapshot]]
 
 _refolders: dict[str, tuple[Refolder, asyncio.AbstractEventLoop]] = {}
 _begun: dict[Head, Future[Snapshot]] = {}
@@ -39,7 +37,7 @@ def refolded(head: Head, task_queue: str) -> Snapshot | None:
     with _lock:
         if (folding := _begun.get(head)) is None:
             refolder, loop = _refolders[task_queue]
-            folding = _begun[head] = asyncio.run_coroutine_threadsafe(refolder.refold(head), loop)
+            folding = _begun[head] = asyncio.run_coroutine_threadsafe(refolder(head), loop)
             if len(_begun) > MAX_KEPT:
                 del _begun[next(iter(_begun))]
     if not wait([folding], WAIT_SECONDS).done:
