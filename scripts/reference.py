@@ -26,7 +26,7 @@ from perdure.core.requests import RetryPolicy
 from perdure.core.tools import ToolSpec
 from perdure.core.wire import AgentInput, AgentResult, Status
 from perdure.host.discovery import load_plugins
-from perdure.workflows.signals import VERBS
+from perdure.workflows.verbs import VERBS
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 MARK = "<!-- `make docs` writes the rest. -->\n"

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from perdure.core.wire import AgentInput, AgentResult, Status
-from perdure.workflows.signals import VERBS
+from perdure.workflows.verbs import VERBS
 
 FOLDER = Path(__file__).parents[1] / "schemas"
 

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from temporalio import workflow
 
 from ..core.activity_types import BIND_MODEL, CALL_MODEL, CHOOSE_MODEL, Aside, CallModel, ChooseModel
+from ..core.composition import Entry
 from ..core.errors import Failure
 from ..core.events import Cause, Target
 from ..core.fold import Fold
@@ -24,55 +25,78 @@ from .inbox import Inbox
 from .log import Log, new_id
 from .prompt import PromptParts
 from .questions import People
-from .relocation import Relocation
+from .relocation import RELOCATE, Relocation
 from .route import Route
 from .scope import Scope
 from .signals import Signals
 from .tasks import Tasks
 from .toolbox import Toolbox
 
-if TYPE_CHECKING:
-    from .plugin import Plugin
-
 T = TypeVar("T")
-P = TypeVar("P", bound="Plugin")
+
+
+class Installed(Protocol):
+    """What the loop needs of a `Plugin`."""
+
+    entry: Entry
+
+    def start(self) -> None: ...
+    async def stop(self) -> None: ...
+    def busy(self) -> bool: ...
 
 
 class Agent:
+    """One agent, as its plugins see it. The attributes that are described are public."""
+
     def __init__(
         self,
         fold: Fold,
         head: Head | None,
         activities: Activities,
         signals: Signals,
+        run_turn: Callable[["Agent"], Awaitable[bool]],
         *,
         once: bool,
         first_turn: int,
     ) -> None:
         self.id = workflow.info().workflow_id
+        """The session's id, which is also the workflow's."""
         self.state = fold.session
         """The log, folded. Change it only by emitting events."""
         self.once = once
-        self.first_turn = first_turn
-        """A `once` agent is not done before it has run this turn."""
+        """The workflow returns as soon as its work is done."""
+        self.first_turn = first_turn  # A `once` agent is not done before it has run this turn.
         self.activities = activities
         self.signals = signals
         self.hooks = Hooks()
+        """Its listeners, to add one with `on` as it runs."""
         self.tasks = Tasks()
         self.log = Log(fold, head, self.hooks, activities)
+        """`emit` adds an event to the session."""
         self.inbox = Inbox(self.log, self.hooks)
+        """The messages that wait for a step or a turn."""
         self.tools = Toolbox()
-        self.prompt = PromptParts(self)
-        self.route = Route(self)
-        self.people = People(self)
-        self.commands = Commands(self)
-        self.relocation = Relocation(self)
-        self.driver = Driver(self)
-        self.continuation = Continuation(self)
-        self.plugins: dict[str, Plugin] = {}
+        """Its tools, to `add`, `remove` or hide some as it runs."""
+        self.driver = Driver(self.hooks, self.tasks, self.inbox, lambda: run_turn(self))
+        self.route = Route(self.state, self.hooks, activities, self.driver)
+        self.prompt = PromptParts(self.state, self.route, self.tools)
+        """Sections of the system prompt and facts of the runtime context."""
+        self.people = People(self.log, self.driver)
+        """`ask` puts a question to a person, and waits for the answer."""
+        self.commands = Commands(self.log, self.tasks)
+        """Its slash commands, to `add` one as it runs."""
+        self.relocation = Relocation(self.log, self.driver, activities)
+        self.commands.add(RELOCATE, self.relocation.relocate)
+        self.prompt.add_fact(self.relocation.news)
+        self.continuation = Continuation(
+            self.log, self.driver, self.tasks, signals, activities, once=once, first_turn=first_turn
+        )
+        self.plugins: dict[str, Installed] = {}
+        """Its plugins, by entry id."""
 
     @property
     def phase(self) -> Phase:
+        """`idle`, `running` or `maintenance`."""
         return self.driver.phase
 
     @property
@@ -95,7 +119,8 @@ class Agent:
         """The run is due to continue as new, and waits for a task that holds it."""
         return self.log.crowded and self.tasks.holds > 0
 
-    def plugin(self, kind: type[P]) -> P | None:
+    def plugin(self, kind: type[T]) -> T | None:
+        """The session's plugin of this class, if it has one."""
         return next((plugin for plugin in self.plugins.values() if isinstance(plugin, kind)), None)
 
     def send(self, message: Message, target: Target, *, wakeup: bool) -> Message:
@@ -133,6 +158,7 @@ class Agent:
         self.driver.cancel(Cancel(cause=cause, reason=reason, code=code, keep_inbox=keep_inbox))
 
     async def when_idle(self) -> None:
+        """Wait until no turn or maintenance job is running."""
         await self.driver.when_idle()
 
     async def run_maintenance(self, job: Callable[[Scope], Awaitable[T]]) -> T:

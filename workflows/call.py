@@ -1,22 +1,33 @@
-"""One tool call, as hooks and workflow tools see it."""
+"""A tool that an agent has, and one call of it, as hooks and workflow tools see them."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 from pydantic import JsonValue
 
-from ..core.extension import CallContext
-from ..core.messages import ToolCall
-from ..core.tools import parse_arguments, summarize_call
+from ..core.extension import CallContext, Classifier
+from ..core.messages import Content, ToolCall
+from ..core.requests import ToolSchema
+from ..core.tools import ToolOutput, ToolSpec, parse_arguments, summarize_call
+from .continuation import Continuation
+from .driver import Driver
+from .guard import invoke_now
 from .scope import Scope
-from .toolbox import Offered
 
-if TYPE_CHECKING:
-    from .agent import Agent
+
+class _Continuing(Protocol):
+    """What a call needs of its agent."""
+
+    driver: Driver
+    continuation: Continuation
 
 
 class Call(CallContext):
-    def __init__(self, agent: "Agent", key: str, block: ToolCall, *, parent: "Call | None" = None) -> None:
+    def __init__(
+        self, agent: _Continuing, key: str, block: ToolCall, *, parent: "Call | None" = None
+    ) -> None:
         self.key = key
         """Unique, and steady across retries and runs. Derive the ids of what the call creates from it."""
         self.block = block
@@ -71,3 +82,25 @@ class Call(CallContext):
             if condition():
                 return
             await self.checkpoint()
+
+
+@dataclass(frozen=True)
+class Offered:
+    spec: ToolSpec
+    body: Callable[[Call], Awaitable[object]] | None = None
+    """For a tool that runs in the workflow. Any other runs as the activity of its name."""
+    classify: Classifier | None = None
+    finalize: Callable[[Call, ToolOutput], tuple[Content, ...]] | None = None
+    """Has the last word on the content of every result, errors included."""
+
+    @cached_property
+    def schema(self) -> ToolSchema:
+        return self.spec.for_model()
+
+    def is_parallel(self, call: Call) -> bool:
+        if self.classify is None:
+            return self.spec.mode == "parallel"
+        try:
+            return invoke_now(self.classify, call.arguments) is True
+        except Exception:
+            return False

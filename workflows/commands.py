@@ -1,7 +1,6 @@
 """Slash commands. They are logged outside the surface, and may run while a turn does."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..core.errors import PerdureError
 from ..core.events import CommandDone, CommandRun
@@ -9,15 +8,13 @@ from ..core.records import explain
 from ..core.wire import Command, CommandInfo
 from .guard import invoke
 from .hooks import Undo, register
-from .log import new_id
-
-if TYPE_CHECKING:
-    from .agent import Agent
+from .log import Log, new_id
+from .tasks import Tasks
 
 
 class Commands:
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(self, log: Log, tasks: Tasks) -> None:
+        self._log, self._tasks = log, tasks
         self._commands: list[tuple[CommandInfo, Callable[[str], object]]] = []
 
     @property
@@ -30,9 +27,9 @@ class Commands:
 
     def run(self, command: Command) -> None:
         id, name = command.id or new_id(), command.name.removeprefix("/")
-        if id not in self._agent.state.recent_ids:
-            self._agent.log.emit(CommandRun(command_id=id, name=name, args=command.args or None))
-            self._agent.tasks.start(self._finish(id, name, command.args), hold=True)
+        if id not in self._log.state.recent_ids:
+            self._log.emit(CommandRun(command_id=id, name=name, args=command.args or None))
+            self._tasks.start(self._finish(id, name, command.args), hold=True)
 
     async def _finish(self, id: str, name: str, args: str) -> None:
         try:
@@ -41,7 +38,7 @@ class Commands:
             )
         except Exception as error:
             done = CommandDone(command_id=id, kind="error", text=explain(error))
-        self._agent.log.emit(done)
+        self._log.emit(done)
 
     def _find(self, name: str) -> Callable[[str], object]:
         for info, handler in self._commands:

@@ -1,19 +1,18 @@
 """Continue-as-new: when it is due, and handing the session to the next run."""
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from pydantic import BaseModel, JsonValue
 from temporalio import workflow
 
 from ..core.activity_types import HAND_OVER, Nothing, Signal
-from ..core.events import Answer
 from ..core.options import HistoryLimits
 from ..core.records import Record
 from ..core.segments import Head
-from .log import now_ms
-
-if TYPE_CHECKING:
-    from .agent import Agent
+from .activities import Activities
+from .driver import Driver, Progress
+from .log import Log, now_ms
+from .signals import Signals
+from .tasks import Tasks
 
 _MAX_CARRY_BYTES = 1_800_000
 """Under Temporal's limit of 2 MB for a payload."""
@@ -21,21 +20,6 @@ _MAX_EVENTS = 9000
 """For signals that log nothing, and so never lead to an append. The server allows a run 10,000 signals."""
 _MAX_SNAPSHOT_BYTES = 4_000_000
 """Compressing more would take too long for a workflow task."""
-
-
-class Progress(BaseModel):
-    """What the log does not say about the turn at hand."""
-
-    owed: bool = False
-    """The model called tools, and is owed another step."""
-    hit_output_cap: bool = False
-    lost_folder: str | None = None
-    """The working folder, once a call has found it gone."""
-    executing: bool = False
-    """The call that a run stopped in had been admitted."""
-    grants: dict[str, JsonValue] = {}
-    answers: dict[str, Answer] = {}
-    """What people answered during this step, by question."""
 
 
 class Carry(Record):
@@ -57,20 +41,34 @@ class Continued(Record):
 
 
 class Continuation:
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(
+        self,
+        log: Log,
+        driver: Driver,
+        tasks: Tasks,
+        signals: Signals,
+        activities: Activities,
+        *,
+        once: bool,
+        first_turn: int,
+    ) -> None:
         self.next_input: Continued | None = None
         """Set when the run should continue now, in this very workflow task."""
-        self._agent = agent
+        self._log = log
+        self._driver = driver
+        self._tasks = tasks
+        self._signals = signals
+        self._activities = activities
+        self._once, self._first_turn = once, first_turn
         self._handing_over = False
         self._idle_at: int | None = None
 
     @property
     def possible(self) -> bool:
         """Whether continuing is due, and nothing stands in its way."""
-        agent = self._agent
         due = (
-            agent.log.crowded
-            or self._idle_at == agent.state.next_seq
+            self._log.crowded
+            or self._idle_at == self._log.state.next_seq
             or workflow.info().get_current_history_length() > _MAX_EVENTS
         )
         return due and not self._handing_over and self._unhindered()
@@ -87,24 +85,24 @@ class Continuation:
             await workflow.wait_condition(lambda: not self._handing_over)
         if not self.possible:
             return
-        agent, self._handing_over = self._agent, True
-        await agent.log.flush()
-        agent.signals.pause()
-        phase, head = agent.driver.phase, await agent.log.flush()
-        await agent.activities.run(HAND_OVER, Nothing(), summary="continuing as new")
-        settled = agent.state.next_seq == head.seq + 1 and agent.driver.phase == phase
-        if settled and self._unhindered() and not agent.activities.local_running:
+        self._handing_over = True
+        await self._log.flush()
+        self._signals.pause()
+        phase, head = self._driver.phase, await self._log.flush()
+        await self._activities.run(HAND_OVER, Nothing(), summary="continuing as new")
+        settled = self._log.state.next_seq == head.seq + 1 and self._driver.phase == phase
+        if settled and self._unhindered() and not self._activities.local_running:
             self.next_input = self._pack(head)
             if self.next_input:
                 await workflow.wait_condition(lambda: False)
         self._handing_over = False
-        agent.signals.resume()
+        self._signals.resume()
 
     async def notice_idleness(self) -> NoReturn:
         """Make a run due after a quiet hour, so that a resting agent has no history to replay."""
-        state = self._agent.state
+        state = self._log.state
         limit_ms = (state.options.history or HistoryLimits()).idle_seconds * 1000
-        seen = state.next_seq if self._agent.log.durable else -1
+        seen = state.next_seq if self._log.durable else -1
         while True:
             await workflow.wait_condition(lambda seen=seen: state.next_seq != seen)
             while seen != state.next_seq:
@@ -114,19 +112,18 @@ class Continuation:
             self._idle_at = seen
 
     def _unhindered(self) -> bool:
-        driver = self._agent.driver
+        driver = self._driver
         ending = driver.disposed or workflow.cancellation_reason() is not None
-        return not (self._agent.tasks.holds or ending or driver.winding_down)
+        return not (self._tasks.holds or ending or driver.winding_down)
 
     def _pack(self, head: Head) -> Continued | None:
-        agent = self._agent
         carry = Carry(
             head=head,
-            snapshot=None if agent.log.differed else agent.log.fold.snapshot().pack(_MAX_SNAPSHOT_BYTES),
-            progress=agent.driver.progress if agent.driver.phase == "running" else None,
-            signals=agent.signals.waiting,
-            once=agent.once,
-            first_turn=agent.first_turn,
+            snapshot=None if self._log.differed else self._log.fold.snapshot().pack(_MAX_SNAPSHOT_BYTES),
+            progress=self._driver.progress if self._driver.phase == "running" else None,
+            signals=self._signals.waiting,
+            once=self._once,
+            first_turn=self._first_turn,
         )
         for candidate in (carry, carry.replace(snapshot=None)):
             if len(candidate.to_json()) < _MAX_CARRY_BYTES:

@@ -1,26 +1,42 @@
 """The phases: what wakes an agent, what stops it, and which turn runs next."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
 
+from pydantic import BaseModel, JsonValue
 from temporalio import workflow
 
 from ..core.errors import PerdureError
+from ..core.events import Answer
 from ..core.wire import Cancel
 from . import hooks
-from .continuation import Progress
+from .inbox import Inbox
 from .scope import Scope
-from .turn import run_turn
-
-if TYPE_CHECKING:
-    from .agent import Agent
+from .tasks import Tasks
 
 T = TypeVar("T")
 Phase = Literal["idle", "maintenance", "running"]
 
 
+class Progress(BaseModel):
+    """What the log does not say about the turn at hand."""
+
+    owed: bool = False
+    """The model called tools, and is owed another step."""
+    hit_output_cap: bool = False
+    lost_folder: str | None = None
+    """The working folder, once a call has found it gone."""
+    executing: bool = False
+    """The call that a run stopped in had been admitted."""
+    grants: dict[str, JsonValue] = {}
+    answers: dict[str, Answer] = {}
+    """What people answered during this step, by question."""
+
+
 class Driver:
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(
+        self, listeners: hooks.Hooks, tasks: Tasks, inbox: Inbox, run_turn: Callable[[], Awaitable[bool]]
+    ) -> None:
         self.phase: Phase = "idle"
         self.scope = Scope()
         """That of the turn or job at hand, or of the last one."""
@@ -29,7 +45,8 @@ class Driver:
         """Turns wait until `agent/created` has run."""
         self.disposed = False
         self._latch = False
-        self._agent = agent
+        self._hooks, self._tasks, self._inbox = listeners, tasks, inbox
+        self._run_turn = run_turn
 
     @property
     def winding_down(self) -> bool:
@@ -40,7 +57,7 @@ class Driver:
             return
         if self.phase == "idle":
             self._start()
-            self._agent.hooks.emit(hooks.STATUS, "running")
+            self._hooks.emit(hooks.STATUS, "running")
         elif self.phase == "maintenance" or self.scope.cancelled:
             self._latch = True
 
@@ -51,7 +68,7 @@ class Driver:
 
     def cancel(self, request: Cancel) -> None:
         if not request.keep_inbox:
-            self._agent.inbox.clear(request.cause, request.reason)
+            self._inbox.clear(request.cause, request.reason)
             self._latch = False
         if self.phase != "idle":
             self.scope.cancel(request)
@@ -75,12 +92,12 @@ class Driver:
 
     def _start(self) -> None:
         self.phase, self.scope = "running", Scope()
-        self._agent.tasks.start(self._drive(), essential=True)
+        self._tasks.start(self._drive(), essential=True)
 
     async def _drive(self) -> None:
         if not self.created:
             await workflow.wait_condition(lambda: self.created)
-        while await run_turn(self._agent) and self._agent.inbox:
+        while await self._run_turn() and self._inbox:
             self.scope, self.progress = Scope(), Progress()
         self.progress = Progress()
         self._rest()
@@ -89,6 +106,6 @@ class Driver:
         was_running, latched = self.phase == "running", self._latch
         self.phase, self._latch = "idle", False
         if was_running:
-            self._agent.hooks.emit(hooks.STATUS, "idle")
-        if latched and self._agent.inbox:
+            self._hooks.emit(hooks.STATUS, "idle")
+        if latched and self._inbox:
             self.wake()

@@ -41,6 +41,7 @@ def new_id() -> str:
 class Log:
     def __init__(self, fold: Fold, head: Head | None, listeners: hooks.Hooks, activities: Activities) -> None:
         self.fold = fold
+        self.state = fold.session
         self.head = head
         """The end of what is durable."""
         self.stalled: str | None = None

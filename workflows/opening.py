@@ -25,6 +25,8 @@ from .log import Log, now_ms
 from .questions import withdraw_questions
 from .scheduler import answer_open_calls
 from .signals import Signals
+from .turn import run_turn
+from .verbs import take_signals
 
 _CLOSE_GRACE_SECONDS = 5
 """How long a session that is closed as it opens still waits for its workspace."""
@@ -47,14 +49,16 @@ async def take_over(carry: Carry, signals: Signals) -> Agent:
     if load:
         fold = _restored(await _load(activities, carry.head))
     refolded, fold = fold is None, fold or _refold(carry.head)
-    agent = Agent(fold, carry.head, activities, signals, once=carry.once, first_turn=carry.first_turn)
+    agent = Agent(
+        fold, carry.head, activities, signals, run_turn, once=carry.once, first_turn=carry.first_turn
+    )
     agent.log.refolded = refolded
     plugin.install(agent, INSTALLED)
     if carry.progress:
         agent.driver.take_over(carry.progress)
     agent.driver.created = True
     plugin.start(agent)
-    signals.open(agent, carry.signals)
+    take_signals(agent, carry.signals)
     return agent
 
 
@@ -76,7 +80,7 @@ async def open_session(input: AgentInput, signals: Signals) -> Agent:
         fold = _refold(opened.head)
     # A `once` agent that is reopened for a late signal has already done its work.
     first_turn = 0 if workflow.info().continued_run_id and not input.prompt else fold.session.turn + 1
-    agent = Agent(fold, opened.head, activities, signals, once=input.once, first_turn=first_turn)
+    agent = Agent(fold, opened.head, activities, signals, run_turn, once=input.once, first_turn=first_turn)
     agent.log.refolded = refolded
     _log_opening(agent.log, opened)
     if input.prompt:
@@ -88,7 +92,7 @@ async def open_session(input: AgentInput, signals: Signals) -> Agent:
         if workflow.unsafe.is_replaying():
             raise  # The session once opened, so this worker is at fault and another may do better.
         raise refusal(error) from None
-    signals.open(agent, earlier)
+    take_signals(agent, earlier)
     agent.tasks.start(_create(agent, resumed=opened.head is not None), hold=True, essential=True)
     return agent
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..core import tools
 from ..core.activity_types import (
@@ -25,14 +24,11 @@ from ..core.tools import ToolOutput
 from ..core.wire import Cancel
 from . import hooks
 from .activities import ActivityFailed
-from .call import Call
+from .agent import Agent
+from .call import Call, Offered
 from .changes import changed
 from .guard import invoke, invoke_now
 from .scope import Cancelled
-from .toolbox import Offered
-
-if TYPE_CHECKING:
-    from .agent import Agent
 
 _SETTLE_PATIENCE_SECONDS = 60
 _NOT_APPROVED: dict[hooks.Approval, str] = {
@@ -49,7 +45,7 @@ class Outcome:
     """It skips `tools/post-execute`."""
 
 
-async def admit(agent: "Agent", call: Call) -> Outcome | None:
+async def admit(agent: Agent, call: Call) -> Outcome | None:
     """Pre-execute, approval and guards. Returns None if the call may run."""
     if call.tool is None:
         offered = [schema.name for schema in agent.tools.schemas()]
@@ -69,7 +65,7 @@ async def admit(agent: "Agent", call: Call) -> Outcome | None:
     return Outcome(ToolOutput.failed(denial, tools.DENIED)) if denial is not None else None
 
 
-async def _ask_hooks(agent: "Agent", call: Call) -> str | None:
+async def _ask_hooks(agent: Agent, call: Call) -> str | None:
     decision = await agent.hooks.waterfall(hooks.PRE_EXECUTE, call, default=hooks.Allow)
     match decision:
         case hooks.Deny(reason=reason):
@@ -92,7 +88,7 @@ async def _ask_hooks(agent: "Agent", call: Call) -> str | None:
     return None
 
 
-async def execute(agent: "Agent", call: Call, tool: Offered) -> Outcome:
+async def execute(agent: Agent, call: Call, tool: Offered) -> Outcome:
     call.executing, call.timeout_ms = True, tool.spec.timeout_ms
     try:
         output = await agent.hooks.waterfall(
@@ -105,7 +101,7 @@ async def execute(agent: "Agent", call: Call, tool: Offered) -> Outcome:
         return Outcome(output_of_error(error), final=True)
 
 
-async def _run_body(agent: "Agent", call: Call, tool: Offered) -> ToolOutput:
+async def _run_body(agent: Agent, call: Call, tool: Offered) -> ToolOutput:
     workspace = agent.state.options.workspace if tool.spec.place == "workspace" else None
     local = tool.spec.brief and workspace is None and not tool.body
     try:
@@ -119,7 +115,7 @@ async def _run_body(agent: "Agent", call: Call, tool: Offered) -> ToolOutput:
     return await _run_as_activity(agent, call, tool, _request(agent, call, tool, head), workspace)
 
 
-def _request(agent: "Agent", call: Call, tool: Offered, head: Head) -> RunTool:
+def _request(agent: Agent, call: Call, tool: Offered, head: Head) -> RunTool:
     known = any(spec.name == call.name for spec in agent.state.composition.tools)
     return RunTool(
         arguments=call.arguments,
@@ -134,7 +130,7 @@ def _request(agent: "Agent", call: Call, tool: Offered, head: Head) -> RunTool:
     )
 
 
-async def _append_and_run(agent: "Agent", call: Call, tool: Offered) -> ToolOutput | None:
+async def _append_and_run(agent: Agent, call: Call, tool: Offered) -> ToolOutput | None:
     """One local activity makes the log durable and then runs a brief tool. None if that did not happen."""
     head, output = agent.log.head, None
     if not (head and agent.log.needs_carrier and agent.activities.reserve_local()):
@@ -153,7 +149,7 @@ async def _append_and_run(agent: "Agent", call: Call, tool: Offered) -> ToolOutp
 
 
 async def _run_as_activity(
-    agent: "Agent", call: Call, tool: Offered, request: RunTool, workspace: str | None
+    agent: Agent, call: Call, tool: Offered, request: RunTool, workspace: str | None
 ) -> ToolOutput:
     activity, summary = tool_activity(call.name), call.summary
     try:
@@ -198,7 +194,7 @@ async def _run_in_workflow(call: Call, body: Callable[[Call], Awaitable[object]]
     return output
 
 
-async def conclude(agent: "Agent", call: Call, outcome: Outcome) -> ToolOutput:
+async def conclude(agent: Agent, call: Call, outcome: Outcome) -> ToolOutput:
     """Post-execute, the tool's finalizer and `tools/result`."""
     output = _unless_cancelled(call, outcome.output)
     try:

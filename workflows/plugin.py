@@ -16,11 +16,10 @@ from ..core.registry import DeterministicHalf, PluginDefinition, Registry
 from ..core.tools import ToolSpec
 from ..core.wire import CommandInfo
 from .agent import Agent
-from .call import Call
+from .call import Call, Offered
 from .guard import invoke, invoke_now
 from .prompt import marked, render
 from .scope import Scope
-from .toolbox import Offered
 
 GUIDANCE_ORDER = 100
 """Where a plugin's prompt named `section` goes in the system prompt."""

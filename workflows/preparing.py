@@ -9,7 +9,7 @@ from ..core.extension import Tool
 from ..core.records import Record
 from ..core.registry import Registry
 from ..core.state import Folded
-from .signals import prepare_readers
+from .verbs import prepare_readers
 
 
 def sandbox_for(registry: Registry, runner: SandboxedWorkflowRunner | None = None) -> SandboxedWorkflowRunner:

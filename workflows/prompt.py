@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..core.errors import PerdureError
 from ..core.messages import Message, Source
 from ..core.records import digest_of
 from ..core.requests import ToolSchema
+from ..core.state import SessionState
 from .guard import invoke_now
 from .hooks import Undo, register
-
-if TYPE_CHECKING:
-    from .agent import Agent
+from .route import Route
+from .toolbox import Toolbox
 
 RUNTIME_CONTEXT = "runtime-context"
 Writes = Callable[[], str | None]
@@ -46,8 +45,8 @@ def marked(name: str, text: str, *, kind: str = "plugin") -> Source:
 
 
 class PromptParts:
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(self, state: SessionState, route: Route, tools: Toolbox) -> None:
+        self._state, self._route, self._tools = state, route, tools
         self._sections: list[tuple[int, Writes]] = []
         self._facts: list[Writes] = []
 
@@ -60,16 +59,15 @@ class PromptParts:
         return register(self._facts, write)
 
     async def assemble(self) -> Assembly:
-        agent = self._agent
-        values = {"cwd": agent.state.session.cwd, "model": (await agent.route.proposal()).model}
+        values = {"cwd": self._state.session.cwd, "model": (await self._route.proposal()).model}
         texts = [invoke_now(write) for _, write in sorted(self._sections, key=lambda section: section[0])]
         parts = [text if isinstance(text, Verbatim) else render(text, values) for text in texts if text]
-        return Assembly("\n\n".join(parts), agent.tools.schemas())
+        return Assembly("\n\n".join(parts), self._tools.schemas())
 
     def runtime_context(self) -> list[Message]:
         """A message with the facts, unless the model has them already."""
         facts = [text for write in self._facts if (text := invoke_now(write))]
-        shown = self._agent.state.mark_of(RUNTIME_CONTEXT)
+        shown = self._state.mark_of(RUNTIME_CONTEXT)
         body = "\n".join(facts) if facts else "The earlier runtime context no longer applies."
         text = f"<runtime-context>\n{body}\n</runtime-context>"
         source = marked(RUNTIME_CONTEXT, text, kind="loop")

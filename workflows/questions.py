@@ -1,23 +1,19 @@
 """Waiting for a person: approvals, questions and plan reviews all ask this way."""
 
-from typing import TYPE_CHECKING
-
 from ..core.errors import PerdureError, TooLarge
 from ..core.events import Answer, PersonAnswered, PersonAsked, Question
 from .call import Call
+from .driver import Driver
 from .log import Log
 from .scope import Cancelled
-
-if TYPE_CHECKING:
-    from .agent import Agent
 
 MAX_ANSWER_BYTES = 512 * 1024
 """An answer must fit in the input of the next run, or a run that waits for another could never continue."""
 
 
 class People:
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(self, log: Log, driver: Driver) -> None:
+        self._log, self._driver = log, driver
 
     async def ask(self, call: Call, question: Question) -> Answer:
         """Wait for the answer, for days if need be. Raises `Cancelled`.
@@ -25,15 +21,14 @@ class People:
         Derive the question's id from `call.key`: a run that continues meanwhile asks again, and
         finds the question already open or already answered.
         """
-        agent = self._agent
-        answers = agent.driver.progress.answers
-        if question.id not in agent.state.questions and question.id not in answers:
-            agent.log.emit(PersonAsked(**dict(question)))
+        answers = self._driver.progress.answers
+        if question.id not in self._log.state.questions and question.id not in answers:
+            self._log.emit(PersonAsked(**dict(question)))
         try:
             await call.wait(lambda: question.id in answers)
         except Cancelled:
-            if question.id in agent.state.questions:
-                agent.log.emit(PersonAnswered(id=question.id))
+            if question.id in self._log.state.questions:
+                self._log.emit(PersonAnswered(id=question.id))
             raise
         return answers[question.id]
 
@@ -47,11 +42,11 @@ class People:
         answer = given.replace(id=question.id)
         if len(answer.to_json()) > MAX_ANSWER_BYTES:
             raise TooLarge(f"an answer may be at most {MAX_ANSWER_BYTES // 1024} KiB")
-        self._agent.log.emit(PersonAnswered(id=question.id, answer=answer))
-        self._agent.driver.progress.answers[question.id] = answer
+        self._log.emit(PersonAnswered(id=question.id, answer=answer))
+        self._driver.progress.answers[question.id] = answer
 
     def _find(self, id: str | None) -> Question:
-        questions = self._agent.state.questions
+        questions = self._log.state.questions
         if id is None and len(questions) > 1:
             raise PerdureError(f"several questions are open, so give an id: {', '.join(questions)}")
         if question := questions.get(id or next(iter(questions), "")):

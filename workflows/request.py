@@ -1,25 +1,22 @@
 """A step's model request: logging what the model will see, asking it, and retrying."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ..core import events as ev
 from ..core.errors import Failure, ModelError
 from ..core.messages import Message, Source
 from ..core.requests import Binding, Header, Reply
 from . import hooks
+from .agent import Agent
 from .changes import changed
 from .inbox import UNREAD
 from .log import MAX_UNSTORED
 from .prompt import Assembly, marked
 
-if TYPE_CHECKING:
-    from .agent import Agent
-
 SYSTEM_PROMPT = "system-prompt"
 
 
-async def get_reply(agent: "Agent", prompt: Assembly, batch: hooks.Enter | None) -> Reply:
+async def get_reply(agent: Agent, prompt: Assembly, batch: hooks.Enter | None) -> Reply:
     """Log a reply to the open step, or raise. `batch` is None once it is in the log."""
     while True:
         binding = await agent.route.bind()
@@ -47,7 +44,7 @@ async def get_reply(agent: "Agent", prompt: Assembly, batch: hooks.Enter | None)
         await agent.continuation.checkpoint()
 
 
-async def _log_batch(agent: "Agent", messages: Sequence[Message]) -> None:
+async def _log_batch(agent: Agent, messages: Sequence[Message]) -> None:
     for number, message in enumerate(messages, 1):
         agent.log.emit(ev.UserMessage.wrap(agent.log.fit(message)))
         if number % MAX_UNSTORED == 0:
@@ -57,7 +54,7 @@ async def _log_batch(agent: "Agent", messages: Sequence[Message]) -> None:
     agent.inbox.discard_claimed()
 
 
-def _log_system_prompt(agent: "Agent", text: str, binding: Binding) -> None:
+def _log_system_prompt(agent: Agent, text: str, binding: Binding) -> None:
     state, source = agent.state, marked(SYSTEM_PROMPT, text, kind="loop")
     if state.mark_of(SYSTEM_PROMPT) == source.mark:
         return
@@ -70,7 +67,7 @@ def _log_system_prompt(agent: "Agent", text: str, binding: Binding) -> None:
         agent.log.emit(body, replace=ev.Replace(start=first, end=first), cites=(first,))
 
 
-def _log_header(agent: "Agent", prompt: Assembly, binding: Binding, *, starts_series: bool) -> None:
+def _log_header(agent: Agent, prompt: Assembly, binding: Binding, *, starts_series: bool) -> None:
     state, last = agent.state, agent.state.header
     header = Header(
         config=binding.config, adapter_defaults=binding.adapter_defaults or None, tools=prompt.tools or None
@@ -105,7 +102,7 @@ def _tool_news(before: tuple[str, ...], after: tuple[str, ...]) -> str:
     return "\n".join(f"{title}: {', '.join(names)}." for title, names in changes.items() if names)
 
 
-def _log_reply(agent: "Agent", reply: Reply) -> Failure | None:
+def _log_reply(agent: Agent, reply: Reply) -> Failure | None:
     """Log one attempt. Returns why it failed, if it did."""
     turn, step, message = agent.state.turn, agent.state.step, reply.message
     interrupted = reply.finish == "aborted" and agent.scope.cancelled and bool(message.content)

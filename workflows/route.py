@@ -1,16 +1,13 @@
 """Which model a request goes to, and with what settings."""
 
-from typing import TYPE_CHECKING
-
 from ..core.activity_types import BIND_MODEL, CHOOSE_MODEL, ChooseModel, Chosen
 from ..core.errors import Failure, ModelError
 from ..core.options import Adjustable
 from ..core.requests import Binding, CallConfig, Header
-from ..core.state import HeaderOutline
+from ..core.state import HeaderOutline, SessionState
 from . import hooks
-
-if TYPE_CHECKING:
-    from .agent import Agent
+from .activities import Activities
+from .driver import Driver
 
 _NO_MODEL = Failure(message="the request names no provider or no model", code="NO_MODEL")
 
@@ -18,15 +15,20 @@ _NO_MODEL = Failure(message="the request names no provider or no model", code="N
 class Route:
     """The worker's config is asked once a turn, so a change to it takes effect with the next one."""
 
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(
+        self, state: SessionState, listeners: hooks.Hooks, activities: Activities, driver: Driver
+    ) -> None:
+        self._state = state
+        self._hooks = listeners
+        self._activities = activities
+        self._driver = driver
         self._chosen: tuple[tuple[int, Adjustable], Chosen] | None = None
         self._bound: tuple[tuple[int, CallConfig], Binding] | None = None
         self._outlined: tuple[Header, HeaderOutline] | None = None
 
     async def proposal(self) -> CallConfig:
         """The config before hooks: the last header's, or the options' when those are newer."""
-        state = self._agent.state
+        state = self._state
         header = state.header
         last = header.config.replace(**dict.fromkeys(header.adapter_defaults)) if header else None
         if last and not (state.reopened or state.model_changed):
@@ -38,17 +40,16 @@ class Route:
 
     async def bind(self) -> Binding:
         """Run the request hook, and have the adapter fill in its answer."""
-        agent = self._agent
         while True:
-            options, step = self._options(), hooks.Step(agent.state.turn, agent.state.step)
-            config = await agent.hooks.waterfall(hooks.REQUEST, step, default=self.proposal)
-            agent.scope.check()
+            options, step = self._options(), hooks.Step(self._state.turn, self._state.step)
+            config = await self._hooks.waterfall(hooks.REQUEST, step, default=self.proposal)
+            self._driver.scope.check()
             if not isinstance(config, CallConfig):
                 raise TypeError(f"an agent/request listener returned {config!r}, not a CallConfig")
             if not (config.provider and config.model):
                 raise ModelError((await self._choose()).failure or _NO_MODEL)
             binding = await self._bind(config)
-            agent.scope.check()
+            self._driver.scope.check()
             # A header for the old model would hide a switch that arrived meanwhile.
             if options == self._options():
                 return binding
@@ -60,7 +61,7 @@ class Route:
         return self._outlined[1]
 
     def _options(self) -> Adjustable:
-        given = self._agent.state.options
+        given = self._state.options
         return Adjustable(
             model=given.model,
             base_url=given.base_url,
@@ -69,18 +70,18 @@ class Route:
         )
 
     async def _choose(self) -> Chosen:
-        key = (self._agent.state.turn, self._options())
+        key = (self._state.turn, self._options())
         if self._chosen is None or self._chosen[0] != key:
             self._chosen = (
                 key,
-                await self._agent.activities.run_brief(CHOOSE_MODEL, ChooseModel(options=key[1])),
+                await self._activities.run_brief(CHOOSE_MODEL, ChooseModel(options=key[1])),
             )
         return self._chosen[1]
 
     async def _bind(self, config: CallConfig) -> Binding:
-        key = (self._agent.state.turn, config)
+        key = (self._state.turn, config)
         if self._bound is None or self._bound[0] != key:
-            bound = await self._agent.activities.run_brief(BIND_MODEL, config)
+            bound = await self._activities.run_brief(BIND_MODEL, config)
             if bound.binding is None:
                 raise ModelError(bound.failure or _NO_MODEL)
             self._bound = key, bound.binding

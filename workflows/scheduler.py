@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from temporalio import workflow
 
@@ -13,13 +12,11 @@ from ..core.events import ToolAnswered, ToolCalled
 from ..core.messages import Message, Source, ToolResult
 from ..core.tools import ToolOutput
 from . import pipeline
+from .agent import Agent
 from .call import Call
 from .log import Log
 from .pipeline import Outcome
 from .scope import Scope
-
-if TYPE_CHECKING:
-    from .agent import Agent
 
 
 @dataclass
@@ -34,7 +31,7 @@ class Scheduler:
 
     def __init__(
         self,
-        agent: "Agent",
+        agent: Agent,
         calls: Sequence[Call],
         scope: Scope,
         *,
@@ -126,7 +123,7 @@ class Scheduler:
             started.call.scope.cancel(self._scope.request)
 
 
-async def run_open_calls(agent: "Agent") -> None:
+async def run_open_calls(agent: Agent) -> None:
     """Answer the calls of the last reply."""
     state, progress = agent.state, agent.driver.progress
     calls = [Call(agent, open_call.key, open_call.call) for open_call in state.open_calls]

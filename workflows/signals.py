@@ -2,29 +2,26 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import cache
+from typing import Any, NoReturn
 
 from pydantic import TypeAdapter
 from temporalio import workflow
 
-from ..core import wire
 from ..core.activity_types import Signal
 from ..core.errors import PerdureError
-from ..core.events import Answer, SessionConfigured, SignalRejected, Target
+from ..core.events import SignalRejected
 from ..core.logs import warn
-from ..core.options import Adjustable
 from ..core.records import explain, shorten
+from .driver import Driver
 from .guard import invoke_now
 from .hooks import Undo, register
 from .inbox import DuplicateMessage
-
-if TYPE_CHECKING:
-    from .agent import Agent
+from .log import Log
 
 
 @cache
-def _reader(kind: Any) -> TypeAdapter[Any]:
+def reader_of(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
@@ -38,7 +35,6 @@ class Signals:
         """The signals that are no reason to resume a session that is closing."""
         self._waiting: deque[Signal] = deque()
         self._handlers: list[tuple[str, Any, Callable[[Any], object]]] = []
-        self._agent: Agent | None = None
         self._paused = True
 
     @property
@@ -58,11 +54,9 @@ class Signals:
         self._waiting.append(signal)
         self._drain()
 
-    def open(self, agent: "Agent", earlier: Iterable[Signal]) -> None:
+    def open(self, log: Log, driver: Driver, earlier: Iterable[Signal]) -> None:
         """Apply what earlier runs left unapplied, and then this run's own."""
-        self._agent = agent
-        for name, (kind, handler) in VERBS.items():
-            self.on(name, kind, partial(handler, agent))
+        self._log, self._driver = log, driver
         inherited = list(earlier)
         self._waiting.extendleft(reversed(inherited))
         self.applied = -len(inherited)
@@ -82,17 +76,14 @@ class Signals:
             self._drain()
 
     def _can_apply(self) -> bool:
-        agent = self._agent
-        return bool(
-            agent and self._waiting and not (self._paused or agent.driver.disposed or agent.log.behind)
-        )
+        return bool(self._waiting) and not (self._paused or self._driver.disposed or self._log.behind)
 
     def _drain(self) -> None:
-        while self._agent and self._can_apply():
+        while self._can_apply():
             self.applied += 1
-            self._apply(self._agent, self._waiting.popleft())
+            self._apply(self._waiting.popleft())
 
-    def _apply(self, agent: "Agent", signal: Signal) -> None:
+    def _apply(self, signal: Signal) -> None:
         try:
             handlers = [(kind, handler) for name, kind, handler in self._handlers if name == signal.name]
             if not handlers:
@@ -101,14 +92,14 @@ class Signals:
             if signal.problem:
                 raise PerdureError(signal.problem)
             for kind, handler in handlers:
-                invoke_now(handler, _reader(kind).validate_python(signal.argument))
+                invoke_now(handler, reader_of(kind).validate_python(signal.argument))
         except DuplicateMessage:
             pass
         except Exception as error:
-            _reject(agent, signal, error)
+            _reject(self._log, signal, error)
 
 
-def _reject(agent: "Agent", signal: Signal, error: Exception) -> None:
+def _reject(log: Log, signal: Signal, error: Exception) -> None:
     named = signal.argument
     if isinstance(named, dict) and signal.name == "send":
         named = named.get("message")
@@ -119,65 +110,11 @@ def _reject(agent: "Agent", signal: Signal, error: Exception) -> None:
         message_id=shorten(id, 200) if isinstance(id, str) else None,
     )
     try:
-        agent.log.emit(rejected)
+        log.emit(rejected)
     except Exception:
-        warn("a rejected signal could not be logged", session=agent.id, signal=rejected.signal, exc_info=True)
-
-
-def _verb(target: Target, *, wakeup: bool) -> Callable[["Agent", wire.Prompt], object]:
-    return lambda agent, prompt: agent.send(prompt.to_message(), target, wakeup=wakeup)
-
-
-def _send(agent: "Agent", send: wire.Send) -> None:
-    agent.send(send.message.to_message(), send.target, wakeup=send.wakeup)
-
-
-def _replace(agent: "Agent", change: wire.ReplaceQueued) -> None:
-    _require_queued(agent, change.id)
-    if change.message:
-        agent.inbox.replace(change.id, change.message.to_message())
-    if change.target:
-        agent.inbox.move((change.message and change.message.id) or change.id, change.target)
-        agent.driver.wake()
-
-
-def _remove(agent: "Agent", queued: wire.RemoveQueued) -> None:
-    _require_queued(agent, queued.id)
-    agent.inbox.remove(queued.id)
-
-
-def _require_queued(agent: "Agent", id: str) -> None:
-    if not agent.inbox.find(id):
-        raise PerdureError(f"the message {id!r} is no longer queued")
-
-
-def _configure(agent: "Agent", changes: Adjustable) -> None:
-    if (options := agent.state.options.adjusted(changes)) != agent.state.options:
-        agent.log.emit(SessionConfigured(options=options))
-
-
-def _relocate(agent: "Agent", place: wire.Relocate) -> None:
-    agent.commands.run(wire.Command(name="relocate", args=place.cwd))
-
-
-VERBS: dict[str, tuple[Any, Callable[["Agent", Any], object]]] = {
-    "followup": (wire.PromptLike, _verb("next-turn", wakeup=True)),
-    "steer": (wire.PromptLike, _verb("next-step", wakeup=True)),
-    "inject": (wire.PromptLike, _verb("next-step", wakeup=False)),
-    "send": (wire.Send, _send),
-    "cancel": (wire.CancelLike | None, lambda agent, request: agent.driver.cancel(request or wire.Cancel())),
-    "replace": (wire.ReplaceQueued, _replace),
-    "remove": (wire.RemoveLike, _remove),
-    "answer": (Answer | str, lambda agent, answer: agent.people.answer(answer)),
-    "command": (wire.CommandLike, lambda agent, command: agent.commands.run(command)),
-    "compact": (Any, lambda agent, _: agent.commands.run(wire.Command(name="compact"))),
-    "relocate": (wire.RelocateLike, _relocate),
-    "configure": (Adjustable, _configure),
-    "close": (Any, lambda agent, _: agent.driver.dispose()),
-}
-
-
-def prepare_readers() -> None:
-    """Build the validators ahead of time, outside any workflow task."""
-    for kind, _ in VERBS.values():
-        _reader(kind)
+        warn(
+            "a rejected signal could not be logged",
+            session=log.state.session.id,
+            signal=rejected.signal,
+            exc_info=True,
+        )

@@ -1,42 +1,12 @@
 """The tools that one agent has."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from ..core.errors import PerdureError
-from ..core.extension import Classifier
-from ..core.messages import Content
 from ..core.requests import ToolSchema
-from ..core.tools import ToolOutput, ToolSpec
-from .guard import invoke_now
+from ..core.tools import ToolSpec
+from .call import Offered
 from .hooks import Undo, register
-
-if TYPE_CHECKING:
-    from .call import Call
-
-
-@dataclass(frozen=True)
-class Offered:
-    spec: ToolSpec
-    body: Callable[["Call"], Awaitable[object]] | None = None
-    """For a tool that runs in the workflow. Any other runs as the activity of its name."""
-    classify: Classifier | None = None
-    finalize: Callable[["Call", ToolOutput], tuple[Content, ...]] | None = None
-    """Has the last word on the content of every result, errors included."""
-
-    @cached_property
-    def schema(self) -> ToolSchema:
-        return self.spec.for_model()
-
-    def is_parallel(self, call: "Call") -> bool:
-        if self.classify is None:
-            return self.spec.mode == "parallel"
-        try:
-            return invoke_now(self.classify, call.arguments) is True
-        except Exception:
-            return False
 
 
 class Toolbox:

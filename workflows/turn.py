@@ -1,12 +1,11 @@
 """A turn: its steps, from the first claim to the reason that it ends with."""
 
-from typing import TYPE_CHECKING
-
 from ..core import events as ev
 from ..core.errors import Failure, ModelError
 from ..core.logs import note, warn
 from ..core.records import explain
 from . import hooks
+from .agent import Agent
 from .inbox import return_claimed
 from .prompt import Assembly
 from .questions import withdraw_questions
@@ -14,11 +13,8 @@ from .relocation import FolderMissing
 from .request import get_reply
 from .scheduler import answer_open_calls, run_open_calls
 
-if TYPE_CHECKING:
-    from .agent import Agent
 
-
-async def run_turn(agent: "Agent") -> bool:
+async def run_turn(agent: Agent) -> bool:
     """Run a turn, or the rest of the open one. Returns whether another may follow at once."""
     state, scope = agent.state, agent.scope
     try:
@@ -43,7 +39,7 @@ async def run_turn(agent: "Agent") -> bool:
     return state.step > 0 and reason.kind in ("completed", "max-tokens") and not scope.cancelled
 
 
-async def _run_steps(agent: "Agent") -> ev.EndReason:
+async def _run_steps(agent: Agent) -> ev.EndReason:
     state, scope, progress = agent.state, agent.scope, agent.driver.progress
     while True:
         if state.in_step:
@@ -79,7 +75,7 @@ async def _run_steps(agent: "Agent") -> ev.EndReason:
     return ev.EndReason(kind="max-tokens" if progress.hit_output_cap else "completed")
 
 
-async def _pre_step(agent: "Agent", step: hooks.PreStep) -> hooks.Enter | hooks.Reject:
+async def _pre_step(agent: Agent, step: hooks.PreStep) -> hooks.Enter | hooks.Reject:
     def default() -> hooks.Enter | hooks.Reject:
         return step.add(hooks.Enter(step.messages), *agent.prompt.runtime_context())
 
@@ -89,7 +85,7 @@ async def _pre_step(agent: "Agent", step: hooks.PreStep) -> hooks.Enter | hooks.
     return decision
 
 
-async def _run_step(agent: "Agent", prompt: Assembly | None, batch: hooks.Enter | None) -> None:
+async def _run_step(agent: Agent, prompt: Assembly | None, batch: hooks.Enter | None) -> None:
     """Run the open step. It has no prompt or batch when an earlier run began it."""
     state, progress = agent.state, agent.driver.progress
     try:
@@ -109,13 +105,13 @@ async def _run_step(agent: "Agent", prompt: Assembly | None, batch: hooks.Enter 
     _end_step(agent)
 
 
-def _end_step(agent: "Agent") -> None:
+def _end_step(agent: Agent) -> None:
     withdraw_questions(agent.log)
     agent.driver.progress.answers.clear()
     agent.log.emit(ev.StepEnd(turn=agent.state.turn, step=agent.state.step))
 
 
-def _report(agent: "Agent", error: Exception) -> Failure:
+def _report(agent: Agent, error: Exception) -> Failure:
     state, expected = agent.state, isinstance(error, ModelError | FolderMissing)
     code = error.code if isinstance(error, FolderMissing) else "UNKNOWN"
     failure = error.failure if isinstance(error, ModelError) else Failure(message=explain(error), code=code)

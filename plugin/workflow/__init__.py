@@ -5,7 +5,7 @@ from ...core.logs import note, warn
 from ...workflows import hooks
 from ...workflows.activities import ActivityFailed
 from ...workflows.agent import Agent
-from ...workflows.call import Call
+from ...workflows.call import Call, Offered
 from ...workflows.hooks import Accept, Allow, Ask, Block, Deny, Enter, Next, PreStep, Reject
 from ...workflows.log import new_id, now_ms
 from ...workflows.plugin import GUIDANCE_ORDER, Plugin, command, fact, section, signal
@@ -13,7 +13,6 @@ from ...workflows.prompt import Verbatim
 from ...workflows.scheduler import Scheduler
 from ...workflows.scope import Cancelled, Scope
 from ...workflows.status import is_working
-from ...workflows.toolbox import Offered
 from .program import Program
 from .surveyor import Surveyor
 

@@ -26,7 +26,7 @@ from perdure.core.registry import PluginDefinition, Registry
 from perdure.host.discovery import load_plugins
 from perdure.plugins.mcp.activities.servers import configured
 from perdure.testing import call, calls
-from perdure.workflows.signals import VERBS
+from perdure.workflows.verbs import VERBS
 from support.waiting import eventually
 from support.world import unique
 

@@ -14,8 +14,8 @@ from perdure.core.registry import Registry
 from perdure.core.tools import ToolSpec
 from perdure.testing import Gate, call, chunks, delta, error, hang_up, hold
 from perdure.workflows import hooks
+from perdure.workflows.call import Offered
 from perdure.workflows.plugin import Plugin, command, fact, section
-from perdure.workflows.toolbox import Offered
 from support.gates import Gates, note, notes, pause, reached, release
 
 

@@ -87,7 +87,7 @@ async def interrupt(ctx, next):
 def services_with(store):
     registry = Registry()
     for module in (editor, files, local, persistent_shell, search, shell, spill):
-        registry.add(PluginDefinition.of(module.__name__.rpartition(".")[2], module))
+        registry.add(PluginDefinition.of(module.__name__.split(".")[2], module))
     registry.add(PluginDefinition("outsider", functions=(post, interrupt)))
     return Services(Settings(), registry, store, Views(store, registry))
 
