@@ -31,6 +31,7 @@ MAX_NESTING = 100
 
 
 def pack(record: Record) -> "RawValue":
+    """A record as a Temporal argument, whatever the worker's data converter."""
     from temporalio.api.common.v1 import Payload
     from temporalio.common import RawValue
 
@@ -82,7 +83,7 @@ class Effect(Activity[In, Out]):
 
 
 class Nothing(Record):
-    pass
+    """The request or result of an effect that has none."""
 
 
 class Signal(Record):
@@ -131,6 +132,8 @@ class Locate(Record):
 
 
 class Located(Record):
+    """The working folder that a session gets."""
+
     cwd: str
 
 

@@ -7,6 +7,8 @@ from .tools import ToolSpec
 
 
 class Entry(Record):
+    """One plugin's place in a session, with its config and prompts."""
+
     id: str
     plugin: str
     config: dict[str, JsonValue] = {}
@@ -18,6 +20,8 @@ class Entry(Record):
 
 
 class Composition(Record):
+    """A session's plugins and tools, as they were fixed when it opened."""
+
     preset: str
     entries: tuple[Entry, ...]
     """In hook order: the first entry's listener is outermost in a waterfall."""

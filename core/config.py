@@ -19,6 +19,8 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class Settings(Layer):
+    """The worker's `config.toml`."""
+
     model: str | None = None
     """The model of a session that names none."""
     preset: Name = "standard"
@@ -45,6 +47,7 @@ class Settings(Layer):
 
 
 def config_path() -> Path:
+    """Where the worker's `config.toml` is."""
     chosen = os.environ.get("PERDURE_CONFIG")
     return Path(chosen).expanduser().absolute() if chosen else home() / "config.toml"
 
@@ -63,6 +66,7 @@ def config_files() -> list[Path]:
 
 
 def load_settings() -> Settings:
+    """Read the worker's config. Raises `SetupError`."""
     path = config_path()
     data = parse_toml(read_text(path), str(path)) if path.exists() else {}
     if model := os.environ.get("PERDURE_MODEL"):

@@ -28,6 +28,8 @@ _OF_ONE_SHELL = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
 
 
 class Passing(Typed):
+    """The part of a worker's config that lets more variables through to commands."""
+
     pass_env: tuple[Annotated[str, Field(pattern=r"^[\w.*-]+$")], ...] = ()
     """More variables that commands get, as they are. `*` stands for any text."""
 

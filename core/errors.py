@@ -34,6 +34,8 @@ class UnknownSession(PerdureError):
 
 
 class TooLarge(PerdureError):
+    """Something is over a stated limit of size."""
+
     code = "TOO_LARGE"
 
 
@@ -58,3 +60,4 @@ class ModelError(Exception):
 
 
 PASSING_FAILURES = frozenset({"RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
+"""The codes of a provider's failures that waiting may cure."""

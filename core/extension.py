@@ -57,6 +57,8 @@ def marks_of(function: object) -> tuple[Mark, ...]:
 
 @dataclass(frozen=True)
 class Listens(Mark):
+    """The mark that `hook` puts on a function."""
+
     hook: Hook
 
 
@@ -77,6 +79,8 @@ def implements(effect: Effect[Any, Any]) -> Callable[[F], F]:
 
 @dataclass(frozen=True)
 class Adapts(Mark):
+    """The mark that `adapter` puts on a function."""
+
     protocol: str
 
 

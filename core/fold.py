@@ -38,6 +38,8 @@ class Snapshot(Record):
 
 @dataclass
 class Fold:
+    """The state that a log adds up to: the session's, and each plugin's."""
+
     registry: Registry
     session: SessionState = field(default_factory=SessionState)
     plugins: dict[str, Folded] = field(default_factory=dict)

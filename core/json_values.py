@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 Json = dict[str, Any]
+"""A JSON object."""
 
 
 def as_object(value: object) -> Json:
+    """The value if it is a JSON object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def properties_of(schema: object) -> Json:
+    """The `properties` of a JSON schema, or none."""
     return as_object(as_object(schema).get("properties"))
 
 

@@ -10,6 +10,7 @@ _logger = structlog.get_logger("perdure")
 
 
 def note(message: str, **fields: Any) -> None:
+    """Write a line to the worker's log. In a workflow, a replay writes none."""
     _write("info", message, fields)
 
 

@@ -16,6 +16,8 @@ class Blob(Record):
 
 
 class Text(Record):
+    """Text in a message."""
+
     type: Literal["text"] = "text"
     text: str
     blob: Blob | None = None
@@ -23,18 +25,24 @@ class Text(Record):
 
 
 class Reasoning(Record):
+    """What a model thought before it answered."""
+
     type: Literal["reasoning"] = "reasoning"
     text: str
     blob: Blob | None = None
 
 
 class Image(Record):
+    """An image in a message, stored as a blob."""
+
     type: Literal["image"] = "image"
     media_type: str
     blob: Blob
 
 
 class ToolCall(Record):
+    """A model's request to run a tool. Its arguments are JSON text."""
+
     type: Literal["tool-call"] = "tool-call"
     id: str
     name: str
@@ -45,9 +53,12 @@ class ToolCall(Record):
 
 
 Content = Annotated[Text | Image, Field(discriminator="type")]
+"""Text or an image."""
 
 
 class ToolResult(Record):
+    """What a model is told about one of its calls."""
+
     type: Literal["tool-result"] = "tool-result"
     call_id: str
     content: tuple[Content, ...]
@@ -55,6 +66,7 @@ class ToolResult(Record):
 
 
 Block = Annotated[Text | Reasoning | Image | ToolCall | ToolResult, Field(discriminator="type")]
+"""Any part of a message."""
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
 
@@ -82,6 +94,8 @@ class ReplayState(Record):
 
 
 class Message(Record):
+    """What a person, a model, a tool or a plugin said."""
+
     id: str = ""
     """Left empty, it is filled in when the message enters the inbox or the log."""
     role: Role = "user"
@@ -134,6 +148,7 @@ def text_of(blocks: Iterable[Block]) -> str:
 
 
 IMAGE_TOKENS = 1600
+"""What one image is estimated to cost."""
 
 
 def estimate_tokens(message: Message) -> int:

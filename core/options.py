@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 from .records import Typed
 
 Permission = Literal["read-only", "workspace-write", "danger-full-access"]
+"""How much a session's commands may change."""
 
 
 class Adjustable(Typed):
@@ -43,6 +44,8 @@ class HistoryLimits(Typed):
 
 
 class Options(Adjustable):
+    """What was chosen for one session."""
+
     cwd: str | None = None
     """The folder to work in. By default, the workspace worker's own."""
     workspace: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]{1,100}$")

@@ -19,6 +19,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_folder(folder: Path, mode: int = 0o700) -> None:
+    """Make a folder and its parents, so that they outlast a power cut."""
     if not folder.is_dir():
         make_folder(folder.parent, mode)
         folder.mkdir(mode, exist_ok=True)
@@ -26,6 +27,7 @@ def make_folder(folder: Path, mode: int = 0o700) -> None:
 
 
 def read_if_there(path: Path) -> bytes | None:
+    """A file's bytes, or None if there is no such file."""
     try:
         return path.read_bytes()
     except FileNotFoundError:

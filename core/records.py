@@ -66,8 +66,10 @@ def _problems(error: ValidationError) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters, ending in an ellipsis if any were cut."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def one_line(text: str, limit: int) -> str:
+    """The text on one line, of at most `limit` characters."""
     return shorten(" ".join(text[: limit * 4].split()), limit)

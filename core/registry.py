@@ -33,6 +33,8 @@ class DeterministicHalf:
 
 @dataclass(frozen=True)
 class PluginDefinition:
+    """All that an installed plugin defines."""
+
     name: str
     description: str = ""
     config: type[BaseModel] = Typed
@@ -130,6 +132,8 @@ class MissingPlugin(SetupError):
 
 @dataclass
 class Registry:
+    """The plugins that a worker has."""
+
     plugins: dict[str, PluginDefinition] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
     """Why each installed plugin that could not be loaded was left out."""

@@ -10,6 +10,8 @@ from .records import Record, Typed
 
 
 class CallConfig(Record):
+    """The model that a request goes to, and its settings."""
+
     provider: str = ""
     model: str = ""
     base_url: str | None = None
@@ -23,6 +25,8 @@ class CallConfig(Record):
 
 
 class RetryPolicy(Typed):
+    """How often and how long a provider's failures are retried."""
+
     mode: Literal["normal", "always"] = "normal"
     """`always` retries every failure without limit, once other listeners have had their turn."""
     max_retries: int = Field(default=5, ge=0)
@@ -91,6 +95,7 @@ class Header(Record):
 
 
 FinishReason = Literal["stop", "tool-calls", "max-tokens", "error", "aborted"]
+"""Why a reply ended."""
 
 
 class Reply(Record):

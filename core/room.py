@@ -15,6 +15,7 @@ def fixed_tokens(state: SessionState) -> int:
 
 
 def history_tokens(state: SessionState) -> int:
+    """The estimated size of the conversation, without the system prompt."""
     return state.surface_tokens - state.nodes[0].tokens
 
 
@@ -26,4 +27,5 @@ def room_within(state: SessionState, limit: int) -> int:
 
 
 def tokens_of(nodes: Sequence[Node]) -> int:
+    """The estimated size of these messages."""
     return sum(node.tokens for node in nodes)

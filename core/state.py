@@ -54,6 +54,8 @@ class HeaderOutline(Record):
 
 
 class SessionState(Folded):
+    """What the loop knows of a session, folded from its log."""
+
     next_seq: int = 0
     last_time: int = 0
     last_type: str = ""

@@ -12,6 +12,8 @@ PROGRAM_FAILED = "PROGRAM_FAILED"
 
 
 class ProgramLimits(Typed):
+    """What one program may use."""
+
     compute_seconds: float = Field(default=60, gt=0, le=3600)
     """How long a program may compute in all. Waiting for a call or for a person does not count."""
     memory_bytes: int = Field(default=512_000_000, ge=10_000_000, le=4_000_000_000)
@@ -36,6 +38,8 @@ class ProgramFunction(Record):
 
 
 class ProgramSource(Record):
+    """A program that has yet to start, with the functions that it may call."""
+
     code: str
     prelude: str
     """Runs first, and is left out of tracebacks."""
@@ -60,6 +64,8 @@ class Note(Record):
 
 
 class Advanced(Record):
+    """Where a program got to: the calls that it waits for, or its output."""
+
     paused: Blob | None = None
     calls: tuple[ToolCall, ...] = ()
     """The oldest calls that are not dispatched yet. Each id is also the call's key."""
@@ -71,6 +77,8 @@ class Advanced(Record):
 
 
 class InProgram(Body):
+    """The base of events that belong to a program's call."""
+
     parent: str
 
 

@@ -11,24 +11,32 @@ from .requests import FinishReason
 
 
 class BlockStart(Record):
+    """Opens a block of the reply."""
+
     type: Literal["block-start"] = "block-start"
     index: int
     block_type: str
 
 
 class TextDelta(Record):
+    """More of the reply's text."""
+
     type: Literal["text-delta"] = "text-delta"
     index: int
     text: str
 
 
 class ReasoningDelta(Record):
+    """More of the model's thinking."""
+
     type: Literal["reasoning-delta"] = "reasoning-delta"
     index: int
     text: str
 
 
 class ToolCallDelta(Record):
+    """More of a tool call."""
+
     type: Literal["tool-call-delta"] = "tool-call-delta"
     index: int
     id: str | None = None
@@ -37,17 +45,23 @@ class ToolCallDelta(Record):
 
 
 class BlockEnd(Record):
+    """Ends a block of the reply, and gives the whole of it."""
+
     type: Literal["block-end"] = "block-end"
     index: int
     block: Block
 
 
 class UsageReport(Record):
+    """The tokens that the request has used."""
+
     type: Literal["usage"] = "usage"
     usage: Usage
 
 
 class Finish(Record):
+    """The last chunk of a reply."""
+
     type: Literal["finish"] = "finish"
     reason: FinishReason
     replay_state: ReplayState | None = None
@@ -60,6 +74,7 @@ Chunk = Annotated[
     BlockStart | TextDelta | ReasoningDelta | ToolCallDelta | BlockEnd | UsageReport | Finish,
     Field(discriminator="type"),
 ]
+"""Anything that an adapter yields."""
 
 
 class Frame(Record):

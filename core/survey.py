@@ -41,10 +41,13 @@ class Surveyed(Folded, Generic[F]):
 
 
 class Findings(Record):
+    """What a survey found that the log does not have yet."""
+
     found: tuple[Found, ...]
 
 
 SURVEY = Effect("survey", Nothing, Findings)
+"""The effect that runs every `LOOK` listener. Implement it with `look_around`."""
 
 
 def briefing_bytes(state: SessionState, most: int, share: float) -> int:

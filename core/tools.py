@@ -11,16 +11,22 @@ from .records import Record, one_line
 from .requests import ToolSchema
 
 UNKNOWN_TOOL = "UNKNOWN_TOOL"
+"""The code of a call to a tool that does not exist."""
 INVALID_ARGS = "INVALID_ARGS"
+"""The code of a call whose arguments cannot be used."""
 INVALID_TOOL_OUTPUT = "INVALID_TOOL_OUTPUT"
 TOOL_TIMEOUT = "TOOL_TIMEOUT"
+"""The code of a call that ran out of time."""
 DENIED = "DENIED"
+"""The code of a call that a person or a policy refused."""
 BLOCKED = "BLOCKED"
 FOLDER_MISSING = "FOLDER_MISSING"
+"""The code of a call whose working folder is gone."""
 ABORTED = "ABORTED"
 ABORTED_BEFORE_DISPATCH = "ABORTED_BEFORE_DISPATCH"
 TOOL_NOT_STARTED = "TOOL_NOT_STARTED"
 TOOL_OUTCOME_UNKNOWN = "TOOL_OUTCOME_UNKNOWN"
+"""The code of a call that may or may not have had its effect."""
 
 Place = Literal["workflow", "agent", "workspace"]
 """Where code runs: in the workflow, in an activity beside the model keys, or in one beside the files."""
@@ -46,6 +52,8 @@ class ToolSpec(ToolSchema):
 
 
 class ToolFault(Record):
+    """The kind and code of a call's error."""
+
     name: str
     code: str
 
@@ -91,6 +99,7 @@ def not_started() -> ToolOutput:
 
 
 def aborted(*, dispatched: bool) -> ToolOutput:
+    """The result of a call that was cancelled, after it was dispatched or before."""
     if dispatched:
         return ToolOutput.failed(
             "the call was cancelled. It may have had effects before it stopped.", ABORTED

@@ -11,8 +11,10 @@ from .records import Record, Typed
 from .segments import Head
 
 WORKFLOW_TYPE = "Agent"
+"""The name by which Temporal starts an agent."""
 TASK_QUEUE = "perdure"
 MAX_PENDING_MESSAGES = 10_000
+"""The most messages that an inbox holds."""
 
 
 def workspace_queue(task_queue: str, workspace: str | None) -> str:
@@ -61,6 +63,8 @@ class Send(Typed):
 
 
 class Cancel(Typed):
+    """Who stops a turn, and why."""
+
     cause: Cause = "user"
     reason: str | None = Field(default=None, max_length=2000)
     code: str | None = Field(default=None, max_length=100)
@@ -88,17 +92,22 @@ class Command(Typed):
 
 
 class Relocate(Typed):
+    """The new place of a working folder."""
+
     cwd: str = Field(max_length=4096)
     """The whole path of the place to which the working folder has moved."""
 
 
 RelocateLike = Annotated[Relocate, _shorthand("cwd")]
 CancelLike = Annotated[Cancel, _shorthand("cause")]
+"""A `Cancel`, or only its cause."""
 RemoveLike = Annotated[RemoveQueued, _shorthand("id")]
 CommandLike = Annotated[Command, _shorthand("name")]
 
 
 class Fork(Typed):
+    """The session, and the point in it, that a new one starts from."""
+
     session: str
     at: int | None = Field(default=None, ge=0)
     """The seq of the last event to inherit. By default, all of them."""
@@ -152,6 +161,8 @@ class RunningCall(Record):
 
 
 class CommandInfo(Record):
+    """A slash command's name and help."""
+
     name: str
     help: str
 

@@ -27,6 +27,8 @@ _SESSIONS = """SELECT id, digest, seq, run_id, history_length, signals_applied, 
 
 
 class StoredSession(Record):
+    """A session as the store last saw it."""
+
     header: SessionHeader
     head: Head
     writer: Writer

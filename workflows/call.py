@@ -25,6 +25,8 @@ class _Continuing(Protocol):
 
 
 class Call(CallContext):
+    """One tool call, as hooks and workflow tools see it."""
+
     def __init__(
         self, agent: _Continuing, key: str, block: ToolCall, *, parent: "Call | None" = None
     ) -> None:
@@ -86,6 +88,8 @@ class Call(CallContext):
 
 @dataclass(frozen=True)
 class Offered:
+    """A tool that an agent has, as `agent.tools.add` takes it."""
+
     spec: ToolSpec
     body: Callable[[Call], Awaitable[object]] | None = None
     """For a tool that runs in the workflow. Any other runs as the activity of its name."""

@@ -69,18 +69,24 @@ class Step:
 
 @dataclass(frozen=True)
 class Enter:
+    """Run the step with these messages."""
+
     messages: tuple[Message, ...]
     starts_request_series: bool = False
 
 
 @dataclass(frozen=True)
 class Reject:
+    """End the turn without running the step."""
+
     reason: str | None = None
     code: str | None = None
 
 
 @dataclass(frozen=True)
 class PreStep(Step):
+    """A step that is about to run."""
+
     messages: tuple[Message, ...]
     """What was claimed from the inbox."""
     owed: bool
@@ -102,16 +108,20 @@ class RequestError(Step):
 
 @dataclass(frozen=True)
 class Allow:
-    pass
+    """Let a call run."""
 
 
 @dataclass(frozen=True)
 class Deny:
+    """Refuse a call, and tell the model why."""
+
     reason: str
 
 
 @dataclass(frozen=True)
 class Ask:
+    """Let a call run only if a person approves."""
+
     reason: str | None = None
     grant: str = ""
     """What an answer for the whole session allows. By default, this tool for this reason."""

@@ -31,10 +31,12 @@ Carrier = Callable[[Append], Awaitable[Appended]]
 
 
 def now_ms() -> int:
+    """The workflow's time, in milliseconds since 1970."""
     return workflow.time_ns() // 1_000_000
 
 
 def new_id() -> str:
+    """A random id that is the same on every replay."""
     return f"{workflow.random().getrandbits(64):016x}"
 
 

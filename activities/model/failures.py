@@ -73,10 +73,12 @@ _CODE_OF_STATUS = {
 
 
 def model_error(code: str, message: str) -> ModelError:
+    """The error that an adapter raises for a failed request."""
     return ModelError(Failure(message=message, code=code))
 
 
 def cut_short() -> ModelError:
+    """The error for a stream that ended in the middle of a reply."""
     return model_error("TRANSPORT", "The stream ended in the middle of the reply.")
 
 

@@ -22,6 +22,8 @@ Listeners = list[tuple[Context, Callable[..., Any]]]
 
 
 class NextStream(Protocol):
+    """The rest of the `LLM_STREAM` chain, which may be given a changed request."""
+
     def __call__(self, request: ModelRequest | None = None, /) -> AsyncGenerator[Chunk]:
         """The chunks of the rest of the chain, for the same request or for another."""
         ...

@@ -55,6 +55,8 @@ class Item:
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """What an adapter sends: the route, the config, the tools and the conversation."""
+
     session: str
     config: CallConfig
     route: Route

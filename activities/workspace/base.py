@@ -9,16 +9,21 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+"""The most that a command may print, by default."""
 
 
 @dataclass(frozen=True)
 class FileInfo:
+    """What is at a path."""
+
     kind: Literal["file", "folder", "special"]
     size: int
 
 
 @dataclass(frozen=True)
 class Command:
+    """A program to start in a workspace."""
+
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str] = field(default_factory=dict)
@@ -35,6 +40,8 @@ class Command:
 
 @dataclass(frozen=True)
 class Exit:
+    """How a command ended."""
+
     reason: Literal["exited", "timeout", "stopped", "full", "lost", "unstarted"]
     """A `lost` command died with its machine. An `unstarted` one was stopped before it began."""
     code: int | None = None
@@ -74,6 +81,8 @@ class Process(Protocol):
 
 
 class Workspace(Protocol):
+    """The files and processes that a session's tools can reach."""
+
     @property
     def root(self) -> Path:
         """The session's working folder."""

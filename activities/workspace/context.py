@@ -35,7 +35,7 @@ MAX_STREAMED_CHARS = 1024 * 1024
 
 
 class ProvidesWorkspace(Mark):
-    pass
+    """The mark that `provides_workspace` puts on a function."""
 
 
 class DynamicTools(Mark):
@@ -94,6 +94,8 @@ class Call:
 
 @dataclass(frozen=True)
 class ToolContext(Context):
+    """What a tool or an effect gets: the session, its workspace, and the call at hand."""
+
     call: Call
     opened: Workspace | None = None
 

@@ -25,10 +25,13 @@ async def see_through(work: Callable[[], T]) -> T:
 
 
 class GitFailed(PerdureError):
+    """Git is missing, or refused."""
+
     code = "GIT_FAILED"
 
 
 def git_binary(workspace: Path) -> str:
+    """The path of a git that is not inside the workspace. Raises `GitFailed`."""
     if not binaries.on_path("git", outside=workspace):
         raise GitFailed("git is not installed where the files are")
     try:

@@ -23,6 +23,8 @@ SMALL_READ_BYTES = 256 * 1024
 
 
 class LocalWorkspace:
+    """The worker's own files and processes."""
+
     def __init__(self, ctx: ToolContext) -> None:
         self._ctx = ctx
 

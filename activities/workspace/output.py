@@ -12,6 +12,7 @@ from .base import Exit, Process, Workspace
 from .context import ToolContext
 
 LIVE_SECONDS = 0.1
+"""How often a running command's output is passed on."""
 LIVE_BYTES = 16 * 1024
 
 

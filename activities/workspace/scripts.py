@@ -18,6 +18,7 @@ UNATTENDED = {
 
 
 def check_script(script: str) -> None:
+    """Raise `ToolError` for a script that no shell could run."""
     if not script.strip() or "\0" in script:
         raise ToolError("command must not be empty or contain a NUL character", code=INVALID_ARGS)
 

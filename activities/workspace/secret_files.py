@@ -35,10 +35,12 @@ _NOT_THE_PROJECTS = frozenset({"node_modules", "site-packages", "__pycache__", "
 
 
 def is_dotenv(name: str) -> bool:
+    """Whether this is the name of a `.env` file, and not of an example."""
     return bool(_DOTENV.fullmatch(name)) and not (_EXAMPLE.fullmatch(name) or _SOURCE.fullmatch(name))
 
 
 def holds_secrets(path: Path) -> bool:
+    """Whether a file is a `.env`, or another that has credentials in it."""
     return is_dotenv(path.name) or (_is_candidate(path.name) and bool(secrets_of(path)))
 
 

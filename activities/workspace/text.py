@@ -25,6 +25,7 @@ _BARE_LF = re.compile(rb"(?<!\r)\n")
 
 
 def require_text(start: bytes, name: str) -> None:
+    """Raise `ToolError` unless a file that starts with these bytes can be read as text."""
     if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         message = f"{name} is UTF-16 or UTF-32, not UTF-8. Use `iconv` to read or convert it."
         raise ToolError(message, code="FS_NOT_TEXT")
@@ -81,6 +82,7 @@ def rewrite_text(data: bytes, content: str, name: str) -> bytes:
 
 
 def require_same_encoding(data: bytes, added: str, name: str) -> None:
+    """Raise `ToolError` if adding this text would mix two encodings in a file."""
     if not added.isascii() and not is_utf8(data):
         raise ToolError(
             f"{name} is not UTF-8, so only ASCII text can be put in it. Convert it with `iconv` first.",
