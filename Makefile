@@ -23,7 +23,7 @@ lint: $(READY)
 	$(BIN)/pyright
 
 docs: $(READY)
-	$(BIN)/python scripts/tool_reference.py
+	$(BIN)/python scripts/reference.py
 	$(BIN)/python scripts/schemas.py
 
 format: $(READY)
