@@ -104,7 +104,8 @@ $(NODE_READY): frontend/package.json
 	cd frontend && npm install --ignore-scripts --silent
 	touch $@
 
-frontend: $(NODE_READY)
+frontend: $(READY) $(NODE_READY)
+	$(BIN)/python scripts/typescript.py
 	cd frontend && npm run --silent format && npm run --silent build
 
 check-frontend: $(NODE_READY)

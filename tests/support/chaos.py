@@ -21,6 +21,7 @@ import psutil
 from temporalio.client import Client
 
 from perdure.client.agents import AgentClient
+from perdure.client.display import Display
 from perdure.client.errors import Unreachable
 from perdure.client.export import markdown
 from perdure.core import binaries
@@ -332,7 +333,9 @@ class Chaos:
         """A message was read by the model, once, or else a user discarded it and its export shows that."""
         sent, discards = set(self.sent[id]), [event for event in log if event.type == "agent/inbox/discarded"]
         by_user = [event for event in discards if event.body.cause in ("user", "disposed")]
-        shown = Counter(re.findall(MESSAGE, "".join(map(markdown, by_user))))
+        shown = Counter(
+            re.findall(MESSAGE, "".join(markdown(one) for e in by_user for one in Display().take(e)))
+        )
         read = Counter({text: self.script.read[text] for text in sent})
         self._compare("messages", sent, read + shown)
         self.wrong["messages not logged as read"] += len(read - _found(MESSAGE, log, "user/message"))
