@@ -102,7 +102,9 @@ async def test_the_other_presets_tools_mask_too(own_world, model):
     world = await own_world()
     (world.cwd / ".env").write_text(f"API_KEY={MARK}-key\n")
     model.add(
-        call("bash", command="cat .env"), call("str_replace_editor", command="view", path=".env"), "Done."
+        call("bash", command="cat .env; exit"),
+        call("str_replace_editor", command="view", path=".env"),
+        "Done.",
     )
     session = await world.start("Go.", preset="minimal")
     await answer(session, "once")
