@@ -8,9 +8,9 @@ from typing import Protocol
 from pydantic import JsonValue
 
 from ..core.extension import CallContext, Classifier
-from ..core.messages import Content, ToolCall
+from ..core.messages import ToolCall
 from ..core.requests import ToolSchema
-from ..core.tools import ToolOutput, ToolSpec, parse_arguments, summarize_call
+from ..core.tools import ToolSpec, parse_arguments, summarize_call
 from .continuation import Continuation
 from .driver import Driver
 from .guard import invoke_now
@@ -94,8 +94,6 @@ class Offered:
     body: Callable[[Call], Awaitable[object]] | None = None
     """For a tool that runs in the workflow. Any other runs as the activity of its name."""
     classify: Classifier | None = None
-    finalize: Callable[[Call, ToolOutput], tuple[Content, ...]] | None = None
-    """Has the last word on the content of every result, errors included."""
 
     @cached_property
     def schema(self) -> ToolSchema:

@@ -18,7 +18,6 @@ from ..core.activity_types import (
 from ..core.arguments import unknown_arguments, unknown_tool
 from ..core.errors import ToolError
 from ..core.extension import output_of, output_of_error
-from ..core.records import explain
 from ..core.segments import Head
 from ..core.tools import ToolOutput
 from ..core.wire import Cancel
@@ -27,7 +26,7 @@ from .activities import ActivityFailed
 from .agent import Agent
 from .call import Call, Offered
 from .changes import changed
-from .guard import invoke, invoke_now
+from .guard import invoke
 from .scope import Cancelled
 
 _SETTLE_PATIENCE_SECONDS = 60
@@ -112,7 +111,7 @@ async def _run_body(agent: Agent, call: Call, tool: Offered) -> ToolOutput:
         return tools.aborted(dispatched=False)
     if tool.body:
         return await _run_in_workflow(call, tool.body)
-    return await _run_as_activity(agent, call, tool, _request(agent, call, tool, head), workspace)
+    return await _run_as_activity(agent, call, tool, _request(agent, call, tool, head), workspace, local)
 
 
 def _request(agent: Agent, call: Call, tool: Offered, head: Head) -> RunTool:
@@ -149,11 +148,11 @@ async def _append_and_run(agent: Agent, call: Call, tool: Offered) -> ToolOutput
 
 
 async def _run_as_activity(
-    agent: Agent, call: Call, tool: Offered, request: RunTool, workspace: str | None
+    agent: Agent, call: Call, tool: Offered, request: RunTool, workspace: str | None, local: bool
 ) -> ToolOutput:
     activity, summary = tool_activity(call.name), call.summary
     try:
-        if tool.spec.brief and workspace is None:
+        if local:
             return await agent.activities.run_brief(activity, request, scope=call.scope, summary=summary)
         return await agent.activities.run(
             activity, request, scope=call.scope, workspace=workspace, summary=summary
@@ -195,7 +194,7 @@ async def _run_in_workflow(call: Call, body: Callable[[Call], Awaitable[object]]
 
 
 async def conclude(agent: Agent, call: Call, outcome: Outcome) -> ToolOutput:
-    """Post-execute, the tool's finalizer and `tools/result`."""
+    """Post-execute and `tools/result`."""
     output = _unless_cancelled(call, outcome.output)
     try:
         if not outcome.final:
@@ -203,11 +202,6 @@ async def conclude(agent: Agent, call: Call, outcome: Outcome) -> ToolOutput:
             output = _unless_cancelled(call, _judged(output, verdict))
     except Exception as error:
         output = tools.aborted(dispatched=call.executing) if call.scope.cancelled else output_of_error(error)
-    if call.tool and call.tool.finalize:
-        try:
-            output = output.replace(content=tuple(invoke_now(call.tool.finalize, call, output)))
-        except Exception as error:
-            output = ToolOutput.failed(explain(error), tools.INVALID_TOOL_OUTPUT)
     agent.hooks.emit(hooks.RESULT, call, output)
     return output
 

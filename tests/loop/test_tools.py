@@ -174,15 +174,6 @@ async def test_a_cancel_during_a_tool_hook_aborts_the_call(world, model, point, 
 
 async def test_the_stages_run_in_order_and_no_hook_can_alter_the_arguments(world, model):
     class Stages(Plugin):
-        def start(self):
-            offered = self.agent.tools.get("echo")
-            self.agent.tools.remove("echo")
-            self.agent.tools.add(dataclasses.replace(offered, finalize=self.finalize))
-
-        def finalize(self, call, output):
-            note(self, "finalize")
-            return (Text(text=output.text.upper()),)
-
         @hook(hooks.PRE_EXECUTE)
         def pre(self, call, next):
             note(self, "pre")
@@ -217,8 +208,7 @@ async def test_the_stages_run_in_order_and_no_hook_can_alter_the_arguments(world
         "execute",
         "echo body",
         "post",
-        "finalize",
-        "BODY",
+        "body",
     ]
 
 
