@@ -70,7 +70,7 @@ def require(name: str, *, outside: Path | None = None) -> Path:
     """The path of one of `PROGRAMS`. This may wait for a download."""
     program = PROGRAMS[name]
     try:
-        return installed(name, outside=outside) or _fetch(program.package) / "bin" / name
+        return installed(name, outside=outside) or fetch(program.package) / "bin" / name
     except SetupError as error:
         version = f"with a server of {program.oldest}" if name == "temporal" else program.oldest
         raise SetupError(f"{error}. Put `{name}` on PATH, {version} or later, or try again online.") from None
@@ -106,12 +106,8 @@ def _numbers(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", version)]
 
 
-async def fetch(spec: str) -> Path:
+def fetch(spec: str) -> Path:
     """Install a conda-forge package, such as `postgresql>=16`, in the user's cache. Returns its prefix."""
-    return await asyncio.to_thread(_fetch, spec)
-
-
-def _fetch(spec: str) -> Path:
     prefix = _prefix(spec)
     if not _marker(prefix).exists():
         try:

@@ -83,6 +83,10 @@ class Reject:
     code: str | None = None
 
 
+Decision = Enter | Reject
+"""Whether a step runs, and with which messages."""
+
+
 @dataclass(frozen=True)
 class PreStep(Step):
     """A step that is about to run."""
@@ -92,7 +96,7 @@ class PreStep(Step):
     owed: bool
     """The model called tools, so this step runs even with no messages."""
 
-    def add(self, decision: Enter | Reject, *messages: Message) -> Enter | Reject:
+    def add(self, decision: Decision, *messages: Message) -> Decision:
         """Add context to a step that will run anyway, without ever causing one."""
         if isinstance(decision, Enter) and (decision.messages or self.owed):
             return replace(decision, messages=(*decision.messages, *messages))

@@ -181,8 +181,6 @@ def _instantiate(agent: Agent, entry: Entry, definition: PluginDefinition) -> No
                 agent.signals.on(mark.name, mark.kind, method)
                 if not mark.reopens:
                     agent.signals.passive.add(mark.name)
-            case _:
-                pass
 
 
 def _offer(agent: Agent, spec: ToolSpec, definition: PluginDefinition | None) -> Offered:

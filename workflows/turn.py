@@ -75,12 +75,12 @@ async def _run_steps(agent: Agent) -> ev.EndReason:
     return ev.EndReason(kind="max-tokens" if progress.hit_output_cap else "completed")
 
 
-async def _pre_step(agent: Agent, step: hooks.PreStep) -> hooks.Enter | hooks.Reject:
-    def default() -> hooks.Enter | hooks.Reject:
+async def _pre_step(agent: Agent, step: hooks.PreStep) -> hooks.Decision:
+    def default() -> hooks.Decision:
         return step.add(hooks.Enter(step.messages), *agent.prompt.runtime_context())
 
     decision = await agent.hooks.waterfall(hooks.PRE_STEP, step, default=default)
-    if not isinstance(decision, hooks.Enter | hooks.Reject):
+    if not isinstance(decision, hooks.Decision):
         raise TypeError(f"an agent/pre-step listener returned {decision!r}, not Enter or Reject")
     return decision
 

@@ -11,8 +11,6 @@ from ...workflows import hooks
 from ...workflows.activities import ActivityFailed
 from ...workflows.plugin import Plugin
 
-Decision = hooks.Enter | hooks.Reject
-
 
 class Surveyor(Plugin):
     """Its state is `Surveyed`. The session's first such plugin runs the survey for all of them."""
@@ -29,7 +27,7 @@ class Surveyor(Plugin):
         return messages
 
     @hook(hooks.PRE_STEP)
-    async def brief(self, step: hooks.PreStep, next: hooks.Next[Decision]) -> Decision:
+    async def brief(self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]) -> hooks.Decision:
         if step.step == 1 and step.messages and self.agent.plugin(Surveyor) is self:
             await self._survey()
         decision = await next()

@@ -46,8 +46,8 @@ class Budget(Plugin):
 
     @hook(hooks.PRE_STEP)
     async def stop_before_the_step(
-        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
-    ) -> hooks.Enter | hooks.Reject:
+        self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]
+    ) -> hooks.Decision:
         if (step.messages or step.owed) and (reason := await self._obstacle(step)):
             self._put_back()
             return hooks.Reject(reason, code=BUDGET)

@@ -60,9 +60,7 @@ class Compaction(Plugin):
         return f"Compacted the conversation from {before:,} tokens to {agent.state.context_tokens:,}."
 
     @hook(hooks.PRE_STEP)
-    async def before_step(
-        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
-    ) -> hooks.Enter | hooks.Reject:
+    async def before_step(self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]) -> hooks.Decision:
         if step.messages or step.owed:
             incoming = sum(map(estimate_tokens, step.messages))
             if self.state.requested:
@@ -78,7 +76,7 @@ class Compaction(Plugin):
 
     @hook(hooks.REQUEST_ERROR)
     async def on_overflow(self, error: hooks.RequestError, next: hooks.Next[str | None]) -> str | None:
-        agent, window = self.agent, self._window
+        agent, window = self.agent, self.agent.state.context_window
         # A server may hang up on a request that is far too long, without saying why.
         hung_up = error.failure.code == "TRANSPORT" and agent.state.context_tokens > (
             window or LARGEST_WINDOW
@@ -92,19 +90,15 @@ class Compaction(Plugin):
         return await next()
 
     @property
-    def _window(self) -> int | None:
-        return self.agent.state.context_window
-
-    @property
     def _limit(self) -> int:
         """The largest request that leaves room for the reply."""
-        window, header = self._window or ASSUMED_WINDOW, self.agent.state.header
+        window, header = self.agent.state.context_window or ASSUMED_WINDOW, self.agent.state.header
         reply = min((header and header.config.max_tokens) or 0, window // 2)
         return min(int(window * self.config.threshold), window - reply)
 
     def _pressed(self, incoming: int) -> bool:
         """What the last compaction could not shrink is left alone until the conversation has grown."""
-        window, tokens = self._window, self.agent.state.context_tokens + incoming
+        window, tokens = self.agent.state.context_window, self.agent.state.context_tokens + incoming
         if window is None or self.agent.state.header is None:
             return False
         return tokens > self._limit and tokens > self.state.left + window // 20
@@ -116,7 +110,7 @@ class Compaction(Plugin):
             # The provider has just refused this much, whatever the window was thought to be.
             share = 0.75 if self.state.overflows <= 1 else 0.4
             room = max(min(room, int(history_tokens(state) * share)), MIN_ROOM)
-        spared = int((self._window or 0) * config.keep) if trigger == "pressure" else 0
+        spared = int((self.agent.state.context_window or 0) * config.keep) if trigger == "pressure" else 0
         keep = min(spared, room // 3, history_tokens(state) // 3)
         return Cuts(state, room, keep, summary=min(config.max_summary_tokens, max(room // 4, 200)))
 
@@ -195,7 +189,9 @@ class Compaction(Plugin):
         state, last = self.agent.state, older[-1].seq
         ask = self.message(self.text("instruction", words=cuts.summary // 2))
         aside = Aside(through_seq=last, instruction=ask, max_tokens=cuts.summary)
-        fits = room_within(state, (self._window or LARGEST_WINDOW) - cuts.summary) - estimate_tokens(ask)
+        fits = room_within(
+            state, (self.agent.state.context_window or LARGEST_WINDOW) - cuts.summary
+        ) - estimate_tokens(ask)
         if tokens_of(older) <= fits:
             reply = await self._ask(aside, policy)
             if not (_too_long(reply.failure) or reply.message.tool_calls):

@@ -134,8 +134,8 @@ class Jobs(Plugin):
 
     @hook(hooks.PRE_STEP)
     async def add_missed_notices(
-        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
-    ) -> hooks.Enter | hooks.Reject:
+        self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]
+    ) -> hooks.Decision:
         """A notice that was never queued, or that a cancel dropped, comes with the next step."""
         decision = await next()
         if not self.state.untold:

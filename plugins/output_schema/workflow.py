@@ -37,9 +37,7 @@ class OutputSchema(Plugin):
         return None if schema is None else Verbatim(self.text("format", schema=to_json(schema).decode()))
 
     @hook(hooks.PRE_STEP)
-    async def check_schema(
-        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
-    ) -> hooks.Enter | hooks.Reject:
+    async def check_schema(self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]) -> hooks.Decision:
         """A bad schema should fail the turn before the work, and not after it."""
         if self._wanted and self.state.unchecked and step.step == 1 and step.messages:
             await self._check(CHECK_SCHEMA)

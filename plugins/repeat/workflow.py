@@ -44,9 +44,7 @@ class Repeat(Plugin):
     state: Streak
 
     @hook(hooks.PRE_STEP)
-    async def remind(
-        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
-    ) -> hooks.Enter | hooks.Reject:
+    async def remind(self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]) -> hooks.Decision:
         decision, streak = await next(), self.state
         due = any(streak.earlier < count <= streak.count for count in self.config.at)
         if not due or any(message.source.kind == "user" for message in step.messages):

@@ -50,8 +50,8 @@ class Sandbox(Plugin):
 
     @hook(hooks.PRE_STEP)
     async def refuse_without_sandbox(
-        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
-    ) -> hooks.Enter | hooks.Reject:
+        self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]
+    ) -> hooks.Decision:
         if (step.messages or step.owed) and not (
             self.state.fresh and (self.state.readiness.backend or not self._access().confined)
         ):

@@ -19,9 +19,7 @@ class Truncation(Plugin):
     state: Dropped
 
     @hook(hooks.PRE_STEP)
-    async def explain(
-        self, step: hooks.PreStep, next: hooks.Next[hooks.Enter | hooks.Reject]
-    ) -> hooks.Enter | hooks.Reject:
+    async def explain(self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]) -> hooks.Decision:
         names = ", ".join(name or "(unnamed)" for name in self.state.calls)
         decision = await next()
         return step.add(decision, self.message(self.text("notice", names=names))) if names else decision

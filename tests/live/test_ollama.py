@@ -1,5 +1,6 @@
 """A real Ollama, serving the small model."""
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.live
 @pytest.fixture(scope="module")
 async def ollama(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ollama")
-    program = await binaries.fetch("ollama >=0.12.6 cpu*") / "bin" / "ollama"
+    program = await asyncio.to_thread(binaries.fetch, "ollama >=0.12.6 cpu*") / "bin" / "ollama"
     weights = local_model.weights(local_model.prepare(local_model.FALLBACK, print))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         origin = f"http://127.0.0.1:{probe.getsockname()[1]}"

@@ -102,7 +102,7 @@ class Postgres:
             return found[-1].resolve().parent
         # The build holds its own path, so it is installed where `nobody` can read it: not in root's home.
         with mock.patch.dict(os.environ, {"XDG_CACHE_HOME": "/var/cache"} if self._user else {}):
-            return await binaries.fetch("postgresql>=16") / "bin"
+            return await asyncio.to_thread(binaries.fetch, "postgresql>=16") / "bin"
 
     def _initialise(self):
         if self._user:
