@@ -15,6 +15,7 @@ import psutil
 
 from ...core import keys, paths
 from ...core.config import load_settings
+from ...core.credentials import is_secret_name
 from ...core.documents import read_text
 from ...core.errors import SetupError
 from ...core.private_files import replace_file
@@ -27,7 +28,6 @@ NETWORK_SECONDS = 60
 _OF_THE_SHELL = re.compile(r"PATH|SHELL|TZ|LANG|LC_\w+|XDG_\w+_HOME|PERDURE_\w+")
 _NOT_CARRIED = {"HOME", "USER", "LOGNAME", "PERDURE_HOME", "PERDURE_DEBUG", paths.STACK_WORKER}
 _SETTING = re.compile(r"\w+_(PROXY|BASE_URL)|SSL_CERT_\w+|OTEL_\w+", re.IGNORECASE)
-_SECRET_NAME = re.compile(r".*_(KEY|HEADERS|TOKEN|SECRET|PASSWORD)")
 _LOGIN_IN_A_VALUE = re.compile(r":[^/\s]*@|://[^/\s]*@|password\s*=|://.*\?.*(key|token)", re.IGNORECASE)
 _FILES = ("PERDURE_CONFIG", keys.PATH_VARIABLE)
 
@@ -123,10 +123,10 @@ def _into_the_file(provider: str, entry: keys.Stored) -> None:
 
 def _is_secret(name: str, value: str) -> bool:
     """A variable that the config names may hold anything, and so counts as one."""
-    if name == "PATH":
+    if name in ("PATH", *_FILES):
         return False
     known = _OF_THE_SHELL.fullmatch(name) or _SETTING.fullmatch(name)
-    return not known or bool(_SECRET_NAME.fullmatch(name) or _LOGIN_IN_A_VALUE.search(value))
+    return not known or bool(is_secret_name(name) or _LOGIN_IN_A_VALUE.search(value))
 
 
 def _portable(name: str, value: str) -> str:

@@ -10,14 +10,22 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, model_validator
 
-from ....plugin import Settings, SetupError, Typed, config_folder, config_path, documents, one_line
+from ....plugin import (
+    Settings,
+    SetupError,
+    Typed,
+    config_folder,
+    config_path,
+    documents,
+    is_secret_name,
+    one_line,
+)
 
 _NAME = r"^[A-Za-z0-9_-]{1,32}$"
 ServerName = Annotated[str, Field(pattern=_NAME)]
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _OTHER_CLIENTS_KEYS = frozenset({"alwaysAllow", "autoApprove", "description", "timeout"})
-_SECRET_NAME = re.compile(r"auth(?!ors?(_|$))|cookie|credential|key|pass|secret|token|_pat$", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
 
@@ -137,5 +145,5 @@ def _secrets(server: Server, variables: list[tuple[str, str]]) -> tuple[str, ...
     url = urlsplit(server.url or "")
     headers = [(name, value.strip().rpartition(" ")[2]) for name, value in server.headers.items()]
     named = [*variables, *headers, *parse_qsl(url.query), ("password", url.password or "")]
-    found = {value.strip() for name, value in named if _SECRET_NAME.search(name)}
+    found = {value.strip() for name, value in named if is_secret_name(name)}
     return tuple(sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len, reverse=True))

@@ -53,6 +53,9 @@ async def test_a_project_in_the_home_sees_its_repository_and_settings_without_th
     )
     box.put("../user/.ignored", "*.log\n")
     box.put("../user/.work", "\ufeff[user]\r\nname = Åda\r\nemail = ada@example.com\r\n")
+    box.put(
+        "../user/.config/git/config", harmless := '[credential "https://git.example"]\n\thelper = store\n'
+    )
     box.put("../user/.npmrc", "registry=https://me:s3cret@npm.example/\n//npm.example/:_authToken=s3cret\n")
     box.cwd = box.put("../user/shop/app/a.log", "").parent.resolve()
     box.put("../README", "top\n")
@@ -60,6 +63,7 @@ async def test_a_project_in_the_home_sees_its_repository_and_settings_without_th
     await box.under()
     commit = "date >>b; git add .; git commit -qm B; git log -1 --format=%an; git ls-files; cat ../README"
     assert await box.succeeds(commit) == "Åda\nb\ntop\n"
+    assert await box.succeeds("cat ~/.config/git/config") == harmless
     assert await box.succeeds("cat $npm_config_userconfig") == "registry=https://npm.example/\n"
 
     with (user / ".work").open("a") as file:
