@@ -38,9 +38,11 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="session")
 async def server(tmp_path_factory):
     server = Server(await binaries.find("temporal"), tmp_path_factory.mktemp("server"), durable=False)
-    await server.start()
-    yield server
-    server.kill()
+    try:
+        await server.start()
+        yield server
+    finally:
+        server.kill()
 
 
 @pytest.fixture(scope="session")
