@@ -33,7 +33,7 @@ async def look_around(ctx: ToolContext) -> Findings:
 
 
 async def repository_root(workspace: Workspace, inside: Path) -> Path | None:
-    """The top of the git repository that the working folder is in, if any."""
+    """The top of the git repository that a folder is in, if any."""
     with suppress(OSError, PerdureError):
         for folder in (inside, *inside.parents):
             if await workspace.stat(folder / ".git"):

@@ -18,7 +18,6 @@ from temporalio.testing import ActivityEnvironment
 from perdure.activities.context import Services
 from perdure.activities.tools import run_tool, settle_call
 from perdure.activities.views import Views
-from perdure.activities.workspace import local
 from perdure.activities.workspace.base import WrappedWorkspace
 from perdure.activities.workspace.context import WORKSPACE, ToolContext
 from perdure.core.activity_types import RunTool, Settle
@@ -32,6 +31,7 @@ from perdure.core.segments import Segment, Writer
 from perdure.core.wire import Status
 from perdure.plugins.editor import activities as editor
 from perdure.plugins.files import activities as files
+from perdure.plugins.local import activities as local
 from perdure.plugins.persistent_shell import activities as persistent_shell
 from perdure.plugins.search import activities as search
 from perdure.plugins.shell import activities as shell
