@@ -1,6 +1,7 @@
 """Large content and images on their way into the store, and back out."""
 
 import asyncio
+import json
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from ..core import blobs
 from ..core import events as ev
 from ..core.errors import PerdureError, SetupError, TooLarge
 from ..core.messages import Image, Message
+from ..core.stepping import Dispatched, DispatchEnded
 from ..core.wire import Prompt
 from ..store.base import Store
 
@@ -53,8 +55,12 @@ async def event_in_full(store: Store, event: ev.Event) -> ev.Event:
             changes = {"inserted": [(await in_full(store, message)).to_data() for message in inserted]}
         case ev.MessagesDiscarded(messages=messages) if any(map(blobs.cited_by, messages)):
             changes = {"messages": [(await in_full(store, message)).to_data() for message in messages]}
-        case ev.ToolCalled(blob=blob) if blob:
+        case ev.ToolCalled(blob=blob) | Dispatched(blob=blob) if blob:
             changes = {"arguments": (await store.get_blob(blob.digest)).decode(), "blob": None}
+        case DispatchEnded(value_blob=blob) if blob:
+            changes = {"value": json.loads(await store.get_blob(blob.digest)), "value_blob": None}
+        case DispatchEnded(content=parts) if blobs.cited_by(message := Message(content=parts)):
+            changes = {"content": (await in_full(store, message)).to_data()["content"]}
         case _:
             return event
     data = {name: value for name, value in (event.data | changes).items() if value is not None}

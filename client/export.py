@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ..core import events as ev
-from ..core.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from ..core.messages import Block, Image, Reasoning, Text
 from ..store.base import StoredSession
+from .display import describe_end
+from .items import Asked, Call, Discarded, Item, Notice, Reply, Said, Slash, Turn, text_in
 
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -14,27 +15,6 @@ _RAW_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 def json_line(encoded: bytes) -> str:
     """Escapes what JSON leaves raw, but a terminal would obey or a reader take for a line end."""
     return _RAW_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode()) + "\n"
-
-
-def describe_end(reason: ev.EndReason) -> str:
-    detail = reason.failure.message if reason.failure else reason.reason
-    match reason.kind:
-        case "aborted":
-            return f"cancelled: {detail}" if detail else "cancelled"
-        case "max-tokens":
-            return "the reply was cut off at the model's output cap"
-        case kind:
-            return f"{kind}: {detail}" if detail else kind
-
-
-def shown_of(discarded: ev.MessagesDiscarded) -> list[Message]:
-    """What plugins tell the model is not part of the conversation."""
-    return [message for message in discarded.messages if message.source.kind in ("user", "agent")]
-
-
-def describe_discard(discarded: ev.MessagesDiscarded) -> str:
-    by = {"user": "a cancel", "disposed": "a close", "parent": "the parent agent", "hook": "a plugin"}
-    return f"Discarded unread by {by[discarded.cause]}"
 
 
 def markdown_title(stored: StoredSession) -> str:
@@ -50,44 +30,47 @@ def markdown_title(stored: StoredSession) -> str:
     return f"# {status.title or header.id}\n\n{lines}"
 
 
-def markdown(event: ev.Event) -> str:
-    """The part of a transcript that this event is. Most events are no part of it."""
-    return "".join(f"\n{part}\n" for part in _parts(event))
+def markdown(item: Item) -> str:
+    return "".join(f"\n{part}\n" for part in _parts(item) if part)
 
 
-def _parts(event: ev.Event) -> Iterator[str]:
-    match event.body:
-        case ev.UserMessage(source=source) as message if source.kind in ("user", "agent"):
-            yield "## User" if source.kind == "user" else f"## Agent {source.name}"
-            yield from map(_block, message.content)
-        case ev.UserMessage(source=source) as message:
-            title = "Context" if event.surface_op == "append" else "Summary of the above"
-            yield _folded(title, f"From {source.name or source.kind}:\n\n{_fenced(message.text)}")
-        case ev.AssistantMessage(message=message) if message.content:
+def _parts(item: Item) -> Iterator[str | None]:
+    match item:
+        case Said(by="user" | "agent"):
+            yield "## User" if item.by == "user" else f"## Agent {item.name}"
+            yield from map(_block, item.content)
+        case Said():
+            title = "Context" if item.by == "context" else "Summary of the above"
+            yield _folded(title, f"From {item.name}:\n\n{_fenced(text_in(item.content))}")
+        case Reply():
             yield "## Assistant"
-            yield from map(_block, message.content)
-        case ev.ToolAnswered(name=name, error=error, message=message) if event.surface_op == "append":
-            yield f"**{'Error from' if error else 'Result of'} `{name}`**"
-            yield from map(_block, message.content)
-        case ev.MessagesDiscarded() as discarded:
-            for message in shown_of(discarded):
-                yield f"## {describe_discard(discarded)}"
+            yield from map(_block, item.content)
+        case Call(ended=None):
+            by = " by the program" if item.inner else ""
+            yield f"**Call to `{item.name}`**{by}\n\n{_fenced(item.arguments or '', 'json')}"
+        case Call():
+            name = f"`{item.name}`"
+            yield f"**Error from {name}** ({item.failure})" if item.failure else f"**Result of {name}**"
+            for part in item.content:
+                yield _fenced(part.text) if isinstance(part, Text) else _block(part)
+        case Discarded():
+            for message in item.messages:
+                yield f"## {item.title}"
                 yield from map(_block, message.content)
-        case ev.PersonAsked(title=title, detail=detail):
-            yield f"**Asked:** {title}"
-            yield from [_fenced(detail)] if detail else []
-        case ev.PersonAnswered(answer=ev.Answer() as answer):
-            yield f"**Answered:** {describe_answer(answer)}"
-        case ev.TurnEnd(turn=turn, reason=reason) if reason.kind != "completed":
-            yield f"*Turn {turn}: {describe_end(reason)}*"
+        case Asked(ended=None):
+            yield f"**Asked:** {item.title}"
+            yield item.detail and _fenced(item.detail)
+        case Asked():
+            yield f"**Answered:** {item.answer}"
+        case Slash(typed=str()):
+            yield (text := item.result if item.ended else item.typed) and _fenced(text)
+        case Notice(text=str(text), minor=False):
+            yield _fenced("\n".join(filter(None, [text, item.detail])))
+        case Turn(reason=reason) if reason and item.text:
+            yield f"*Turn {item.number}: {describe_end(reason)}*"
 
 
-def describe_answer(answer: ev.Answer) -> str:
-    values = [f"{name}: {value}" for name, value in (answer.values or {}).items()]
-    return "; ".join(filter(None, [answer.choice, answer.text, *values]))
-
-
-def _block(block: Block) -> str:
+def _block(block: Block) -> str | None:
     match block:
         case Text():
             return block.text
@@ -95,11 +78,8 @@ def _block(block: Block) -> str:
             return _folded("Reasoning", block.text)
         case Image():
             return f"*[{block.media_type}, {block.blob.size:,} bytes]*"
-        case ToolCall():
-            return f"**Call to `{block.name}`**\n\n{_fenced(block.arguments, 'json')}"
-        case ToolResult():
-            parts = (_fenced(part.text) if isinstance(part, Text) else _block(part) for part in block.content)
-            return "\n\n".join(parts)
+        case _:
+            return None
 
 
 def _fenced(text: str, language: str = "") -> str:

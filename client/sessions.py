@@ -12,6 +12,7 @@ from ..core.segments import Head
 from ..core.wire import Status, workspace_queue
 from ..store.base import Hit, Store, StoredSession
 from . import content, export
+from .display import Display
 from .errors import unknown_session
 from .follow import Follower, Update
 from .runs import Runs
@@ -127,9 +128,12 @@ class SessionReader:
         """The session as a document, piece by piece, with large content in full."""
         if (stored := await self._stored(id)) and format == "markdown":
             yield export.markdown_title(stored)
+        display = Display() if format == "markdown" else None
         async for logged in self.read(id):
             event = await content.event_in_full(self.store, logged)
-            if piece := export.markdown(event) if format == "markdown" else export.json_line(event.to_json()):
+            if display is None:
+                yield export.json_line(event.to_json())
+            elif piece := "".join(map(export.markdown, display.take(event))):
                 yield piece
 
     async def in_full(self, message: Message) -> Message:

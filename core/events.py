@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, JsonValue
 
 from .composition import Composition
+from .description import Description
 from .errors import Failure
 from .messages import Blob, Message, Text, Usage
 from .options import Options
@@ -35,6 +36,10 @@ class Body(Record):
         if type:
             cls.event_type, cls.essential = type, essential
             _BODIES[type] = cls
+
+    def describe(self) -> Description | None:
+        """What people are shown of this event, in every front end. By default, nothing."""
+        return None
 
 
 def event_bodies() -> dict[str, type[Body]]:

@@ -5,6 +5,7 @@ from ..core.activity_types import Aside, Effect, Nothing
 from ..core.approval import APPROVED, ApprovalRequest, NeedsApproval
 from ..core.ceilings import Ceiling
 from ..core.composition import Composition, Entry
+from ..core.description import Description
 from ..core.drafts import Draft, on_compose
 from ..core.errors import (
     PASSING_FAILURES,
@@ -86,7 +87,8 @@ __all__ = [
     "MIN_ROOM", "PASSING_FAILURES", "SURVEY", "TOOL_OUTCOME_UNKNOWN", "TOOL_TIMEOUT", "UNKNOWN_TOOL",
     "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "Answer", "ApprovalRequest", "Aside",
     "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling", "CommandInfo", "Composition", "Content",
-    "ContentBlock", "Draft", "Effect", "EndReason", "Entry", "Event", "Failure", "Finding", "Findings",
+    "ContentBlock", "Description", "Draft", "Effect", "EndReason", "Entry", "Event", "Failure", "Finding",
+    "Findings",
     "FinishReason", "Fold", "Folded", "Fork", "Head", "Image", "InProgram", "Json", "Message", "ModelError",
     "NeedsApproval", "Node", "Nothing", "Notice", "Options", "Parent", "PerdureError", "Permission", "Price",
     "ProgramFunction", "ProgramLimits", "ProgramSource", "Programs", "Prompt", "Question", "Reasoning",

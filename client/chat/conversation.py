@@ -21,7 +21,7 @@ from ..agents import AgentClient
 from ..cli.describe import describe_status
 from ..cli.terminal import note
 from ..content import new_id
-from ..discards import typed_in
+from ..display import Display
 from ..follow import CaughtUp, Stalled, Update
 from ..starting import full_path
 from . import footer
@@ -45,7 +45,9 @@ class Conversation:
     def __init__(self, client: AgentClient, status: Status) -> None:
         self._client, self._id, self._status = client, status.id, status
         self._screen = Screen(self, ChatCompleter(lambda: self._status))
-        self._transcript, self._streaming = Transcript(), Streaming()
+        self._display, self._transcript, self._streaming = Display(), Transcript(), Streaming()
+        self._queued: dict[str, str] = {}
+        """The text of each waiting message that is nothing but text, by its id."""
         self._outbox: asyncio.Queue[Errand] = asyncio.Queue()
         self._commands: set[asyncio.Task[None]] = set()
         self._sending: dict[str, str] = {}
@@ -108,7 +110,7 @@ class Conversation:
         if self._stalled:
             parts += ["", warning(f"Waiting: {self._stalled}")]
         parts += footer.queue(self._status, list(self._sending.values()))
-        live = [] if self._form else self._streaming.rows(self._transcript.running, width)
+        live = [] if self._form else self._streaming.rows(self._display.open.values(), width)
         return [*live, *paint(Group(*parts), width)]
 
     def rows_below(self, width: int) -> list[str]:
@@ -154,12 +156,12 @@ class Conversation:
                 self._streaming.add(update)
             case ev.Event():
                 self._track(update)
-                self._streaming.settle(update)
-                self._screen.print(entry := self._transcript.entry(update))
-                if entry and typed_in(update):
-                    self._screen.print(indented(Text("/resend sends it again.", "dim")))
+                for item in self._display.take(update):
+                    self._streaming.settle(item)
+                    self._screen.print(self._transcript.entry(item))
             case Rewind(seq=seq):
                 self._transcript.rewind(seq)
+                self._display.rewind(seq)
                 self._streaming = Streaming()
             case Stalled(reason=reason):
                 self._stalled = reason
@@ -172,6 +174,10 @@ class Conversation:
             case ev.InboxSpliced(inserted=messages):
                 for message in messages:
                     self._sending.pop(message.id, None)
+                    if all(block.type == "text" and not block.blob for block in message.content):
+                        self._queued[message.id] = message.text
+            case ev.UserMessage(id=id):
+                self._queued.pop(id, None)
             case ev.SignalRejected(message_id=str(id)) if id in self._sending:
                 self._screen.give_back(self._sending.pop(id))
             case ev.TurnStart():
@@ -262,7 +268,7 @@ class Conversation:
         if not queued:
             raise PerdureError("No message is queued.")
         # The status has only the start of a message.
-        text = self._transcript.queued.get(queued[-1].id)
+        text = self._queued.get(queued[-1].id)
         if text is None:
             raise PerdureError(
                 "That message cannot be edited here: it is too old, too large or has an image."

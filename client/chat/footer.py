@@ -8,9 +8,8 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from ...core.wire import Status
-from ...plugins.plan.records import PlanState
-from ...plugins.todo.records import TodoState
 from ..cli.describe import describe_cost, describe_count
+from ..descriptions import headlines
 from .painting import indented, marked, row
 
 _QUEUED_ROWS = 4
@@ -18,14 +17,11 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 def progress(status: Status, activity: str | None, since: float | None) -> RenderableType:
-    todos = TodoState.model_validate(status.plugins.get("todo") or {}).todos
-    current = next((todo.content for todo in todos if todo.status == "in_progress"), None)
-    done = sum(todo.status == "completed" for todo in todos)
     facts = [
         activity or "Working",
         _elapsed(time.time() - since) if since else None,
         "Esc stops",
-        f"{done}/{len(todos)} done, now: {current}" if current else None,
+        *(told.detail for told in headlines(status)),
     ]
     return marked(_SPINNER[int(time.time() * 8) % len(_SPINNER)], "cyan", row(_joined(facts), "dim"))
 
@@ -48,24 +44,13 @@ def status_line(status: Status) -> RenderableType:
     context = f"context {describe_count(status.context_tokens)}"
     if window := status.context_window:
         context += f"/{describe_count(window)} ({status.context_tokens / window:.0%})"
-    facts = [status.model, context, describe_cost(status) if status.cost else None, *_modes(status)]
+    modes = (told.text for told in headlines(status))
+    facts = [status.model, context, describe_cost(status) if status.cost else None, *modes]
     grid = Table.grid(padding=(0, 2), expand=True)
     grid.add_column(no_wrap=True)
     grid.add_column(justify="right", ratio=1, no_wrap=True)
     grid.add_row(row(f"  {_joined(facts)}", "dim"), row(PurePath(status.cwd or "").name, "dim"))
     return grid
-
-
-def _modes(status: Status) -> Iterator[str]:
-    if PlanState.model_validate(status.plugins.get("plan") or {}).active:
-        yield "plan mode"
-    match status.plugins.get("goals"):
-        case {"phase": str(phase)}:
-            yield f"goal {phase}"
-    match status.plugins.get("jobs"):
-        case {"jobs": list(jobs)}:
-            if count := sum(isinstance(job, dict) and job.get("status") == "running" for job in jobs):
-                yield f"{count} {'job' if count == 1 else 'jobs'}"
 
 
 def _elapsed(seconds: float) -> str:

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from ...core.errors import PerdureError
 from ...core.events import Answer, Question
-from ..cli.questions import fields_of, match_choice
+from ..cli.questions import match_choice
+from ..forms import fields_of
 from .painting import indented, marked, plain
 
 _KEYS = {

@@ -1,14 +1,13 @@
 """What is streaming now. It is redrawn in place, so a reply that starts again replaces itself."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from rich.console import RenderableType
 
-from ...core import events as ev
-from ...core.messages import ToolResult
 from ...core.stream import Frame, ReasoningDelta, TextDelta, ToolCallDelta
+from ..items import Call, Item, Request, Turn
 from .painting import as_overwritten, indented, marked, paint, plain, prose, row
 
 _TAIL_CHARS = 4000
@@ -38,17 +37,12 @@ class Streaming:
                 case ToolCallDelta(name=str(name)) if name:
                     self._calling = name
 
-    def settle(self, event: ev.Event) -> None:
-        match event.body:
-            case ev.AssistantMessage() | ev.AssistantAttempt():
-                self._begin(None)
-            case ev.ToolAnswered(message=message):
-                for block in message.content:
-                    if isinstance(block, ToolResult):
-                        self._outputs.pop(block.call_id, None)
-            case ev.StepEnd() | ev.TurnEnd():
-                self._outputs.clear()
-                self._begin(None)
+    def settle(self, item: Item) -> None:
+        if isinstance(item, Request | Turn):
+            self._outputs.clear()
+            self._begin(None)
+        elif isinstance(item, Call) and item.ended:
+            self._outputs.pop(item.id, None)
 
     @property
     def activity(self) -> str | None:
@@ -56,18 +50,19 @@ class Streaming:
             return f"Preparing {self._calling}"
         return "Writing" if self._text else "Thinking" if self._reasoning else None
 
-    def rows(self, running: Mapping[str, str], width: int) -> list[str]:
+    def rows(self, begun: Iterable[Item], width: int) -> list[str]:
         if self._text.strip():
             return ["", *_paint_reply(self._text, width)]
         if self._reasoning.strip():
             return ["", *paint(indented(plain(self._reasoning.strip(), "dim italic")), width)[-_TAIL_ROWS:]]
+        running = [item for item in begun if isinstance(item, Call)]
         rows = [line for part in self._calls(running) for line in paint(part, width)]
         return ["", *rows] if rows else []
 
-    def _calls(self, running: Mapping[str, str]) -> Iterator[RenderableType]:
-        for id, summary in list(running.items())[:_CALLS]:
-            yield marked("○", "yellow", row(summary))
-            if output := as_overwritten(self._outputs.get(id, "")).strip("\n"):
+    def _calls(self, running: Sequence[Call]) -> Iterator[RenderableType]:
+        for call in running[:_CALLS]:
+            yield marked("○", "yellow", row(call.title))
+            if output := as_overwritten(self._outputs.get(call.id, "")).strip("\n"):
                 yield indented(*(row(line, "dim") for line in output.split("\n")[-_TAIL_ROWS:]))
         if len(running) > _CALLS:
             yield indented(row(f"… and {len(running) - _CALLS} more", "dim"))

@@ -97,7 +97,8 @@ async def _open_question(
 def _read_reply(question: "Question", words: list[str]) -> "Answer":
     from ...core.errors import SetupError
     from ...core.events import Answer
-    from .questions import fields_of, match_choice
+    from ..forms import fields_of
+    from .questions import match_choice
 
     if fields := fields_of(question):
         replies = [" ".join(words)] if len(fields) == 1 else words

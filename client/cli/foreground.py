@@ -10,12 +10,11 @@ from ...core.errors import SetupError
 from ...core.options import Options
 from ...core.wire import Prompt
 from ..agents import AgentClient
+from ..display import describe_end
 from ..exchange import Outcome
-from ..export import describe_end
 from ..follow import CaughtUp, Update
 from . import questions
 from .describe import describe_spending
-from .discarded import offer_back
 from .exits import ExitCode, code_of
 from .progress import Progress
 from .terminal import is_interactive, note, say, say_json
@@ -39,7 +38,7 @@ def report_end(id: str, reason: ev.EndReason) -> ExitCode:
 class Attendant:
     def __init__(self, client: AgentClient, id: str, *, json: bool, wait_for_approval: bool) -> None:
         self._client, self._id, self._json, self._wait_for_approval = client, id, json, wait_for_approval
-        self._progress = Progress()
+        self._progress = Progress(id)
         self._message_id = ""
         self._claimed = False
         self._accepted = asyncio.Event()
@@ -93,8 +92,6 @@ class Attendant:
                     say_json(update.to_json())
             self._track(update)
         self._progress.show(update)
-        if isinstance(update, ev.Event) and (offer := offer_back(self._id, update)):
-            self._progress.line(offer, "yellow")
         if isinstance(update, CaughtUp):
             for id in self._open.keys() - self._taken.keys():
                 self._taken[id] = self._spawn(self._take(self._open[id]))

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from ...core import events as ev
 from ...core.records import one_line
-from ...core.stepping import Dispatched
 from ...core.stream import Frame, ReasoningDelta, TextDelta, ToolCallDelta
 from ...store.base import Rewind
+from ..display import Display
 from ..follow import Stalled, Update
-from .describe import describe_call, describe_notice
+from ..items import Asked, Call, Discarded, Item, Notice, Reply, Request, Said, Slash, text_in
+from .lines import lines_of, with_offer
 from .terminal import note, printable
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ _TAIL_LINES = 6
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, id: str) -> None:
+        self._id, self._display = id, Display()
         self.greeting: str | None = None
         """Shown before anything else, so that a session that fails to start is never announced."""
         self._tail = ""
@@ -38,10 +40,12 @@ class Progress:
             case Frame():
                 self._stream(update)
             case ev.Event():
-                self._event(update)
+                for item in self._display.take(update):
+                    self._item(item)
             case Stalled(reason=reason):
                 self.line(f"Waiting: {reason}" if reason else "Going on.", "yellow")
             case Rewind(seq=seq):
+                self._display.rewind(seq)
                 self.line(f"The run was reset, and goes on from event {seq}.", "yellow")
         self._draw()
 
@@ -63,25 +67,25 @@ class Progress:
         finally:
             self._hidden -= 1
 
-    def _event(self, event: ev.Event) -> None:
-        match event.body:
-            case ev.AssistantMessage(message=message):
-                self._tail = ""
-                if message.tool_calls and message.text.strip():
-                    self.line(message.text.strip())
-            case ev.AssistantAttempt():
-                self._tail = ""
-            case ev.ToolCalled() as call:
-                self.line(f"> {describe_call(call)}", "cyan")
-            case Dispatched() as call:
-                self.line(f"  > {describe_call(call)}", "dim")
-            case ev.ToolAnswered(name=name, error=error, message=message) if event.surface_op == "append":
-                self._tail = ""
-                if error:
-                    self.line(f"  {name}: {one_line(message.text, 200)}", "yellow")
-            case _:
-                if notice := describe_notice(event):
-                    self.line(notice, "yellow")
+    def _item(self, item: Item) -> None:
+        """The task, its questions, its answer and its end are `run`'s to show."""
+        if isinstance(item, Request | Call) and item.ended:
+            self._tail = ""
+        match item:
+            case Reply(final=False) if text := text_in(item.content):
+                self.line(text)
+            case Call(ended=None):
+                self.line(lines_of(item) or "", "dim" if item.inner else "cyan")
+            case Call(failure=str(failure)):
+                self.line(
+                    f"  {item.name} failed ({failure}): {one_line(text_in(item.content), 200)}", "yellow"
+                )
+            case Said(by="agent"):
+                self.line(one_line(lines_of(item) or "", 300), "dim")
+            case Discarded():
+                self.line(with_offer(self._id, item), "yellow")
+            case Notice(minor=False) | Slash() | Asked(answer=str()) if text := lines_of(item):
+                self.line(text, "yellow" if item.tone else "dim")
 
     def _stream(self, frame: Frame) -> None:
         tail = "" if frame.kind == "start" else self._tail + (frame.text or "")

@@ -8,50 +8,13 @@ import termios
 import textwrap
 from collections.abc import Sequence
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from ...core.events import Answer, Question
-from ...core.records import Record
+from ..forms import Field, fields_of
 from .terminal import note, printable
 
 _SHORTHANDS = {"y": ("once", "approve"), "yes": ("once", "approve"), "n": ("reject",), "no": ("reject",)}
-
-
-class Choice(Record):
-    label: str
-    description: str | None = None
-
-
-class Field(Record):
-    """One of several questions that are asked together."""
-
-    id: str
-    question: str
-    header: str | None = None
-    options: tuple[Choice, ...] | None = None
-    multi_select: bool | None = None
-
-    def read(self, reply: str) -> JsonValue:
-        """An option's label or else its number picks it, and anything else is the person's own answer."""
-        labels = [option.label for option in self.options or ()]
-        known = {str(number): label for number, label in enumerate(labels, 1)}
-        known |= {label.casefold(): label for label in labels}
-        reply = reply.strip()
-        if not self.multi_select:
-            return known.get(reply.casefold(), reply)
-        parts = [reply] if reply.casefold() in known else [part.strip() for part in reply.split(",")]
-        return [known.get(part.casefold(), part) for part in parts if part]
-
-
-class _Form(Record):
-    questions: tuple[Field, ...] = ()
-
-
-def fields_of(question: Question) -> tuple[Field, ...]:
-    try:
-        return _Form.model_validate(question.form or {}).questions
-    except ValidationError:
-        return ()
 
 
 def match_choice(reply: str, choices: Sequence[str]) -> str | None:

@@ -114,20 +114,23 @@ async def _discard(client: "AgentClient", id: str, stop: Callable[[str], Awaitab
     from contextlib import aclosing
 
     from ...core import events as ev
-    from .discarded import describe_discarded, offer_back
+    from ..display import Display
+    from ..items import Discarded
+    from .lines import with_offer
 
-    before = await client.head(id)
+    display, before = Display(), await client.head(id)
     await stop(id)
     try:
         following = aclosing(client.follow(id, start=before or 0, until_idle=True))
         async with asyncio.timeout(STOP_SECONDS), following as updates:
             async for update in updates:
                 match update:
-                    case ev.Event(body=ev.MessagesDiscarded() as discarded):
-                        for line in filter(None, [describe_discarded(discarded), offer_back(id, update)]):
-                            note(line, color="yellow")
                     case ev.Event(body=ev.TurnEnd(reason=ev.EndReason(kind="aborted", cause="user"))):
                         return
+                    case ev.Event():
+                        for item in display.take(update):
+                            if isinstance(item, Discarded):
+                                note(with_offer(id, item), color="yellow")
     except TimeoutError:
         note(f"The agent has not stopped yet. What it discards will be in: perdure log {id}", color="yellow")
 

@@ -10,7 +10,6 @@ from .invoke import AsJson, SessionId, asynchronous, connected
 from .terminal import note, printable, say, say_json
 
 if TYPE_CHECKING:
-    from ...core.events import Event
     from ...store.base import StoredSession
     from ..agents import AgentClient
 
@@ -61,27 +60,25 @@ async def log(
 
     from ...core.events import Event
     from ...store.base import Rewind
+    from ..display import Display
     from ..follow import Stalled
+    from .lines import lines_of
 
+    display = None if json else Display()
     async with connected() as client:
         source = client.follow(id, start=since) if follow else client.read(id, start=since)
         async with aclosing(source) as updates:
             async for update in updates:
-                if isinstance(update, Event):
-                    _print_event(update, json)
+                if isinstance(update, Event) and display:
+                    for text in filter(None, map(lines_of, display.take(update))):
+                        say(f"{update.seq:>5}  " + text.replace("\n", "\n" + " " * 7))
+                elif isinstance(update, Event):
+                    say_json(update.to_json())
                 elif isinstance(update, Rewind):
+                    display = display and Display()
                     note(f"The events from {update.seq} on were undone. Their replacements follow.")
                 elif isinstance(update, Stalled) and update.reason:
                     note(f"Waiting: {update.reason}", color="yellow")
-
-
-def _print_event(event: "Event", json: bool) -> None:
-    from .describe import describe_event
-
-    if json:
-        say_json(event.to_json())
-    elif text := describe_event(event):
-        say(f"{event.seq:>5}  " + text.replace("\n", "\n" + " " * 7))
 
 
 async def _stack_status(client: "AgentClient", json: bool) -> None:

@@ -17,6 +17,8 @@ from ...core.options import Adjustable, Options
 from ...core.wire import Prompt
 from ...store.base import StoredSession
 from ..agents import AgentClient
+from ..display import Display
+from ..items import Entry
 from . import choices, inbox, request_view, shapes, stream
 from .shapes import body, query
 
@@ -40,6 +42,7 @@ class Api:
             ("GET", "/sessions/{id}", self.session),
             ("DELETE", "/sessions/{id}", self.delete),
             ("GET", "/sessions/{id}/events", self.events),
+            ("GET", "/sessions/{id}/items", self.items),
             ("GET", "/sessions/{id}/stream", self.stream),
             ("GET", "/sessions/{id}/request", self.request),
             ("GET", "/sessions/{id}/export", self.export),
@@ -103,11 +106,18 @@ class Api:
         page = query(request, shapes.Page)
         return await self._agents.events(_part(request), start=page.start, limit=page.limit)
 
+    async def items(self, request: Request) -> list[Entry]:
+        page, display = query(request, shapes.Page), Display()
+        events = await self._agents.events(_part(request), start=page.start, limit=page.limit)
+        return [Entry(seq=event.seq, items=tuple(display.take(event))) for event in events]
+
     async def stream(self, request: Request) -> Response:
         asked, last = query(request, shapes.Following), request.headers.get("last-event-id")
         start = stream.position_after(last) if last else asked.start
         id = await self._known(request)
-        return EventSourceResponse(stream.messages(self._agents, id, start, follow=asked.follow))
+        return EventSourceResponse(
+            stream.messages(self._agents, id, start, follow=asked.follow, items=asked.items)
+        )
 
     async def request(self, request: Request) -> request_view.SeenRequest:
         return await request_view.request_before(

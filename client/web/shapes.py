@@ -77,6 +77,7 @@ class Page(Typed):
 class Following(Typed):
     start: Start = 0
     follow: bool = True
+    items: bool = False
 
 
 class Step(Typed):

@@ -13,7 +13,9 @@ from ...core.segments import Head
 from ...core.stream import Frame
 from ...store.base import Rewind
 from ..agents import AgentClient
+from ..display import Display
 from ..follow import CaughtUp, Stalled, Update
+from ..items import Entry
 
 _POSITION = re.compile(r"(?P<seq>-1|\d{1,15})(:(?P<digest>[0-9a-f]{32}))?")
 
@@ -27,12 +29,19 @@ def position_after(last_event_id: str) -> int | Head:
 
 
 async def messages(
-    agents: AgentClient, id: str, start: int | Head, *, follow: bool
+    agents: AgentClient, id: str, start: int | Head, *, follow: bool, items: bool
 ) -> AsyncGenerator[ServerSentEvent]:
+    display = Display() if items else None
     try:
         async with aclosing(agents.follow(id, start=start)) as updates:
             async for update in updates:
-                yield await _message(agents, id, update)
+                if display and isinstance(update, Event):
+                    entry = Entry(seq=update.seq, items=tuple(display.take(update)))
+                    yield _sse("items", entry, str(update.seq))
+                else:
+                    yield await _message(agents, id, update)
+                if display and isinstance(update, Rewind):
+                    display.rewind(update.seq)
                 if not follow and isinstance(update, CaughtUp | Stalled):
                     return
     except PerdureError as error:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ...plugin import Effect, Folded, Message, Record, Text, Typed, excerpt
+from ...plugin import Description, Effect, Folded, Message, Record, Text, Typed, excerpt
 from ...plugin import events as ev
 
 Trigger = Literal["pressure", "overflow", "manual"]
@@ -37,6 +37,9 @@ class CompactionStart(ev.Body, type="compaction/start"):
     trigger: Trigger
     tokens: int
 
+    def describe(self) -> Description | None:
+        return Description(text="Compacting the conversation.", begins="compaction")
+
 
 class CompactionSummary(ev.Body, type="compaction/summary"):
     content: tuple[Text, ...]
@@ -46,6 +49,12 @@ class CompactionEnd(ev.Body, type="compaction/end"):
     tokens: int | None = None
     """The size of the context afterwards. None if it was cancelled."""
     error: str | None = None
+
+    def describe(self) -> Description | None:
+        if self.error:
+            return Description(text=f"Compaction failed: {self.error}", tone="error", ends="compaction")
+        text = f"Compacted to {self.tokens:,} tokens." if self.tokens else "Compaction was cancelled."
+        return Description(text=text, ends="compaction")
 
 
 class Compactions(Folded):

@@ -1,8 +1,8 @@
 """A session's goal, and the event that changes it."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from ...plugin import Body, Event, Folded, Record
+from ...plugin import Body, Description, Event, Folded, Record
 from ...plugin.events import EndSeed, TurnStart, UserMessage
 
 GoalPhase = Literal["active", "paused", "blocked", "complete"]
@@ -43,3 +43,7 @@ class GoalState(Folded):
                 self.asked_by_person = True
             case EndSeed(inherited=True) if self.goal and self.goal.phase == "active":
                 self.goal = self.goal.revised(phase="paused", reason="the session was forked")
+
+
+def headline(report: dict[str, Any]) -> Description | None:
+    return Description(text=f"goal {report['phase']}")

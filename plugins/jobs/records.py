@@ -1,8 +1,8 @@
 """Background jobs: their state, their events, and the effects that reach their processes."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from ...plugin import Body, Effect, Event, Folded, Nothing, Record
+from ...plugin import Body, Description, Effect, Event, Folded, Nothing, Record
 from ...plugin.events import EndSeed, UserMessage
 
 KEPT_JOBS = 100
@@ -126,3 +126,8 @@ class Stop(Record):
 WATCH_JOB = Effect("watch_job", Watch, Ending)
 READ_JOB = Effect("read_job", Read, Printed)
 STOP_JOBS = Effect("stop_jobs", Stop, Nothing)
+
+
+def headline(report: dict[str, Any]) -> Description | None:
+    count = sum(job["status"] == "running" for job in report["jobs"])
+    return Description(text=f"{count} {'job' if count == 1 else 'jobs'}") if count else None

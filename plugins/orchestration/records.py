@@ -2,7 +2,7 @@
 
 from pydantic import Field, JsonValue
 
-from ...plugin import Advance, Advanced, Effect, InProgram, ProgramLimits, Typed
+from ...plugin import Advance, Advanced, Description, Effect, InProgram, ProgramLimits, Typed, one_line
 
 
 class Config(ProgramLimits):
@@ -26,9 +26,15 @@ class Assignment(Typed):
 class ScriptPhase(InProgram, type="workflow/phase"):
     text: str
 
+    def describe(self) -> Description | None:
+        return Description(text=one_line(self.text, 500))
+
 
 class ScriptLog(InProgram, type="workflow/log"):
     text: str
+
+    def describe(self) -> Description | None:
+        return Description(text=one_line(self.text, 500))
 
 
 STEP_SCRIPT = Effect("step_script", Advance, Advanced, "agent")

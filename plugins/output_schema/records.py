@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 from pydantic_core import to_json
 
-from ...plugin import Effect, Folded, Nothing, Record, SetupError, Text, Typed, one_line
+from ...plugin import Description, Effect, Folded, Nothing, Record, SetupError, Text, Typed, one_line
 from ...plugin import events as ev
 
 MAX_SCHEMA_BYTES = 128 * 1024
@@ -28,6 +28,10 @@ class Config(Typed):
 
 class AnswerRejected(ev.Body, type="output/rejected"):
     problems: tuple[str, ...]
+
+    def describe(self) -> Description | None:
+        problems = one_line("; ".join(self.problems), 200)
+        return Description(text=f"The answer does not fit the schema: {problems}", tone="warning")
 
 
 class Rejections(Folded):

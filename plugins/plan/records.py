@@ -1,6 +1,8 @@
 """Plan mode's state, which the plan plugin writes and the sandbox enforces."""
 
-from ...plugin import Body, Event, Folded
+from typing import Any
+
+from ...plugin import Body, Description, Event, Folded
 
 
 class PlanMode(Body, type="plan/mode", essential=True):
@@ -26,3 +28,7 @@ class PlanState(Folded):
                 self.used = True
             case PlanSwitch(active=active):
                 self.wanted = active
+
+
+def headline(report: dict[str, Any]) -> Description | None:
+    return Description(text="plan mode") if report["active"] else None

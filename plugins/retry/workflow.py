@@ -6,26 +6,11 @@ from temporalio import workflow
 
 from ...plugin import PASSING_FAILURES, Failure, Folded, Plugin, hook, hooks, new_id
 from ...plugin import events as ev
+from .records import RetryPlanned, RetryStarted
 
 JITTER = 0.1
 UNREACHED_DELAY_MS = 1000
 """The longest wait for an endpoint that has never answered, which is more likely wrong than down."""
-
-
-class RetryPlanned(ev.InStep, type="llm/retry"):
-    retry_id: str
-    provider: str
-    mode: str
-    policy_key: str
-    retry: int
-    max_retries: int | None = None
-    delay_ms: int
-    failure: Failure
-
-
-class RetryStarted(ev.InStep, type="llm/retry-started"):
-    retry_id: str
-    retry: int
 
 
 class Retries(Folded):

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from ...plugin import Effect, Folded, Nothing, Options, Permission, Record, Text, Typed, Usage
+from ...plugin import Description, Effect, Folded, Nothing, Options, Permission, Record, Text, Typed, Usage
 from ...plugin import events as ev
 
 NEWS_SIGNAL = "subagent_news"
@@ -160,6 +160,12 @@ class Heard(ev.Body, type="subagent/heard", essential=True):
     answers: int = 0
     ending: Ending | None = None
     """Without its content, if that went to the inbox."""
+
+    def describe(self) -> Description | None:
+        if self.ending is None or self.ending.completed:
+            return None
+        tone = "warning" if self.ending.reason.kind == "aborted" else "error"
+        return Description(text=f"The subagent {self.id} {self.ending.outcome}.", tone=tone)
 
 
 class Stopped(ev.Body, type="subagent/stopped", essential=True):

@@ -1,10 +1,10 @@
 """The todo list's records and event."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from ...plugin import Body, Event, Folded, Record
+from ...plugin import Body, Description, Event, Folded, Record
 from ...plugin.events import TurnStart
 
 
@@ -16,6 +16,11 @@ class Todo(Record):
 class TodoWrite(Body, type="todo/write"):
     todos: tuple[Todo, ...]
 
+    def describe(self) -> Description | None:
+        marks = {"completed": "✓", "in_progress": "▸", "pending": "○"}
+        lines = "\n".join(f"{marks[todo.status]} {todo.content}" for todo in self.todos)
+        return Description(text="Todos", detail=lines) if lines else None
+
 
 class TodoState(Folded):
     todos: tuple[Todo, ...] = ()
@@ -26,3 +31,10 @@ class TodoState(Folded):
                 self.todos = todos
             case TurnStart():
                 self.todos = ()
+
+
+def headline(report: dict[str, Any]) -> Description | None:
+    todos = TodoWrite.model_validate(report).todos
+    current = next((todo.content for todo in todos if todo.status == "in_progress"), None)
+    done = sum(todo.status == "completed" for todo in todos)
+    return Description(detail=f"{done}/{len(todos)} done, now: {current}") if current else None

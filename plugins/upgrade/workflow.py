@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from ...plugin import Body, Plugin, signal
-
-
-class UpgradeAsked(Body, type="session/upgrade-asked"):
-    pass
+from ...plugin import Plugin, signal
+from .records import UpgradeAsked
 
 
 class Upgrade(Plugin):

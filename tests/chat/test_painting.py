@@ -6,8 +6,9 @@ from rich.cells import cell_len
 from perdure.client.chat.painting import paint, prose
 from perdure.client.chat.streaming import Streaming
 from perdure.client.chat.transcript import Transcript
+from perdure.client.items import Reply
 from perdure.core import events as ev
-from perdure.core.messages import Message
+from perdure.core.messages import Text
 from perdure.core.stream import Frame, TextDelta
 
 
@@ -16,8 +17,7 @@ def uncoloured(rows):
 
 
 def reply(seq, text):
-    body = ev.AssistantMessage(turn=1, step=1, message=Message.of(text, role="assistant"))
-    return ev.Event.of(body, seq, 0, "append")
+    return Reply(seq=seq, time=0, content=(Text(text=text),), final=True)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_the_end_of_a_long_streaming_code_block_is_still_code():
         streaming.add(
             Frame(kind="chunks", stream="m", turn=1, step=1, chunks=(TextDelta(index=0, text=text),))
         )
-    rows = streaming.rows({}, 80)
+    rows = streaming.rows((), 80)
     assert uncoloured(rows).endswith("# **note 1999**") and len(rows) < 600
 
 

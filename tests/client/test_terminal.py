@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from perdure.client.cli.flags import SessionFlags
-from perdure.client.cli.questions import Choice, Field, match_choice
+from perdure.client.cli.questions import match_choice
 from perdure.client.cli.terminal import printable
 from perdure.client.export import json_line
+from perdure.client.forms import Choice, Field
 from perdure.core.errors import PerdureError
 from perdure.core.options import Options
 

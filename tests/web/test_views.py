@@ -84,10 +84,10 @@ async def test_the_trajectory_shows_overlap_tokens_retries_and_each_request(tab,
     session = await world.run("Find them.", using=["retry", "local", "search"])
     page = await tab(session.id, "trajectory")
     rows = page.locator("button.span")
-    labels = ["Model (failed)", "Retry 1: SERVER", "Model", "glob *.a", "glob *.b", "Model"]
+    labels = ["Model (failed)", re.compile("^Retry 1 in "), "Model", "glob *.a", "glob *.b", "Model"]
     await expect(rows.locator(".gist")).to_have_text(labels)
     await expect(rows.last.locator(".tokens")).to_have_text(["2k", "75%", "7"])
-    one, other = [await bar.bounding_box() for bar in await rows.locator(".bar.tool").all()]
+    one, other = [await bar.bounding_box() for bar in await rows.locator(".bar.call").all()]
     assert other["x"] < one["x"] + one["width"]
     link = page.get_by_role("link", name="Temporal UI")
     await expect(link).to_have_attribute(

@@ -1,24 +1,22 @@
 import { Wrench } from "lucide-preact";
 import { useMemo } from "preact/hooks";
 import { QuestionCard } from "../control/QuestionCard";
-import type { Feed, Log } from "../data/feed";
+import { type Feed, itemsOf, type Log } from "../data/feed";
 import { useStore } from "../data/store";
-import { rowsOf } from "../data/transcript";
 import type { Status } from "../data/types";
 import { Markdown } from "../parts/Markdown";
 import { Scroller } from "../parts/Scroller";
 import { count } from "../text/format";
 import { Reasoning } from "./Messages";
-import { RowView } from "./RowView";
+import { isRow, RowView } from "./RowView";
 
 export function Chat({ feed, log, status, at }: { feed: Feed; log: Log; status: Status; at?: number }) {
-  const rows = useMemo(() => rowsOf(log.events), [log.events]);
-  const thinking =
-    status.status === "running" && !rows.some((row) => row.event.type === "tool/call" && !row.outcome);
+  const rows = useMemo(() => itemsOf(log.entries).filter(isRow), [log.entries]);
+  const thinking = status.status === "running" && !rows.some((row) => row.kind === "call" && !row.ended);
   return (
     <Scroller feed={feed} log={log} at={at} label="Conversation">
       {rows.map((row) => (
-        <RowView key={row.event.seq} feed={feed} {...row} />
+        <RowView key={row.seq} feed={feed} item={row} />
       ))}
       {!rows.length && !status.turn && <p class="empty">Nothing has been said yet.</p>}
       {!log.detached && <LiveReply feed={feed} expected={thinking && !log.trouble} />}

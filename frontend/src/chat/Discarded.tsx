@@ -1,31 +1,21 @@
 import { CircleStop } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { send, sessionPath } from "../data/api";
-import type { EventOf } from "../data/types";
+import type { Discarded as Item } from "../data/types";
 import { Button, CopyButton } from "../parts/Buttons";
 import { attempt } from "../parts/Toasts";
 import { Blocks, textOf } from "./Messages";
 
-const CAUSES: Record<string, string> = {
-  user: "a cancel",
-  disposed: "a close",
-  parent: "the parent agent",
-  hook: "a plugin",
-};
-
-/** Messages that never reached the model. What plugins tell it is not part of the conversation. */
-export function Discarded({ id, event }: { id: string; event: EventOf<"agent/inbox/discarded"> }) {
+export function Discarded({ id, item }: { id: string; item: Item }) {
   const [sent, setSent] = useState(false);
-  const shown = event.data.messages.filter(({ source }) => ["user", "agent"].includes(source.kind));
-  const resend = async () => setSent(await attempt(() => send(sessionPath(id, "resend"), { at: event.seq })));
-  if (!shown.length) return null;
+  const resend = async () => setSent(await attempt(() => send(sessionPath(id, "resend"), { at: item.seq })));
   return (
     <section aria-label="Discarded messages">
       <div class="note">
         <CircleStop />
-        <span class="plain">Discarded unread by {CAUSES[event.data.cause]}:</span>
+        <span class="plain">{item.title}:</span>
       </div>
-      {shown.map((message) => (
+      {item.messages.map((message) => (
         <div key={message.id} class="message user">
           <div class="actions">
             <CopyButton text={textOf(message.content)} />
@@ -36,7 +26,7 @@ export function Discarded({ id, event }: { id: string; event: EventOf<"agent/inb
           </div>
         </div>
       ))}
-      {shown.some(({ source }) => source.kind === "user") && (
+      {item.resendable && (
         <div class="buttons">
           <Button disabled={sent} onClick={resend}>
             {sent ? "Sent again" : "Send again"}

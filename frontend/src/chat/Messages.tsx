@@ -3,7 +3,7 @@ import { saveDraft } from "../control/drafts";
 import { send, sessionPath } from "../data/api";
 import { go, linkTo } from "../data/route";
 import { refreshSessions } from "../data/sessions";
-import type { Block, EventOf } from "../data/types";
+import type { Block, Reply, Said } from "../data/types";
 import { CopyButton, IconButton } from "../parts/Buttons";
 import { Picture, Whole } from "../parts/Content";
 import { Fold } from "../parts/Fold";
@@ -38,21 +38,21 @@ export function Blocks({ content }: { content: Block[] }) {
   );
 }
 
-export function UserMessage({ id, event }: { id: string; event: EventOf<"user/message"> }) {
-  const { source, content } = event.data;
+export function UserMessage({ id, item }: { id: string; item: Said }) {
+  const { by, content } = item;
   const text = textOf(content);
   const body = <Blocks content={content} />;
-  if (source.kind !== "user") {
+  if (by !== "user") {
     const gist = text.slice(0, 300).replace(/<\/?[\w-]+>/g, "");
     const summary = (
       <>
         <Info />
-        <b>{source.name ?? source.kind}</b>
+        <b>{by === "summary" ? "Summary so far" : item.name}</b>
         <span class="gist">{gist}</span>
       </>
     );
     return (
-      <Fold class="aside" summary={summary} open={source.kind === "agent"}>
+      <Fold class="aside" summary={summary} open={by === "agent"}>
         {body}
       </Fold>
     );
@@ -65,10 +65,10 @@ export function UserMessage({ id, event }: { id: string; event: EventOf<"user/me
         <IconButton
           icon={GitFork}
           label={editable ? "Fork and edit this message" : "Fork from here"}
-          onClick={() => (editable ? fork(id, event.seq - 1, text) : fork(id, event.seq))}
+          onClick={() => (editable ? fork(id, item.seq - 1, text) : fork(id, item.seq))}
         />
       </div>
-      <div class="bubble" title={moment(event.time)}>
+      <div class="bubble" title={moment(item.time)}>
         {body}
       </div>
     </div>
@@ -91,10 +91,9 @@ export function Reasoning({ text, live }: { text: string; live?: boolean }) {
   );
 }
 
-export function AssistantMessage({ id, event }: { id: string; event: EventOf<"assistant/message"> }) {
-  const { content } = event.data.message;
+export function AssistantMessage({ id, item }: { id: string; item: Reply }) {
+  const { content, final } = item;
   const text = textOf(content);
-  const final = !content.some((block) => block.type === "tool-call");
   return (
     <>
       {content.map(
@@ -118,8 +117,8 @@ export function AssistantMessage({ id, event }: { id: string; event: EventOf<"as
           )}
           <div class="actions">
             <CopyButton text={text} />
-            <IconButton icon={GitFork} label="Fork from here" onClick={() => fork(id, event.seq)} />
-            <IconButton icon={ScanEye} label="See the request" onClick={() => inspect(event.seq)} />
+            <IconButton icon={GitFork} label="Fork from here" onClick={() => fork(id, item.seq)} />
+            <IconButton icon={ScanEye} label="See the request" onClick={() => inspect(item.seq)} />
           </div>
         </div>
       )}

@@ -12,15 +12,12 @@ import {
 } from "lucide-preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Feed } from "../data/feed";
-import { callKey } from "../data/live";
 import { useStore } from "../data/store";
-import { resultOf } from "../data/transcript";
-import type { EventOf, ToolCalled } from "../data/types";
+import type { Call } from "../data/types";
 import { Picture, Whole } from "../parts/Content";
 import { Diff, Tally } from "../parts/Diff";
 import { Fold } from "../parts/Fold";
 import { Code, Json, Markdown } from "../parts/Markdown";
-import { parseArguments, summarize } from "../text/calls";
 import { duration, terminalText } from "../text/format";
 import { tally } from "../text/patch";
 
@@ -35,93 +32,78 @@ const ICONS: [RegExp, LucideIcon][] = [
   [/^run_code/, Braces],
 ];
 
-type Result = EventOf<"tool/result">;
-type Props = { feed: Feed; call: EventOf<"tool/call">; result?: Result };
-
-export function ToolCard({ feed, call, result }: Props) {
-  const { name, parent } = call.data;
+export function ToolCard({ feed, call }: { feed: Feed; call: Call }) {
+  const { name, inner, terminal, diff, failure, ended } = call;
   const Icon = ICONS.find(([pattern]) => pattern.test(name))?.[1] ?? Wrench;
-  const { diff, path, exit_code: exitCode } = result?.data.meta ?? {};
-  const patch = typeof diff === "string" ? diff : undefined;
-  const failure = result?.data.error?.code ?? (exitCode ? `exit ${exitCode}` : undefined);
-  const pictured = result && resultOf(result)?.content.some((block) => block.type === "image");
+  const pictured = call.content.some((block) => block.type === "image");
   const summary = (
     <>
       <Icon />
       <b>{name}</b>
-      <span class="subject">{summarize(call.data.arguments)}</span>
-      {patch && <Tally {...tally(patch)} />}
-      {failure && <span class="badge failed">{failure.toLowerCase().replaceAll("_", " ")}</span>}
-      {result ? (
-        <span class="took">{duration(result.time - call.time)}</span>
+      <span class="subject">{call.subject}</span>
+      {diff && <Tally {...tally(diff)} />}
+      {failure && <span class="badge failed">{failure}</span>}
+      {ended ? (
+        <span class="took">{duration(ended - call.time)}</span>
       ) : (
         <span class="spinner" role="img" aria-label="Running" />
       )}
     </>
   );
+  const open = inner ? terminal && !ended : terminal || !!diff || pictured;
   return (
-    <Fold
-      class={parent ? "tool inner" : "tool"}
-      summary={summary}
-      open={!parent && (name === "bash" || !!patch || !!pictured)}
-    >
-      {patch ? (
-        <Diff patch={patch} path={String(path)} />
+    <Fold class={inner ? "tool inner" : "tool"} summary={summary} open={open}>
+      {diff ? (
+        <Diff patch={diff} path={call.path ?? ""} />
       ) : (
         <>
-          <Arguments call={call.data} />
-          {result ? <Outcome result={result} /> : <LiveOutput feed={feed} call={call.data} />}
+          {call.arguments && (
+            <Whole text={call.arguments} blob={call.blob}>
+              {(text) => <Arguments text={text} terminal={terminal} />}
+            </Whole>
+          )}
+          {ended ? <Outcome call={call} /> : <LiveOutput feed={feed} id={call.id} />}
         </>
       )}
     </Fold>
   );
 }
 
-function Arguments({ call }: { call: ToolCalled }) {
-  const show = (text: string) => {
-    const given = parseArguments(text);
-    if (!given) return <Code text={text} />;
-    if (call.name === "bash" && typeof given.command === "string") {
-      return given.command.length > 60 || given.command.includes("\n") ? (
-        <Code text={given.command} language="bash" />
-      ) : null;
-    }
-    if (typeof given.code === "string") return <Code text={given.code} language="python" />;
-    if (typeof given.plan === "string")
-      return (
-        <div class="padded">
-          <Markdown text={given.plan} />
-        </div>
-      );
-    return <Json value={given} />;
-  };
+function Arguments({ text, terminal }: { text: string; terminal: boolean }) {
+  let given: { command?: unknown; code?: unknown; plan?: unknown };
+  try {
+    given = JSON.parse(text) ?? {};
+  } catch {
+    return <Code text={text} />;
+  }
+  const { command, code, plan } = given;
+  if (terminal && typeof command === "string")
+    return command.length > 60 || command.includes("\n") ? <Code text={command} language="bash" /> : null;
+  if (typeof code === "string") return <Code text={code} language="python" />;
+  if (typeof plan !== "string") return <Json value={given} />;
   return (
-    <Whole text={call.arguments} blob={call.blob}>
-      {show}
-    </Whole>
+    <div class="padded">
+      <Markdown text={plan} />
+    </div>
   );
 }
 
-function Outcome({ result }: { result: Result }) {
-  return (
-    <>
-      {resultOf(result)?.content.map((block, index) =>
-        block.type === "image" ? (
-          <Picture key={index} image={block} />
-        ) : (
-          block.type === "text" && (
-            <Whole key={index} text={block.text} blob={block.blob}>
-              {(text) => <Output text={text} terminal={result.data.name === "bash"} />}
-            </Whole>
-          )
-        ),
-      )}
-    </>
+function Outcome({ call }: { call: Call }) {
+  return call.content.map((block, index) =>
+    block.type === "image" ? (
+      <Picture key={index} image={block} />
+    ) : (
+      block.type === "text" && (
+        <Whole key={index} text={block.text} blob={block.blob}>
+          {(text) => <Output text={text} terminal={call.terminal} />}
+        </Whole>
+      )
+    ),
   );
 }
 
-function LiveOutput({ feed, call }: { feed: Feed; call: ToolCalled }) {
-  const text = useStore(feed.live).output[callKey(call, call.call_id)];
+function LiveOutput({ feed, id }: { feed: Feed; id: string }) {
+  const text = useStore(feed.live).output[id];
   return text ? <Output text={text} terminal /> : null;
 }
 

@@ -1,7 +1,7 @@
 import { ArrowUp, Square } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Command, Draft } from "../data/types";
+import type { CommandInfo as Command, Draft } from "../data/types";
 import { Button, IconButton } from "../parts/Buttons";
 import { attempt } from "../parts/Toasts";
 import { AttachButton, type Attachment, attach, base64, Thumbnails } from "./Attachments";

@@ -13,13 +13,6 @@ const CHOICE_LABELS: Record<string, string> = {
   approve: "Approve",
   reject: "Reject",
 };
-export const CHOICE_OUTCOMES: Record<string, string> = {
-  once: "Allowed once",
-  session: "Allowed for this session",
-  approve: "Approved",
-  reject: "Rejected",
-};
-
 type Reply = { picked: string[]; own: string };
 const BLANK: Reply = { picked: [], own: "" };
 

@@ -29,7 +29,7 @@ export async function readStream(
   take: (messages: EventSourceMessage[]) => void,
 ) {
   const headers: HeadersInit = lastId ? { "Last-Event-ID": lastId } : {};
-  const { body } = await request(withQuery(path, { start, follow }), { headers, signal });
+  const { body } = await request(withQuery(path, { start, follow, items: true }), { headers, signal });
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   const batch: EventSourceMessage[] = [];
   const parser = createParser({ onEvent: (message) => batch.push(message) });

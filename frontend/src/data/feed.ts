@@ -1,17 +1,16 @@
 import type { EventSourceMessage } from "eventsource-parser";
 import { ApiError, get, sessionPath } from "./api";
 import { pause, readStream, untilVisible, withSlot } from "./connection";
-import { SILENT, withEvent, withFrame } from "./live";
+import { SILENT, withFrame, withItem } from "./live";
 import { Store } from "./store";
-import { unified } from "./transcript";
-import type { LogEvent, Status } from "./types";
+import type { Entry, Item, Status } from "./types";
 
 const PAGE = 300;
 const KEPT = 8 * PAGE;
 
 export type Log = {
   /** An unbroken stretch of the log. */
-  events: LogEvent[];
+  entries: Entry[];
   /** The stretch was opened at an old message, and stops short of the end. */
   detached?: boolean;
   status?: Status;
@@ -20,9 +19,27 @@ export type Log = {
   missing?: boolean;
 };
 
+/** The items in order. One that ends something completes the item that began it, in that one's place. */
+export function itemsOf(entries: Entry[]): Item[] {
+  const items: Item[] = [];
+  const begun = new Map<string | undefined, [number, Item]>();
+  for (const item of entries.flatMap((entry) => entry.items)) {
+    const [place = items.length, first] = (item.ended !== undefined && begun.get(item.key)) || [];
+    if (first && !completed.has(item))
+      completed.set(item, { ...first, ...item, seq: first.seq, time: first.time });
+    items[place] = (first && completed.get(item)) || item;
+    if (item.key && item.ended === undefined) begun.set(item.key, [place, item]);
+    else begun.delete(item.key);
+  }
+  return items;
+}
+
+/** Keeps a row the same object, so that it is not drawn again. */
+const completed = new WeakMap<Item, Item>();
+
 /** Follows one session. It holds a window on the log, which can be moved and widened. */
 export class Feed {
-  readonly log = new Store<Log>({ events: [] });
+  readonly log = new Store<Log>({ entries: [] });
   readonly live = new Store(SILENT);
   private lastId?: string;
   private connection = new AbortController();
@@ -44,42 +61,42 @@ export class Feed {
   }
 
   async loadEarlier() {
-    const first = this.log.value.events[0];
+    const first = this.log.value.entries[0];
     if (!first?.seq || this.paging) return;
     const start = Math.max(0, first.seq - PAGE);
     const page = await this.page(start, first.seq - start);
-    const { events } = this.log.value;
-    if (events[0] === first) this.change({ events: [...page, ...events] });
+    const { entries } = this.log.value;
+    if (entries[0] === first) this.change({ entries: [...page, ...entries] });
   }
 
   async loadLater() {
-    const last = this.log.value.events.at(-1);
+    const last = this.log.value.entries.at(-1);
     if (!last || this.paging) return;
     const page = await this.page(last.seq + 1, PAGE);
-    const { events } = this.log.value;
-    if (events.at(-1) !== last) return;
-    this.change({ events: [...events, ...page] });
+    const { entries } = this.log.value;
+    if (entries.at(-1) !== last) return;
+    this.change({ entries: [...entries, ...page] });
     if (page.length < PAGE) this.attach(String((page.at(-1) ?? last).seq));
   }
 
   async reveal(seq: number) {
-    if (this.log.value.events.some((event) => event.seq === seq)) return;
-    const events = await this.page(Math.max(0, seq - PAGE / 3), PAGE);
-    if (!events.length) return;
-    this.change({ events, detached: true });
-    if (events.length < PAGE) this.attach(String(events.at(-1)?.seq));
+    if (this.log.value.entries.some((entry) => entry.seq === seq)) return;
+    const entries = await this.page(Math.max(0, seq - PAGE / 3), PAGE);
+    if (!entries.length) return;
+    this.change({ entries, detached: true });
+    if (entries.length < PAGE) this.attach(String(entries.at(-1)?.seq));
   }
 
   jumpToEnd() {
     if (!this.log.value.detached) return;
-    this.change({ events: [] });
+    this.change({ entries: [] });
     this.attach(undefined);
   }
 
-  /** Lets old events go, so that a tab can stay open for days. */
+  /** Lets old entries go, so that a tab can stay open for days. */
   trim() {
-    const { events, detached } = this.log.value;
-    if (!detached && events.length > KEPT) this.change({ events: events.slice(-KEPT / 2) });
+    const { entries, detached } = this.log.value;
+    if (!detached && entries.length > KEPT) this.change({ entries: entries.slice(-KEPT / 2) });
   }
 
   private attach(lastId: string | undefined) {
@@ -91,7 +108,7 @@ export class Feed {
   private async page(start: number, limit: number) {
     this.paging = true;
     try {
-      return (await get<LogEvent[]>(sessionPath(this.id, "events"), { start, limit })).map(unified);
+      return await get<Entry[]>(sessionPath(this.id, "items"), { start, limit });
     } finally {
       this.paging = false;
     }
@@ -120,15 +137,15 @@ export class Feed {
     });
   }
 
-  /** Events count only once the status that follows them has come, so a cut connection repeats nothing. */
+  /** Entries count only once the status that follows them has come, so a cut connection repeats nothing. */
   private read(follow: boolean, signal: AbortSignal) {
-    let pending: LogEvent[] = [];
+    let pending: Entry[] = [];
     let keptBelow = Number.POSITIVE_INFINITY;
     let live = SILENT;
     let stalled: string | undefined;
     const take = ({ event: name, data: json, id }: EventSourceMessage) => {
       const data = JSON.parse(json);
-      if (name === "event") pending.push(unified(data));
+      if (name === "items") pending.push(data);
       else if (name === "frame") live = withFrame(live, data);
       else if (name === "rewind") [keptBelow, live] = [data.seq, SILENT];
       else if (name === "failure") throw new ApiError(data.message, data.code);
@@ -136,7 +153,7 @@ export class Feed {
         stalled = data.reason && `Stalled: ${data.reason}.`;
         this.change({ trouble: stalled });
       } else if (name === "status") {
-        live = pending.reduce(withEvent, live);
+        live = pending.flatMap((entry) => entry.items).reduce(withItem, live);
         this.commit(pending, Math.min(keptBelow, pending[0]?.seq ?? keptBelow), data, stalled);
         [pending, keptBelow, this.lastId] = [[], Number.POSITIVE_INFINITY, id];
       }
@@ -149,9 +166,9 @@ export class Feed {
     });
   }
 
-  private commit(fresh: LogEvent[], keptBelow: number, status: Status, trouble?: string) {
-    const { events, detached } = this.log.value;
-    const kept = events.filter((event) => event.seq < keptBelow);
-    this.change({ events: detached ? kept : [...kept, ...fresh], status, trouble, missing: false });
+  private commit(fresh: Entry[], keptBelow: number, status: Status, trouble?: string) {
+    const { entries, detached } = this.log.value;
+    const kept = entries.filter((entry) => entry.seq < keptBelow);
+    this.change({ entries: detached ? kept : [...kept, ...fresh], status, trouble, missing: false });
   }
 }

@@ -1,19 +1,16 @@
-import type { Chunk, Frame, LogEvent } from "./types";
+import type { Frame, Item } from "./types";
 
 const KEPT_OUTPUT = 100_000;
 
 export type LiveBlock = { kind: string; text: string; name?: string };
-/** What is streaming now. The log's events take its place. */
+/** What is streaming now. Items take its place. */
 export type Live = { reply: LiveBlock[]; output: Record<string, string> };
 
 export const SILENT: Live = { reply: [], output: {} };
 
-export const callKey = (call: { turn: number; step: number }, id?: string) =>
-  `${call.turn}.${call.step}.${id}`;
-
 export function withFrame(live: Live, frame: Frame): Live {
   if (frame.kind === "output") {
-    const key = callKey(frame, frame.call_id);
+    const key = frame.call_id ?? "";
     const text = ((live.output[key] ?? "") + frame.text).slice(-KEPT_OUTPUT);
     return { ...live, output: { ...live.output, [key]: text } };
   }
@@ -21,26 +18,21 @@ export function withFrame(live: Live, frame: Frame): Live {
   return { ...live, reply: (frame.chunks ?? []).reduce(withChunk, frame.kind === "start" ? [] : live.reply) };
 }
 
-function withChunk(blocks: LiveBlock[], chunk: Chunk): LiveBlock[] {
-  if (chunk.index === undefined || !chunk.type.endsWith("-delta")) return blocks;
+function withChunk(blocks: LiveBlock[], chunk: NonNullable<Frame["chunks"]>[number]): LiveBlock[] {
+  if (chunk.type !== "text-delta" && chunk.type !== "reasoning-delta" && chunk.type !== "tool-call-delta")
+    return blocks;
   const [grown, old] = [blocks.slice(), blocks[chunk.index]];
+  const [text, name] = chunk.type === "tool-call-delta" ? [chunk.arguments_delta, chunk.name] : [chunk.text];
   grown[chunk.index] = {
     kind: chunk.type.replace("-delta", ""),
-    text: (old?.text ?? "") + (chunk.text ?? chunk.arguments_delta ?? ""),
-    name: chunk.name ?? old?.name,
+    text: (old?.text ?? "") + (text ?? ""),
+    name: name ?? old?.name,
   };
   return grown;
 }
 
-export function withEvent(live: Live, event: LogEvent): Live {
-  switch (event.type) {
-    case "assistant/message":
-    case "assistant/attempt":
-      return { ...live, reply: [] };
-    case "step/end":
-    case "turn/end":
-      return SILENT;
-    default:
-      return live;
-  }
+export function withItem(live: Live, item: Item): Live {
+  if (item.kind === "turn") return SILENT;
+  if (item.kind === "request") return item.ended ? { ...live, reply: [] } : SILENT;
+  return live;
 }

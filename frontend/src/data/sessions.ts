@@ -39,7 +39,6 @@ export type State = "waiting" | "running" | "failed" | "idle" | "closed";
 
 export function stateOf(session: Pick<Summary, "phase" | "last_reason">, waiting: boolean): State {
   if (waiting) return "waiting";
-  if (session.phase === "closed") return "closed";
-  if (session.phase !== "idle") return "running";
-  return ["error", "blocked"].includes(session.last_reason?.kind ?? "") ? "failed" : "idle";
+  if (session.phase !== "idle" && session.phase !== "closed") return "running";
+  return ["error", "blocked"].includes(session.last_reason?.kind ?? "") ? "failed" : session.phase;
 }

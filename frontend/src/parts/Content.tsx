@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { request } from "../data/api";
 import { useLoad } from "../data/load";
-import type { BlobRef, ImageBlock } from "../data/types";
+import type { Blob as BlobRef, Image as ImageBlock } from "../data/types";
 import { count } from "../text/format";
 import { Button } from "./Buttons";
 import { Dialog } from "./Dialog";

@@ -14,7 +14,7 @@ export function Scroller({ feed, log, at, label, children }: Props) {
   const box = useRef<HTMLElement>(null);
   const place = useRef({ pinned: at === undefined, top: 0, fromEnd: 0, sought: at }).current;
   const [away, setAway] = useState(false);
-  const first = log.events[0]?.seq;
+  const first = log.entries[0]?.seq;
 
   const settle = () => {
     const element = box.current;
@@ -57,7 +57,7 @@ export function Scroller({ feed, log, at, label, children }: Props) {
     settle();
   }, [first]);
 
-  useEffect(() => void (place.pinned && feed.trim()), [log.events.at(-1)]);
+  useEffect(() => void (place.pinned && feed.trim()), [log.entries.at(-1)]);
 
   useEffect(() => {
     if (at === undefined) return;

@@ -47,7 +47,7 @@ function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
     options.cwd,
     150,
   ).value;
-  const field = (name: Exclude<keyof Options, "worktree">) => ({
+  const field = (name: "cwd" | "model" | "base_url" | "effort" | "preset" | "permission") => ({
     value: options[name],
     onChange: (value: string) => choose({ ...chosen, [name]: value }),
   });

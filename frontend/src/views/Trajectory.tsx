@@ -1,22 +1,48 @@
 import { ExternalLink } from "lucide-preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import type { Feed, Log } from "../data/feed";
+import { textOf } from "../chat/Messages";
+import { type Feed, itemsOf, type Log } from "../data/feed";
 import { go, linkTo } from "../data/route";
-import { type Span, type Turn, turnsOf } from "../data/timeline";
+import type { Item } from "../data/types";
 import { Scroller } from "../parts/Scroller";
 import { cachedShare, count, duration, moment, sentTokens } from "../text/format";
 import { inspect } from "./RequestView";
 
-const LEGEND = {
-  model: "Model",
-  tool: "Tool",
-  person: "Waiting for you",
-  retry: "Retry",
-  compaction: "Compaction",
-};
+const LEGEND = { request: "Model", call: "Tool", asked: "Waiting for you", notice: "Other waits" };
+
+type Turn = { seq: number; number?: number; prompt?: string; ending?: string; ended?: number; spans: Item[] };
+
+/** The window may begin in the middle of a turn. */
+function turnsOf(items: Item[]) {
+  let turn: Turn = { seq: -1, spans: [] };
+  const turns = [turn];
+  for (const item of items) {
+    if (turn.ending || (item.kind === "turn" && !item.reason)) {
+      turn = { seq: item.seq, spans: [] };
+      turns.push(turn);
+    }
+    if (item.kind === "turn")
+      Object.assign(turn, {
+        number: item.number,
+        ending: item.reason?.kind,
+        ended: item.reason && item.time,
+      });
+    else if (item.kind === "said" && ["user", "agent"].includes(item.by))
+      turn.prompt ??= textOf(item.content);
+    else if (item.key && item.kind in LEGEND) turn.spans.push(item);
+    if (item.kind === "request") turn.number ??= item.turn;
+  }
+  return turns.filter((each) => each.spans.length);
+}
+
+function labelOf(item: Item) {
+  if (item.kind === "call") return `${item.name} ${item.subject ?? ""}`;
+  if (item.kind === "asked") return `Waiting: ${item.title ?? ""}`;
+  return item.kind === "notice" ? item.text : "Model";
+}
 
 export function Trajectory({ feed, log, uiUrl }: { feed: Feed; log: Log; uiUrl?: string }) {
-  const turns = useMemo(() => turnsOf(log.events), [log.events]);
+  const turns = useMemo(() => turnsOf(itemsOf(log.entries)), [log.entries]);
   const [now, setNow] = useState(Date.now());
   const running = log.status?.status === "running";
   useEffect(() => {
@@ -50,10 +76,12 @@ export function Trajectory({ feed, log, uiUrl }: { feed: Feed; log: Log; uiUrl?:
 
 /** Each turn has an axis of its own, since hours may pass between turns. */
 function TurnChart({ id, turn, now }: { id: string; turn: Turn; now: number }) {
-  const start = turn.spans[0]?.start ?? 0;
-  const end = turn.spans.reduce((latest, span) => Math.max(latest, span.end ?? now, span.start), start + 1);
+  const start = turn.spans[0]?.time ?? 0;
+  const end = turn.spans.reduce(
+    (latest, span) => Math.max(latest, span.ended ?? turn.ended ?? now, span.time),
+    start + 1,
+  );
   const share = (ms: number) => `${(100 * ms) / (end - start)}%`;
-  const open = (span: Span) => (span.reply ? inspect(span.reply) : go(linkTo(id, "chat", span.seq)));
   return (
     <section class="turn">
       <h2 title={moment(start)}>
@@ -75,30 +103,32 @@ function TurnChart({ id, turn, now }: { id: string; turn: Turn; now: number }) {
         <span class="figure tokens">Out</span>
       </div>
       {turn.spans.map((span) => {
-        const took = (span.end ?? end) - span.start;
+        const took = (span.ended ?? end) - span.time;
+        const { step, usage, answered_at: reply } = span.kind === "request" ? span : {};
+        const failed = span.tone === "error";
         return (
           <button
             type="button"
-            key={span.seq}
+            key={`${span.seq} ${span.key}`}
             class={`span ${span.kind}`}
-            title={span.reply ? "See the request" : span.label}
-            onClick={() => open(span)}
+            title={reply ? "See the request" : labelOf(span)}
+            onClick={() => (reply ? inspect(reply) : go(linkTo(id, "chat", span.seq)))}
           >
-            <span class="hint">{span.step}</span>
+            <span class="hint">{step}</span>
             <span class="gist">
-              {span.label}
-              {span.failed && " (failed)"}
+              {labelOf(span)}
+              {failed && " (failed)"}
             </span>
             <span class="track">
               <i
-                class={`bar ${span.failed ? "failed" : span.kind}`}
-                style={{ left: share(span.start - start), width: share(took) }}
+                class={`bar ${failed ? "failed" : span.kind}`}
+                style={{ left: share(span.time - start), width: share(took) }}
               />
             </span>
             <span class="figure">{duration(took)}</span>
-            <span class="figure tokens">{span.usage && count(sentTokens(span.usage))}</span>
-            <span class="figure tokens">{span.usage && cachedShare(span.usage)}</span>
-            <span class="figure tokens">{span.usage && count(span.usage.output_tokens)}</span>
+            <span class="figure tokens">{usage && count(sentTokens(usage))}</span>
+            <span class="figure tokens">{usage && cachedShare(usage)}</span>
+            <span class="figure tokens">{usage && count(usage.output_tokens)}</span>
           </button>
         );
       })}
