@@ -44,6 +44,7 @@ def look_up(provider: str, base_url: str, model: str) -> Listed | None:
 
     The first call takes a few tenths of a second, which a server that cannot be in the catalogue is spared.
     """
+    model = model.removeprefix("models/")  # As Gemini lists its models.
     sellers = [
         name
         for name, route in BUILT_IN.items()

@@ -24,6 +24,8 @@ FRESH_SECONDS = {"http": 60, "https": 3600}
 """A server of one's own is often restarted with another model or window."""
 OLLAMA_STOPS_CUTTING = (0, 12, 6)
 """The first version that can be told to refuse a conversation that is too long."""
+OLLAMA_USUAL_WINDOW = 4096
+"""For a version that cuts and does not report its window. Requests name it, which makes it true."""
 OPENROUTER_CUTS_UP_TO = 8192
 FREE = Price(input=0, output=0)
 _SELF_HOSTED = ("llamacpp", "vllm", "sglang")
@@ -108,7 +110,10 @@ class _Server:
         self.root = _base_path(self.base).removesuffix("/v1")
         self.shown = str(self.base.copy_with(userinfo=b"", query=None))
         self.anthropic = endpoint.settings.protocol == "anthropic"
+        self.ollama = endpoint.settings.protocol == "ollama"
         self.openrouter = endpoint.settings.dialect == "openrouter"
+        self.own = self.base.scheme == "http" or not (endpoint.key or endpoint.headers)
+        """Sellers run vLLM and llama.cpp too, but over HTTPS and for a key."""
         self._key_source = endpoint.key_source
         headers = {"User-Agent": "perdure"} | ({"anthropic-version": "2023-06-01"} if self.anthropic else {})
         if key := endpoint.key:
@@ -140,27 +145,39 @@ class _Server:
             raise SetupError(f"{self.shown} did not answer with JSON") from None
         return answer if isinstance(answer, dict) else {"data": answer}
 
-    async def maybe(self, path: str, body: Json | None = None, *, seconds: float = ASK_SECONDS) -> Json:
+    async def maybe(self, path: str, body: Json | None = None) -> Json:
         """A path under the root that only some servers have."""
         with suppress(SetupError):
-            return await self.ask(self.root + path, body, seconds=seconds)
+            return await self.ask(self.root + path, body)
         return {}
+
+    async def load(self, path: str, body: Json) -> None:
+        """A load that fails or takes too long must not lose what is known of the server."""
+        with suppress(SetupError, httpx.HTTPError):
+            await self.ask(self.root + path, body, seconds=LOAD_SECONDS)
 
 
 async def _ask(server: _Server, load: str | None) -> Listing:
-    path = f"{server.root}/v1" if server.anthropic else _base_path(server.base)
+    path = f"{server.root}/v1" if server.anthropic or server.ollama else _base_path(server.base)
     entries = _objects((await server.ask(f"{path}/models")).get("data"))
     models = {name: _described(entry, server) for entry in entries if (name := _name(entry.get("id")))}
-    owners = [entry.get("owned_by") for entry in entries]
-    if "llamacpp" in owners:
+    if entries and all(entry.get("owned_by") == "llamacpp" for entry in entries):
         return Listing(await _llama_cpp(server, models), "llama.cpp")
     if any(facts.context_window for facts in models.values()):
         return Listing(models)
-    if isinstance(version := (await server.maybe("/api/version")).get("version"), str):
+    if version := await _ollama_version(server, models):
         return Listing(await _ollama(server, version, list(models), load), "ollama")
     if studio := await _lm_studio(server, load):
         return Listing(studio, "lm-studio")
     return Listing(models)
+
+
+async def _ollama_version(server: _Server, models: dict[str, Facts]) -> str | None:
+    """Others have `/api/version` too. llama-swap has no `/api/ps`, and imitations do not tag their names."""
+    if not all(":" in name for name in models):
+        return None
+    version = (await server.maybe("/api/version")).get("version")
+    return version if isinstance(version, str) and "models" in await server.maybe("/api/ps") else None
 
 
 def _described(entry: Json, server: _Server) -> Facts:
@@ -168,14 +185,15 @@ def _described(entry: Json, server: _Server) -> Facts:
     window = _count(entry, "max_model_len", "context_length", "max_input_tokens", "context_window")
     window = _count(entry, "top_provider.context_length") or window or _count(entry, "max_context_length")
     modalities = _at(entry, "architecture.input_modalities")
+    self_hosted = entry.get("owned_by") in _SELF_HOSTED
     return Facts(
         context_window=window,
-        largest_window=window if entry.get("owned_by") in _SELF_HOSTED else None,
+        largest_window=window if self_hosted else None,
         max_output=_count(entry, "top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens"),
         accepts_images="image" in modalities
         if isinstance(modalities, list)
         else _flag(entry, "capabilities.image_input.supported", "capabilities.vision"),
-        price=FREE if entry.get("owned_by") in _SELF_HOSTED else _price(entry) if server.openrouter else None,
+        price=_price(entry) if server.openrouter else FREE if self_hosted and server.own else None,
         may_cut=server.openrouter and 0 < (window or 0) <= OPENROUTER_CUTS_UP_TO,
     )
 
@@ -196,9 +214,9 @@ def _price(entry: Json) -> Price | None:
 async def _llama_cpp(server: _Server, models: dict[str, Facts]) -> dict[str, Facts]:
     props = await server.maybe("/props")
     window = _count(props, "default_generation_settings.n_ctx")
-    sees = _flag(props, "modalities.vision")
+    sees, price = _flag(props, "modalities.vision"), FREE if server.own else None
     return dict.fromkeys(
-        models, Facts(context_window=window, largest_window=window, accepts_images=sees, price=FREE)
+        models, Facts(context_window=window, largest_window=window, accepts_images=sees, price=price)
     )
 
 
@@ -222,10 +240,11 @@ async def _ollama(server: _Server, version: str, names: list[str], load: str | N
         largest = largest if isinstance(largest, int) and largest > 0 else None
         remote = bool(shown.get("remote_host"))
         if load and not remote and name not in loaded:
-            await server.maybe("/api/generate", {"model": name, "stream": False}, seconds=LOAD_SECONDS)
+            await server.load("/api/generate", {"model": name, "stream": False})
             loaded = await windows()
+        window = loaded.get(name) or (OLLAMA_USUAL_WINDOW if load and cuts else None)
         models[name] = Facts(
-            context_window=largest if remote else loaded.get(name),
+            context_window=largest if remote else window,
             largest_window=largest,
             accepts_images="vision" in able if isinstance(able, list) else None,
             price=None if remote else FREE,
@@ -248,7 +267,7 @@ async def _lm_studio(server: _Server, load: str | None) -> dict[str, Facts]:
     if load in models and models[load].context_window is None:
         # A request loads it as the user has set it up, and lets it unload again when it is idle.
         greeting = {"model": load, "max_tokens": 1, "messages": [{"role": "user", "content": "Hello"}]}
-        await server.maybe("/v1/chat/completions", greeting, seconds=LOAD_SECONDS)
+        await server.load("/v1/chat/completions", greeting)
         return await _lm_studio(server, None)
     return models
 

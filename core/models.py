@@ -16,6 +16,8 @@ from .records import Record
 from .requests import CallConfig, Price
 
 LARGEST_DEFAULT_CAP = 64_000
+_GPT_INPUT = {400_000: 272_000, 1_050_000: 922_000}
+"""These windows are listed with 128,000 tokens that only a reply may use."""
 _NOT_FOR_CHAT = ("embed", "whisper", "tts", "dall-e", "moderation", "transcribe", "realtime", "gpt-image")
 
 
@@ -55,8 +57,9 @@ def _merge(settings: Settings, endpoint: Endpoint, listing: Listing, config: Cal
     own = given.for_model(config.model) if given else ModelConfig()
     complete = facts.price and (facts.context_window or listing.server)
     listed = None if complete else catalogue.look_up(config.provider, endpoint.base_url, config.model)
-    window = config.context_window or own.context_window or facts.context_window
-    window = window or (listed and listed.model.context_window) or route.context_window
+    told = facts.context_window or (listed and listed.model.context_window)
+    told = _GPT_INPUT.get(told, told) if told and "gpt-" in config.model else told
+    window = config.context_window or own.context_window or told or route.context_window
     sees = (own.accepts_images, facts.accepts_images, route.accepts_images)
     # OpenRouter says what each reply cost, also for a model whose price it cannot give beforehand.
     unlisted = FREE if route.dialect == "openrouter" else route.price

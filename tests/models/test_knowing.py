@@ -3,10 +3,13 @@
 import json
 import socket
 
+import httpx
 import pytest
 
 from perdure.activities.model.routes import bind_model
+from perdure.core import catalogue, listing
 from perdure.core.config import Settings
+from perdure.core.endpoints import Endpoint
 from perdure.core.messages import Usage
 from perdure.core.models import offers
 from perdure.core.providers import ModelConfig, ProviderConfig
@@ -93,6 +96,15 @@ async def bound(talk, **config):
         (listed({"id": "m", "owned_by": "sglang", "max_model_len": 65_536}), {}, 65_536, None, None, FREE),
         (lm_studio(4096), {}, 4096, 819, True, FREE),
         (ollama(), {}, 4096, 819, False, FREE),
+        (ollama("0.9.0") | {"/api/ps": {"models": [{"name": "m:latest"}]}}, {}, 4096, 819, False, FREE),
+        (
+            llama_cpp(8192) | listed({"id": "a", "owned_by": "llamacpp"}, {"id": "m"}),
+            {},
+            None,
+            None,
+            None,
+            None,
+        ),
         (ollama(), {"context_window": 100_000}, 40_960, 8192, False, FREE),
         (
             OPENROUTER,
@@ -143,6 +155,57 @@ async def test_a_server_that_is_down_leaves_the_window_unknown(converse):
 @pytest.mark.parametrize("name", ["claude-sonnet-5-5", "claude-haiku-5-5"])
 async def test_the_catalogue_gives_the_window_where_the_server_does_not(converse, name):
     assert (await bound(converse(), provider="anthropic", model=name)).context.context_window == 1_000_000
+
+
+@pytest.mark.parametrize(("name", "window"), [("gpt-5.2", 272_000), ("gpt-6.1-sol", 922_000)])
+async def test_a_gpt_window_leaves_out_what_only_the_reply_may_use(converse, name, window):
+    assert (await bound(converse(), model=name)).context.context_window == window
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        listed({"id": "m:q4", "owned_by": "llama-swap"}) | {"/api/version": {"version": "v180"}},
+        ollama("0.7.0") | listed({"id": "koboldcpp/m", "owned_by": "koboldcpp"}),
+    ],
+)
+async def test_a_server_that_only_resembles_ollama_keeps_its_protocol(converse, model, pages):
+    model.pages |= pages
+    assert (await converse("Hi").ask("Go.")).message.text == "Hi"
+    assert model.requests[0].path == "/v1/chat/completions"
+
+
+async def test_ollamas_own_protocol_needs_no_v1_in_the_base_url(converse, model):
+    model.pages |= ollama()
+    talk = converse(base_url=model.base_url.removesuffix("/v1"), protocol="ollama")
+    assert (await bound(talk)).context.context_window == 4096
+
+
+async def test_a_load_that_takes_too_long_leaves_ollama_known(model, monkeypatch):
+    monkeypatch.setattr(listing, "LOAD_SECONDS", 0)
+    model.pages |= ollama()
+    endpoint = Endpoint(provider="box", settings=ProviderConfig(), base_url=model.base_url)
+    assert (await listing.list_models(endpoint, load="m", fresh=True)).server == "ollama"
+
+
+@pytest.mark.parametrize(("key", "price"), [("a-key", None), (None, FREE)])
+async def test_a_seller_that_runs_vllm_is_not_taken_to_be_free(model, monkeypatch, key, price):
+    class WithoutTls(httpx.AsyncHTTPTransport):
+        async def handle_async_request(self, request):
+            request.url = request.url.copy_with(scheme="http")
+            return await super().handle_async_request(request)
+
+    monkeypatch.setattr(listing.http, "client", lambda: httpx.AsyncClient(transport=WithoutTls()))
+    model.pages |= listed({"id": "m", "owned_by": "vllm", "max_model_len": 32_768})
+    url = model.base_url.replace("http:", "https:")
+    endpoint = Endpoint(provider="box", settings=ProviderConfig(), base_url=url, key=key)
+    facts = (await listing.list_models(endpoint, fresh=True)).facts("m")
+    assert (facts.context_window, facts.price) == (32_768, price)
+
+
+def test_a_model_has_its_price_under_the_name_that_gemini_lists():
+    url = "https://generativelanguage.googleapis.com/v1beta/openai"
+    assert catalogue.look_up("gemini", url, "models/gemini-2.5-pro").price.input > 0
 
 
 def using(prompt, cached=0, written=1000, **more):
