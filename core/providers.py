@@ -263,10 +263,12 @@ def _split(name: str, default_model: str | None, known: Providers, keyed: list[s
 
 def _guess_provider(model: str, default_model: str | None, known: Providers, keyed: list[str]) -> str:
     default = (default_model or "").partition("/")[0]
+    naming = [name for name, route in known.items() if model == route.model or model in route.models]
     candidates = [
-        *(name for name, route in known.items() if model == route.model or model in route.models),
+        *(name for name in naming if known[name].protocol != LOCAL),
         *(name for name, route in known.items() if model.startswith(route.model_prefixes)),
         *([default] if default in known else []),
+        *naming,  # A server of the user's may have a bundled model too, which saves a download.
         *keyed,
     ]
     if not candidates:

@@ -25,6 +25,8 @@ GATEWAY = {"gw": ProviderConfig(base_url="https://gw.example/v1", key_env="GW_KE
         ({}, None, ["GW_KEY"], ("gw", "big")),
         ({}, "ollama/qwen3:8b", ["DEEPSEEK_API_KEY"], ("ollama", "qwen3:8b")),
         ({"model": "llama3"}, "ollama/qwen3:8b", ["DEEPSEEK_API_KEY"], ("ollama", "llama3")),
+        ({"model": "qwen3.5-4b"}, "gw/big", [], ("gw", "qwen3.5-4b")),
+        ({"model": "qwen3.5-4b"}, None, ["GW_KEY"], ("local", "qwen3.5-4b")),
         ({"model": "claude-x"}, None, ["DEEPSEEK_API_KEY"], ("anthropic", "claude-x")),
         ({"model": "OpenRouter/meta/llama"}, None, [], ("openrouter", "meta/llama")),
         ({"model": "openrouter/free"}, None, [], ("openrouter", "openrouter/free")),
