@@ -108,7 +108,7 @@ async def log_in(login: Login, trial: Trial, *, default: bool = True, in_file: b
 async def log_out(provider: str | None) -> list[str]:
     """Forget a provider's stored key, and that it is the default. Returns what was done."""
     settings, stored, notes = load_settings(), keys.stored(), list[str]()
-    default = (settings.model or "").partition("/")[0].lower()
+    default = _default_provider(settings).lower()
     known = providers.routes(settings.providers, os.environ)
     if provider is None and not default and len(stored) != 1:
         raise SetupError(f"name the provider: {', '.join(stored)}" if stored else "no key or model is stored")
@@ -123,6 +123,14 @@ async def log_out(provider: str | None) -> list[str]:
         if os.environ.get(route.key_env or ""):
             notes.append(f"This shell still has a key in {route.key_env}.")
     return notes or [f"Nothing was stored for {name}."]
+
+
+def _default_provider(settings: Settings) -> str:
+    """The default model may be written without its provider, or name one that is gone."""
+    try:
+        return choose(settings, Adjustable()).provider if settings.model else ""
+    except SetupError:
+        return (settings.model or "").partition("/")[0]
 
 
 def route_of(login: Login) -> tuple[str, ProviderConfig]:
@@ -189,7 +197,7 @@ async def _model(login: Login, plan: _Plan) -> str:
     given = (login.model or "").strip()
     if given:
         return choose(settings, Adjustable(model=f"{name}/{given.removeprefix(f'{name}/')}")).model
-    if (settings.model or "").lower().startswith(f"{name.lower()}/") and not plan.new_url:
+    if settings.model and _default_provider(settings) == name != settings.model and not plan.new_url:
         return choose(settings, Adjustable()).model
     if plan.route.model:
         return choose(settings, Adjustable(model=name)).model

@@ -73,7 +73,8 @@ def login(
     from .first_run import Dialogue
 
     dialogue = Dialogue(context.obj, default=default, in_file=file)
-    given = Login(provider=provider, base_url=base_url, model=model)
+    name, _, its_model = (provider or "").partition("/")  # As `--model` and the list of models write it.
+    given = Login(provider=name or None, base_url=base_url, model=model or its_model or None)
     if is_interactive() and not key_stdin:
         dialogue.ask(given)
         return

@@ -7,8 +7,10 @@ import tomllib
 import keyring
 import pytest
 from keyring.backend import KeyringBackend
+from typer.testing import CliRunner
 
 from perdure.activities.model.trial import try_model
+from perdure.client.cli.models import app
 from perdure.client.login import Login, lacks_model, log_in, log_out
 from perdure.core import keys
 from perdure.core.config import config_path, load_settings
@@ -112,6 +114,19 @@ async def test_a_stored_key_stays_with_the_origin_that_it_was_stored_for(deepsee
     monkeypatch.setenv("DEEPSEEK_BASE_URL", "http://127.0.0.2:1/v1")
     with pytest.raises(SetupError, match="another base URL"):
         endpoint()
+
+
+async def test_a_default_model_without_its_provider_is_kept_by_login_and_ended_by_logout(deepseek, trial):
+    edit_config({("model",): "deepseek-v4-pro"})
+    assert (await log_in(Login(provider="deepseek", key=KEY), trial)).model == "deepseek/deepseek-v4-pro"
+    edit_config({("model",): "deepseek-v4-pro"})
+    await log_out(None)
+    assert not keys.stored() and load_settings().model is None
+
+
+def test_login_takes_a_models_full_name(deepseek, trial):
+    done = CliRunner().invoke(app, ["login", "deepseek/deepseek-v4-pro"], input=KEY, obj=trial)
+    assert (done.exception, load_settings().model) == (None, "deepseek/deepseek-v4-pro")
 
 
 async def test_each_server_gets_a_route_of_its_own(trial):
