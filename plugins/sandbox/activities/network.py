@@ -18,7 +18,7 @@ from ..records import split_host
 PORT_ARGUMENT = "PROXY_PORT=0"
 """In a sandbox's arguments, the proxy puts its port here."""
 _TUNNEL = (sys.executable, "-I", "-S", str(Path(__file__).with_name("proxy.py")))
-_OUR_PROGRAMS = re.compile(r"(.*/)?(temporal|temporal-server|perdure(\.client\.gate)?)")
+_OUR_PROGRAMS = re.compile(r"(.*/)?(temporal|temporal-server|perdure(\.[\w.]+)?)")
 
 Endpoint = tuple[str, int | None]
 
