@@ -12,6 +12,8 @@ _WEB_LOGIN = re.compile(r"(?i)(https?://)[^\s/]*@")
 _BARE_LOGIN = re.compile(r"^[^\s/:@]+:[^\s/]+@")
 """As in a proxy's address without a scheme."""
 SETTING = re.compile(r"(?P<name>[\w.-]+)=(?P<value>[^\s&;\"']+)")
+_SWITCH = re.compile(r"(?i)yes|no|true|false|on|off|accept-new|\d")
+"""As in `StrictHostKeyChecking=no` and `-DWITH_AUTH=1`."""
 
 
 def is_secret_name(name: str) -> bool:
@@ -28,5 +30,6 @@ def without_logins(text: str) -> str:
 def without_credentials(text: str) -> str:
     """Also without the values of options such as `-Dhttp.proxyPassword=...` and `?token=...`."""
     return SETTING.sub(
-        lambda found: f"{found['name']}=" if is_secret_name(found["name"]) else found[0], without_logins(text)
+        lambda one: one[0] if _SWITCH.fullmatch(one[2]) or not is_secret_name(one[1]) else f"{one[1]}=",
+        without_logins(text),
     )

@@ -33,6 +33,8 @@ _XML_LOGINS = re.compile(r"(?s)<(servers|[\w.-]*(?i:pass|token|secret|key)[\w.-]
 _GIT_FILE = re.compile(
     r'(?im)^(\s*(path|excludesfile|attributesfile|template)\s*=\s*)"?([^"\r\n#;]*[^"\s#;])"?'
 )
+_GIT_FOLDER = re.compile(r'(?im)^\s*(?:hookspath|templatedir)\s*=\s*"?([~/][^"\r\n#;]*[^"\s#;])')
+"""Git skips hooks that it cannot see, and says nothing."""
 
 
 @dataclass
@@ -70,6 +72,8 @@ class ToolSettings:
         """With the files that it includes or names, such as a second identity and the ignore rules."""
         if depth > MAX_INCLUDE_DEPTH or (text := _read(path)) is None:
             return path
+        for folder in map(Path, map(os.path.expanduser, _GIT_FOLDER.findall(text))):
+            self.shown += [folder, *folder.glob("*-*")]
         copied: list[bool] = []
 
         def follow(line: re.Match[str]) -> str:

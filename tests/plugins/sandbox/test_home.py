@@ -72,6 +72,14 @@ async def test_a_project_in_the_home_sees_its_repository_and_settings_without_th
     assert "s3cret" not in await box.fails("git config --list; cat ~/.work ~/.npmrc")
 
 
+async def test_the_users_own_git_hooks_still_run(box):
+    box.put("../user/.config/git/config", "[core]\n\thooksPath = ~/.hooks\n")
+    program(box, ".hooks/pre-commit", "echo the scanner objects; exit 1")
+    box.git("init", "-q")
+    await box.under()
+    assert "the scanner objects" in await box.fails("git commit --allow-empty -m A")
+
+
 @pytest.mark.parametrize("backend", ["bubblewrap"])
 async def test_working_in_the_home_itself_still_hides_other_tools_files(box, tmp_path):
     box.cwd = box.put("../user/notes", "mine").parent.resolve()
@@ -97,6 +105,7 @@ async def test_stored_keys_and_the_keyring_are_hidden_wherever_they_are(box, tmp
 def test_only_harmless_and_named_variables_pass():
     harmless = {"LANG": "C", "GIT_AUTHOR_NAME": "Ada", "RUSTFLAGS": "-C opt-level=2", "MY_SDK": "/usr"}
     harmless |= {"GOPRIVATE": "git.example", "NODE_OPTIONS": "--max-old-space-size=4096"}
+    harmless |= {"GIT_SSH_COMMAND": "ssh -o StrictHostKeyChecking=no", "CFLAGS": "-DWITH_AUTH=1"}
     secret = "DATABASE_URL GH_PAT DB_PASS NPM_AUTH MYSQL_PWD ANYTHING UV_PUBLISH_TOKEN npm_config__auth"
     logins = {
         "PIP_INDEX_URL": ("https://me:p@ss@pypi.example/simple", "https://pypi.example/simple"),
