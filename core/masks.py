@@ -42,7 +42,9 @@ class Mask:
         for secret in secrets:
             if secret.common:
                 around = [(form.format(secret.name), "") for form in _BESIDE_ITS_NAME]
-                for before, after in (*around, (":", "@"), ("assword=", "")):
+                # `password=password` is ordinary code.
+                around += [] if "password".startswith(secret.value) else [("assword=", "")]
+                for before, after in (*around, (":", "@")):
                     self._add(secret.name, secret.value, before, after)
             else:
                 for spelling in _spellings(secret.value):

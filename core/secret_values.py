@@ -15,6 +15,8 @@ _NO_VALUE = re.compile(r"(?i)true|false|yes|no|on|off|null|none|\d{1,5}|\$\{?\w+
 _LOCATION = re.compile(r"[a-z][a-z0-9+.-]*://\S*|[.~]{0,2}/[\w./ -]*")
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_WORDS = re.compile(r"[a-z_]{1,15}|([A-Z][a-z]+){1,4}[A-Z]{0,3}")
+_SURELY_SECRET = re.compile(r"(?i)passw|phrase|secret|(pass|pwd?|token|api.?key)$")
 _STOCK = """
     postgres postgresql mysql mariadb mongo mongodb redis rabbitmq minio minioadmin elastic keycloak docker
     password passwd pass secret token key api admin root user guest changeme change me this example sample
@@ -46,12 +48,10 @@ def secrets_in(name: str, value: str, *, of_a_secret_file: bool) -> Iterator[Sec
     if _NO_VALUE.fullmatch(value):
         return
     named = is_secret_name(name) and not _ABOUT_A_SECRET.search(name)
-    if named and not _LOCATION.fullmatch(value):
-        yield _secret(name, value)
-    elif (named or of_a_secret_file) and not parts and looks_random(value):
-        yield Secret(name, value)
-    else:
+    random = (named or of_a_secret_file) and not parts and looks_random(value)
+    if not (random or (named and not _LOCATION.fullmatch(value))):
         return
+    yield _secret(name, value)
     yield from (Secret(name, word) for word in _WORD.findall(value) if len(word) >= 20 and looks_random(word))
 
 
@@ -75,8 +75,10 @@ def _inside(name: str, value: str) -> Iterator[Secret]:
     found += [setting["value"] for setting in SETTING.finditer(value) if is_secret_name(setting["name"])]
     for text in dict.fromkeys([*found, *map(unquote, found)]):
         if not _NO_VALUE.fullmatch(text):
-            yield _secret(name, text)
+            yield _secret(name, text, surely=True)
 
 
-def _secret(name: str, value: str) -> Secret:
-    return Secret(name, value, common=len(value) < 6 or bool(_OF_STOCK_WORDS.fullmatch(value)))
+def _secret(name: str, value: str, *, surely: bool = False) -> Secret:
+    """`COOKIE_SAMESITE=strict` must not mask every `strict` in the project's code."""
+    setting = not (surely or _SURELY_SECRET.search(name)) and _WORDS.fullmatch(value)
+    return Secret(name, value, common=len(value) < 6 or bool(setting or _OF_STOCK_WORDS.fullmatch(value)))

@@ -45,7 +45,9 @@ def current_mask(settings: Settings, options: Options, root: Path | None, folder
     if root:
         added = [root / os.path.expanduser(name) for name in options.add_dirs or ()]  # noqa: PTH111
         known = [Secret(*fields) for fields in json.loads(folder.recall("secrets") or "[]")]
-        of_files = [*dict.fromkeys([*known, *secrets_around(root, added)])][:MAX_SECRETS]
+        every = dict.fromkeys([*known, *secrets_around(root, added)])
+        # The lines of a project's many test keys must not crowd out its `.env`.
+        of_files = sorted(every, key=lambda one: one.name.endswith((".pem", ".key")))[:MAX_SECRETS]
         if of_files != known:
             folder.remember("secrets", json.dumps([astuple(secret) for secret in of_files]))
         # A password that is the project's name would otherwise be masked in every path.

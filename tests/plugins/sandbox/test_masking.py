@@ -51,6 +51,13 @@ async def test_an_example_is_no_secret(box):
         assert (await box("read", file_path=name)).error.code == "NEEDS_APPROVAL"
 
 
+async def test_many_private_keys_do_not_crowd_out_an_env(box, monkeypatch):
+    monkeypatch.setattr("perdure.activities.workspace.masking.MAX_SECRETS", 3)
+    box.put("test.pem", "-----BEGIN PRIVATE KEY-----\n" + "".join(f"{n}{KEY[::-1]}\n" for n in range(5)))
+    box.put("api/.env", f"API_KEY={KEY}\n")
+    assert unlabelled(await box.succeeds("cat api/.env")) == "API_KEY=*\n"
+
+
 async def test_no_cut_shows_a_part_of_a_value(box):
     box.put(".env", f"API_KEY={KEY}\n")
     box.put("long", "." * 1985 + KEY + "\n")
