@@ -5,18 +5,13 @@ from typing import Literal
 from ...plugin import Failure, Folded, ModelError, Plugin, hook, hooks
 from ...plugin import events as ev
 from .printed_calls import is_printed_call
-
-Cause = Literal["empty", "printed"]
+from .records import Cause, Nudged
 
 STILL_PRINTED = Failure(
     message="The model wrote a tool call as text twice, so nothing ran. Check that the server reads this "
     "model's calls (--jinja for llama.cpp, --tool-call-parser for vLLM), or choose another model.",
     code="TOOL_CALL_AS_TEXT",
 )
-
-
-class Nudged(ev.Body, type="nudge/sent"):
-    cause: Cause
 
 
 class Replies(Folded):
