@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from enum import EnumMeta
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from types import ModuleType
 from typing import Any, get_args
@@ -126,61 +126,72 @@ def _argument(kind: Any) -> str:
 def python() -> Iterator[str]:
     yield from ("## AgentClient", _members(AgentClient))
     exported = {name: getattr(plugin, name) for name in plugin.__all__}
-    yield "## Plugin decorators"
-    yield "\n".join(_function(name, each) for name, each in exported.items() if inspect.isfunction(each))
+    points = {f"hooks.{name}": each for name, each in vars(plugin.hooks).items()} | exported
     yield "## Hooks"
-    yield "\n".join(_hooks(vars(plugin.hooks), "hooks.") + _hooks(exported, ""))
+    yield "\n".join(
+        _item(name, f"{hook.mode}. {_constant(name.removeprefix('hooks.'), hook)}")
+        for name, hook in points.items()
+        if type(hook) is Hook
+    )
     for kind in (plugin.Plugin, plugin.Agent, plugin.Workspace):
         yield from (f"## {kind.__name__}", _members(kind))
-    yield "## Other names"
-    others = {
-        name: _docstring(each)
-        for name, each in exported.items()
-        if not inspect.isfunction(each) and type(each) is not Hook
-    }
-    bare = ", ".join(f"`{name}`" for name, text in others.items() if not text)
-    yield "\n".join([*(_item(name, text) for name, text in others.items() if text), f"- {bare}"])
+    for topic in plugin.TOPICS:
+        module = getattr(plugin, topic)
+        yield from (f"## Names: {topic}", _summary(module.__doc__), _names(exported, module.__all__))
+    yield from ("## Names from built-in plugins", _names(exported, plugin.OFFERED))
 
 
-def _docstring(kind: object) -> str:
-    """A class's own summary. A dataclass without one has its signature there."""
-    text = _summary(vars(kind).get("__doc__")) if inspect.isclass(kind) else ""
-    return text.partition(". ")[0].rstrip(".:") + "." if text.endswith((".", ":")) else ""
+def _names(exported: dict[str, Any], names: Iterable[str]) -> str:
+    lines = []
+    for name in sorted(names, key=str.lower):
+        if inspect.isfunction(each := exported[name]):
+            lines.append(_item(_signature(name, each), _first_sentence(each.__doc__)))
+        elif inspect.isclass(each) or inspect.ismodule(each):
+            lines.append(_item(name, _first_sentence(each.__doc__)))
+        elif type(each) is not Hook:
+            lines.append(_item(name, _first_sentence(_constant(name, each))))
+    return "\n".join(lines)
 
 
 def _members(kind: type) -> str:
-    methods = inspect.getmembers(kind, lambda each: inspect.isfunction(each) or inspect.ismethod(each))
-    return "\n".join(_function(name, each) for name, each in methods if not name.startswith("_"))
+    """Its public methods, and those of its attributes that are described."""
+    described = dict(_documented(kind))
+    for name in (name for base in kind.__mro__ for name in vars(base) if not name.startswith("_")):
+        if inspect.isfunction(each := getattr(kind, name)) or inspect.ismethod(each):
+            described[_signature(name, each)] = _summary(inspect.getdoc(each))
+        elif isinstance(each, property) and each.__doc__:
+            described[name] = _summary(each.__doc__)
+    return "\n".join(_item(name, text) for name, text in described.items() if not name.startswith("_"))
 
 
-def _function(name: str, function: Callable[..., Any]) -> str:
+def _signature(name: str, function: Callable[..., Any]) -> str:
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
-    names = [each.name + ("" if each.default is each.empty else "=") for each in parameters]
-    return _item(f"{name}({', '.join(names)})", _summary(inspect.getdoc(function)))
+    return (
+        f"{name}({', '.join(each.name + ('' if each.default is each.empty else '=') for each in parameters)})"
+    )
 
 
-def _hooks(names: dict[str, Any], prefix: str) -> list[str]:
-    ours = [module for name, module in sorted(sys.modules.items()) if name.startswith("perdure.")]
-    return [
-        _item(prefix + name, f"{hook.mode}. {_documented(module)[name]}")
-        for name, hook in names.items()
-        for module in ours
-        if type(hook) is Hook and vars(module).get(name) is hook and name in _documented(module)
-    ]
+def _constant(name: str, value: object) -> str:
+    """The docstring of a module's variable, from the module that defines it."""
+    ours = (module for path, module in sorted(sys.modules.items()) if path.startswith("perdure."))
+    found = (_documented(module).get(name) for module in ours if vars(module).get(name) is value)
+    return next(filter(None, found), "")
 
 
 @cache
 def _documented(owner: ModuleType | type) -> dict[str, str]:
-    """The docstring below each assignment of a module or a class."""
+    """The docstring below each assignment of a module, or of a class and its methods."""
     tree: Any = ast.parse(inspect.getsource(owner))
+    body = tree.body[0].body if inspect.isclass(owner) else tree.body
+    methods = [each.body for each in body if isinstance(each, ast.FunctionDef) and inspect.isclass(owner)]
     found = {}
-    for first, second in pairwise(tree.body[0].body if inspect.isclass(owner) else tree.body):
-        match first, second:
+    for pair in chain(*map(pairwise, [body, *methods])):
+        match pair:
             case (
-                ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)),
+                ast.Assign(targets=[target]) | ast.AnnAssign(target=target),
                 ast.Expr(value=ast.Constant(value=str(text))),
             ):
-                found[name] = _summary(text)
+                found[ast.unparse(target).removeprefix("self.")] = _summary(text)
     return found
 
 
@@ -216,6 +227,11 @@ def _resolved(schema: Schema, root: Schema) -> Schema:
 
 def _summary(docstring: str | None) -> str:
     return " ".join((docstring or "").split("\n\n")[0].split())
+
+
+def _first_sentence(docstring: str | None) -> str:
+    text = _summary(docstring).partition(". ")[0].rstrip(".:")
+    return text and f"{text}."
 
 
 def _item(name: str, text: str | None) -> str:
