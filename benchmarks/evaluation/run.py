@@ -25,7 +25,7 @@ from perdure.plugins.local_model.activities.llama import Server
 
 AGENTS = ("perdure", "mini-swe-agent")
 TRANSCRIPTS = HERE.parents[1] / "build" / "eval"
-LOCAL_CAPS, OTHER_CAPS = (5, 160), (30, 8192)
+LOCAL_CAPS, OTHER_CAPS = (4, 128), (30, 8192)
 """Steps for a task, and tokens for a reply. A CPU needs the smaller ones."""
 
 
