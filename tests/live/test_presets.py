@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-from perdure.core import local_model, programs
+from perdure.core import binaries, local_model
 from perdure.core.providers import ProviderConfig
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
@@ -14,11 +14,12 @@ SHIPPED = sorted(path.name.removesuffix(".toml") for path in (files("perdure.cor
 
 
 @pytest.fixture(scope="module")
-def shallow(tiny, tmp_path_factory):
+async def shallow(tiny, tmp_path_factory):
     """The model with one layer of its 28, and its own template. The whole one needs minutes for a preset."""
-    program, cut = programs.require("llama-server"), tmp_path_factory.mktemp("model") / "shallow.gguf"
+    prefix = await binaries.fetch(binaries.PROGRAMS["llama-server"].package)
+    cut = tmp_path_factory.mktemp("model") / "shallow.gguf"
     prune = ["--prune-layers", ",".join(map(str, range(1, 28)))]
-    command = [program.resolve().with_name("llama-quantize"), *prune, local_model.weights(tiny), cut, "COPY"]
+    command = [prefix / "bin" / "llama-quantize", *prune, local_model.weights(tiny), cut, "COPY"]
     subprocess.run(command, check=True, capture_output=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(local_model, "weights", lambda name: cut)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.live
 
 OWNER = """
 import asyncio, sys
-from perdure.activities.model.llama import Launch, Server
+from perdure.plugins.local_model.activities.llama import Launch, Server
 server = Server(Launch(sys.argv[1], 512))
 asyncio.run(server.start())
 print(server.process.pid, flush=True)
