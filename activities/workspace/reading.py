@@ -39,7 +39,7 @@ def stale(name: str) -> ToolError:
 
 def require_file(found: FileInfo | None, name: str) -> FileInfo:
     if found is None:
-        message = f"{name} does not exist. If it is meant to be a new file, write it. If not, check the path."
+        message = f"{name} does not exist. If the task is to create it, call the write tool on {name} now."
         raise ToolError(message, code="FS_NOT_FOUND")
     if found.kind != "file":
         what = "a folder" if found.kind == "folder" else "a device, pipe or socket"
