@@ -6,33 +6,25 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from .client.cli import config
 from .client.cli.app import app, run
 from .client.cli.exits import ExitCode
-from .client.cli.invoke import AsJson, asynchronous
+from .client.cli.invoke import AsJson, Commands
 from .client.cli.terminal import say, say_json
 
 if TYPE_CHECKING:
     from .core.config import Settings
     from .core.keys import Key
-    from .core.registry import Registry
     from .core.requests import CallConfig
-
-
-def _installed_plugins() -> "Registry":
-    from .host.discovery import load_plugins
-
-    return load_plugins()
 
 
 async def try_model(settings: "Settings", call: "CallConfig", key: "Key | None") -> None:
     from .activities.model import trial
+    from .host.discovery import load_plugins
 
-    await trial.try_model(settings, _installed_plugins(), call, key)
+    await trial.try_model(settings, load_plugins(), call, key)
 
 
-app.add_typer(config.commands(_installed_plugins))
-workers = typer.Typer()
+workers = Commands()
 app.add_typer(workers)
 
 
@@ -64,7 +56,6 @@ def worker(
 
 
 @workers.command()
-@asynchronous
 async def doctor(
     role: Annotated[Role, typer.Option(help="Check this machine for a worker of this role.")] = "all",
     workspace: Annotated[str | None, typer.Option(metavar="NAME", help="Check that it is served.")] = None,

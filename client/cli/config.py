@@ -1,43 +1,39 @@
-"""`dump-config` and `plugins`, which start nothing. The root command supplies the installed plugins."""
+"""`dump-config` and `plugins`, which start nothing."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from .terminal import say
 
-if TYPE_CHECKING:
-    from ...core.registry import Registry
+app = typer.Typer()
 
 
-def commands(installed: Callable[[], "Registry"]) -> typer.Typer:
-    app = typer.Typer()
+@app.command("dump-config")
+def dump_config(
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="The preset to resolve.")] = None,
+    profile: Annotated[str | None, typer.Option(metavar="NAME", help="A profile of yours.")] = None,
+    patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Repeatable.")] = None,
+) -> None:
+    """Print what a new session would be made of. Each entry says where it came from."""
+    from ...core.config import load_settings, read_patch
+    from ...core.drafts import resolve
+    from ...core.options import Options
+    from ...core.stacking import with_defaults
+    from ...host.discovery import load_plugins
+    from ..configuration import dump
 
-    @app.command("dump-config")
-    def dump_config(
-        preset: Annotated[str | None, typer.Option(metavar="NAME", help="The preset to resolve.")] = None,
-        profile: Annotated[str | None, typer.Option(metavar="NAME", help="A profile of yours.")] = None,
-        patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Repeatable.")] = None,
-    ) -> None:
-        """Print what a new session would be made of. Each entry says where it came from."""
-        from ...core.config import load_settings, read_patch
-        from ...core.drafts import resolve
-        from ...core.options import Options
-        from ...core.stacking import with_defaults
-        from ..configuration import dump
+    settings = load_settings()
+    options = with_defaults(settings, Options(preset=preset, profile=profile))
+    patches = [(str(path.absolute()), read_patch(path)) for path in patch or ()]
+    say(dump(settings, options, resolve(settings, load_plugins(), options, patches)), end="")
 
-        settings = load_settings()
-        options = with_defaults(settings, Options(preset=preset, profile=profile))
-        patches = [(str(path.absolute()), read_patch(path)) for path in patch or ()]
-        say(dump(settings, options, resolve(settings, installed(), options, patches)), end="")
 
-    @app.command()
-    def plugins() -> None:
-        """List the installed plugins and presets."""
-        from ..configuration import inventory
+@app.command()
+def plugins() -> None:
+    """List the installed plugins and presets."""
+    from ...host.discovery import load_plugins
+    from ..configuration import inventory
 
-        say(inventory(installed()))
-
-    return app
+    say(inventory(load_plugins()))

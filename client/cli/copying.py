@@ -1,19 +1,19 @@
 """`copy-sessions`."""
 
 import os
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .invoke import asynchronous
+from .invoke import Commands
 from .terminal import say
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
-@asynchronous
 async def copy_sessions(
     source: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="A SQLite store. By default, the one in the home.")
@@ -21,8 +21,6 @@ async def copy_sessions(
     to: Annotated[str | None, typer.Option(metavar="STORE", help="By default, PERDURE_STORE.")] = None,
 ) -> None:
     """Copy every session from a SQLite store to another store. A second run copies only what is new."""
-    from contextlib import AsyncExitStack
-
     from ...core import paths
     from ...core.errors import PerdureError, SetupError
     from ...store import copy, open_store

@@ -70,9 +70,7 @@ def describe_status(status: Status) -> Iterator[tuple[str, str | None]]:
     yield "Spent", describe_spending(status)
     yield from (("Running", call.summary) for call in status.running_calls)
     yield from (("Queued", f"{one.id}  {one.target}  {one_line(one.text, 70)}") for one in status.inbox)
-    yield (
-        "Queued",
-        f"and {status.queued - len(status.inbox):,} more" if status.queued > len(status.inbox) else None,
-    )
+    unlisted = status.queued - len(status.inbox)
+    yield "Queued", f"and {unlisted:,} more" if unlisted > 0 else None
     yield "Last turn", describe_end(status.last_reason) if status.last_reason else None
     yield "Answer", first_lines(status.last_answer)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -100,12 +101,9 @@ class SessionFlags:
         from ...core.options import Options
 
         same = {name: value for name, value in vars(self).items() if name in Options.model_fields}
+        cwd = self.cwd or ("." if new and not self.workspace else None)
         converted = {
-            "cwd": self._folder(self.cwd)
-            if self.cwd
-            else self._folder(".")
-            if new and not self.workspace
-            else None,
+            "cwd": cwd and self._folder(cwd),
             "add_dirs": [self._folder(folder) for folder in self.add_dir] if self.add_dir else None,
             "allow_hosts": list(map(_host, self.allow_host)) if self.allow_host else None,
             "patches": [save_patch(path) for path in self.patch] if self.patch else None,
@@ -123,14 +121,14 @@ class SessionFlags:
         return path if self.workspace else full_path(path)
 
 
-def with_session_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_session_flags(command: Callable[..., object]) -> Callable[..., object]:
     """Show typer a flag for each field, in place of the command's keyword `flags: SessionFlags`."""
     fields = inspect.signature(SessionFlags).parameters
 
     @functools.wraps(command)
-    def gather(**arguments: Any) -> None:
+    def gather(**arguments: Any) -> object:
         flags = SessionFlags(**{name: arguments.pop(name) for name in fields})
-        command(flags=flags, **arguments)
+        return command(flags=flags, **arguments)
 
     parameters = [
         expanded.replace(kind=inspect.Parameter.KEYWORD_ONLY)
@@ -143,8 +141,6 @@ def with_session_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
-    import json
-
     from ...core.errors import SetupError, TooLarge
     from ...plugins.output_schema.records import MAX_SCHEMA_BYTES, ensure_usable
 

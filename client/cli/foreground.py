@@ -120,9 +120,7 @@ class Attendant:
             with self._progress.hidden():
                 answer = questions.tell_how_to_answer(self._id, question)
         if answer:
-            await self._client.answer(
-                self._id, question.id, choice=answer.choice, text=answer.text, values=answer.values
-            )
+            await self._client.answer(self._id, question.id, **answer.model_dump(exclude={"id"}))
 
     def _interrupt(self) -> None:
         if self._interrupted:
@@ -136,13 +134,8 @@ class Attendant:
         self._progress.line("Cancelling. Press Ctrl-C again to leave at once.", "yellow")
         await self._accepted.wait()
         stored = await self._client.store.session(self._id)
-        status = stored.status if stored else None
-        if (
-            status
-            and status.step
-            and status.status == "running"
-            and self._message_id in (m.id for m in status.inbox)
-        ):
+        ahead = stored and stored.status.step and stored.status.status == "running"
+        if stored and ahead and any(queued.id == self._message_id for queued in stored.status.inbox):
             await self._client.remove(self._id, self._message_id)
         else:
             await self._client.cancel(self._id)

@@ -1,8 +1,11 @@
 """What commands share: an event loop, a client, and their common arguments."""
 
+import fcntl
 import functools
+import inspect
 import os
 import sys
+import termios
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -32,6 +35,14 @@ def asynchronous(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P,
         asyncio.run(command(*args, **kwargs))
 
     return run
+
+
+class Commands(typer.Typer):
+    """A command that is `async` gets an event loop."""
+
+    def command(self, *args: Any, **kwargs: Any) -> Callable[[Any], Any]:
+        add = super().command(*args, **kwargs)
+        return lambda run: add(asynchronous(run) if inspect.iscoroutinefunction(inspect.unwrap(run)) else run)
 
 
 @asynccontextmanager
@@ -66,9 +77,6 @@ def text_or_stdin(text: str | None) -> str:
 
 def _has_piped_input() -> bool:
     """It neither waits nor takes anything."""
-    import fcntl
-    import termios
-
     try:
         return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
     except OSError:

@@ -28,9 +28,9 @@ def lines_of(item: Item) -> str | None:
         case Slash(typed=str()):
             return item.typed if item.ended is None else item.result
         case Discarded():
-            authors = ("" if one.source.kind == "user" else f"{one.source.name}: " for one in item.messages)
             texts = (
-                author + text_in(one.content) for author, one in zip(authors, item.messages, strict=True)
+                ("" if one.source.kind == "user" else f"{one.source.name}: ") + text_in(one.content)
+                for one in item.messages
             )
             return f"{item.title}:\n" + "\n\n".join(textwrap.indent(text, "  | ", bool) for text in texts)
         case Notice():

@@ -1,17 +1,18 @@
 """`models`, `login` and `logout`."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .invoke import AsJson, asynchronous
+from .invoke import AsJson, Commands
 from .terminal import is_interactive, note, say, say_json
 
 if TYPE_CHECKING:
     from ...core.models import Offered
 
-app = typer.Typer()
+app = Commands()
 
 MAX_KEY_BYTES = 8192
 
@@ -21,11 +22,8 @@ Provider = Annotated[
 
 
 @app.command()
-@asynchronous
 async def models(provider: Provider = None, json: AsJson = False) -> None:
     """List the models of your providers, with their windows and prices."""
-    import os
-
     from ...core.config import load_settings
     from ...core.models import offers
     from ...core.providers import routes
@@ -67,7 +65,6 @@ def login(
 ) -> None:
     """Choose a provider, try it with one request, and remember it and its key."""
     import asyncio
-    import os
 
     from ..login import Login, route_of
     from .first_run import Dialogue
@@ -93,7 +90,6 @@ def _piped_key() -> str:
 
 
 @app.command()
-@asynchronous
 async def logout(provider: Provider = None) -> None:
     """Delete a provider's stored key, and stop using it by default."""
     from ..login import log_out

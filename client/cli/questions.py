@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from pydantic import JsonValue
 
+from ...core.errors import SetupError
 from ...core.events import Answer, Question
 from ..forms import Field, fields_of
 from .terminal import note, printable
@@ -25,6 +26,36 @@ def match_choice(reply: str, choices: Sequence[str]) -> str | None:
     ]
     found = exact or [choice for choice in choices if reply and choice.casefold().startswith(reply)]
     return found[0] if len(found) == 1 else None
+
+
+def pick(id: str, waiting: Sequence[Question], which: str | None, kinds: tuple[str, ...]) -> Question:
+    found = [one for one in waiting if which in (None, one.id) and (not kinds or one.kind in kinds)]
+    if len(found) == 1:
+        return found[0]
+    if found or (waiting and which):
+        listed = "; ".join(f"{one.id} ({one.title})" for one in waiting)
+        raise SetupError(f"choose one with --question: {listed}")
+    if waiting:
+        raise SetupError(f"{id} waits for an answer, not an approval: use `perdure answer {id}`")
+    raise SetupError(f"{id} is not waiting for {'an approval' if kinds else 'an answer'}")
+
+
+def read_reply(question: Question, words: list[str]) -> Answer:
+    if fields := fields_of(question):
+        replies = [" ".join(words)] if len(fields) == 1 else words
+        if len(replies) != len(fields):
+            parts = "; ".join(field.question for field in fields)
+            raise SetupError(f"give {len(fields)} answers, each in quotes: {parts}")
+        return Answer(
+            values={field.id: field.read(reply) for field, reply in zip(fields, replies, strict=True)}
+        )
+    if not question.choices:
+        return Answer(text=" ".join(words))
+    if choice := match_choice(" ".join(words), question.choices):
+        return Answer(choice=choice)
+    if choice := match_choice(words[0], question.choices):
+        return Answer(choice=choice, text=" ".join(words[1:]))
+    raise SetupError(f"{question.title!r} takes only {' or '.join(question.choices)}")
 
 
 def show(question: Question) -> None:
@@ -78,12 +109,8 @@ def _show_field(field: Field, question: Question) -> None:
 
 async def _ask_field(field: Field, question: Question) -> JsonValue:
     _show_field(field, question)
-    hint = (
-        "Numbers, with commas between, or your own answer: "
-        if field.multi_select
-        else "A number, or your own answer: "
-    )
-    return field.read(await _reply(hint if field.options else "Your answer: "))
+    picks = "Numbers, with commas between" if field.multi_select else "A number"
+    return field.read(await _reply(f"{picks}, or your own answer: " if field.options else "Your answer: "))
 
 
 async def _reply(prompt: str) -> str:

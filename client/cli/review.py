@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .exits import ExitCode
-from .invoke import AsJson, SessionId, asynchronous, connected
+from .invoke import AsJson, Commands, SessionId, connected
 from .terminal import note, printable, say, say_exactly, say_json
 
 if TYPE_CHECKING:
     from ...plugins.checkpoints.records import Undone
     from ..agents import AgentClient
 
-app = typer.Typer()
+app = Commands()
 
 Paths = Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Only these files and folders.")]
 To = Annotated[
@@ -27,7 +27,6 @@ _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @app.command()
-@asynchronous
 async def diff(
     id: SessionId,
     paths: Paths = None,
@@ -60,7 +59,6 @@ async def diff(
 
 
 @app.command()
-@asynchronous
 async def undo(id: SessionId, paths: Paths = None, to: To = None, json: AsJson = False) -> None:
     """Take back an agent's changes to files, and keep your own."""
     async with connected() as client:
@@ -69,7 +67,6 @@ async def undo(id: SessionId, paths: Paths = None, to: To = None, json: AsJson =
 
 
 @app.command()
-@asynchronous
 async def redo(id: SessionId, json: AsJson = False) -> None:
     """Bring back what the last undo took."""
     async with connected() as client:

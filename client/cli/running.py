@@ -1,17 +1,17 @@
 """`run`, `start` and `wait`."""
 
 import sys
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing, nullcontext
 from typing import Annotated
 
 import typer
 
 from .exits import ExitCode
 from .flags import SessionFlags, with_session_flags
-from .invoke import AsJson, Images, SessionId, asynchronous, connected, text_or_stdin
+from .invoke import AsJson, Commands, Images, SessionId, connected, text_or_stdin
 from .terminal import note, say, say_json
 
-app = typer.Typer()
+app = Commands()
 
 Task = Annotated[str | None, typer.Argument(metavar="TASK", help="What to do. - reads standard input.")]
 ChosenId = Annotated[
@@ -27,7 +27,6 @@ WaitForApproval = Annotated[
 
 @app.command()
 @with_session_flags
-@asynchronous
 async def run(
     task: Task = None,
     *,
@@ -45,26 +44,23 @@ async def run(
     from .foreground import Attendant
 
     goes_on = task is None and id is not None and flags.has_budget
-    text = (_piped() if goes_on else text_or_stdin(task)) or ""
+    text = _piped() if goes_on else text_or_stdin(task)
     if not (text.strip() or image or goes_on):
         raise SetupError("there is no task: give one as an argument or on standard input")
-    async with AsyncExitStack() as stack:
-        if ephemeral:
-            await stack.enter_async_context(local.ephemeral())
+    async with local.ephemeral() if ephemeral else nullcontext():
         id = session_id(id)
         options = await flags.settle(id)
-        client = await stack.enter_async_context(connected())
-        if not text.strip() and not image:
-            await client.status(id)  # Only a session that exists can go on.
-            text = "continue"
-        message = await client.compose(text, images=image or ())
-        attendant = Attendant(client, id, json=json, wait_for_approval=wait_for_approval)
-        raise typer.Exit(await attendant.run(message, options))
+        async with connected() as client:
+            if not text.strip() and not image:
+                await client.status(id)  # Only a session that exists can go on.
+                text = "continue"
+            message = await client.compose(text, images=image or ())
+            attendant = Attendant(client, id, json=json, wait_for_approval=wait_for_approval)
+            raise typer.Exit(await attendant.run(message, options))
 
 
 @app.command()
 @with_session_flags
-@asynchronous
 async def start(
     task: Task = None,
     *,
@@ -97,7 +93,6 @@ async def start(
 
 
 @app.command()
-@asynchronous
 async def wait(id: SessionId, json: AsJson = False) -> None:
     """Wait until an agent is at rest, and print its last answer."""
     from ...core.events import Event, PersonAsked

@@ -1,19 +1,19 @@
 """`fork`, `recover`, `export`, `search` and `rm`."""
 
+from contextlib import aclosing
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from .exits import ExitCode
-from .invoke import SessionId, asynchronous, connected
+from .invoke import Commands, SessionId, connected
 from .terminal import note, say, say_json
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
-@asynchronous
 async def fork(
     id: SessionId,
     at: Annotated[int | None, typer.Option(metavar="SEQ", min=0, help="The last event to keep.")] = None,
@@ -26,7 +26,6 @@ async def fork(
 
 
 @app.command()
-@asynchronous
 async def recover(id: SessionId) -> None:
     """Give a stuck session a new run, from its log."""
     async with connected() as client:
@@ -37,7 +36,6 @@ async def recover(id: SessionId) -> None:
 
 
 @app.command()
-@asynchronous
 async def export(
     id: SessionId,
     format: Annotated[
@@ -47,8 +45,6 @@ async def export(
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
 ) -> None:
     """Print a session in full, as Markdown or JSON Lines."""
-    from contextlib import aclosing
-
     format = format or ("jsonl" if json or (output and output.suffix.lower() == ".jsonl") else "markdown")
     async with connected() as client, aclosing(client.export(id, format=format)) as pieces:
         if output is None:
@@ -64,7 +60,6 @@ async def export(
 
 
 @app.command()
-@asynchronous
 async def search(
     text: Annotated[list[str], typer.Argument(metavar="TEXT", help="What to find, in any language.")],
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="The most hits to show.")] = 20,
@@ -86,7 +81,6 @@ async def search(
 
 
 @app.command()
-@asynchronous
 async def rm(ids: Annotated[list[str], typer.Argument(metavar="ID", help="The sessions.")]) -> None:
     """Stop agents and delete their sessions. Forks keep what they need."""
     from ...core.errors import UnknownSession

@@ -2,18 +2,15 @@
 
 import sys
 
-import typer
-
 from . import service
-from .invoke import asynchronous
+from .invoke import Commands
 from .terminal import note, say
 
-app = typer.Typer()
+app = Commands()
 app.add_typer(service.app, name="service")
 
 
 @app.command()
-@asynchronous
 async def up() -> None:
     """Start the local stack. Other commands do so when they need it."""
     from ..connection import connect
@@ -40,7 +37,6 @@ def down() -> None:
 
 
 @app.command()
-@asynchronous
 async def setup() -> None:
     """Fetch the programs that Perdure runs. It then needs no download."""
     from ...core import binaries

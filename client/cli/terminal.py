@@ -1,5 +1,6 @@
 """Everything that the commands print goes through here, so that no text can steer a terminal."""
 
+import json
 import os
 import re
 import sys
@@ -44,8 +45,6 @@ def say_json(encoded: bytes) -> None:
 
     line = json_line(encoded)
     if (sys.stdout.encoding or "").lower() != "utf-8":
-        import json
-
         line = json.dumps(json.loads(line), separators=(",", ":")) + "\n"
     say(line, end="")
 

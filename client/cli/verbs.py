@@ -1,11 +1,12 @@
 """The commands that send an agent one thing."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .invoke import Images, SessionId, asynchronous, connected, text_or_stdin
+from .invoke import Commands, Images, SessionId, connected, text_or_stdin
 from .terminal import note, say
 
 if TYPE_CHECKING:
@@ -14,40 +15,25 @@ if TYPE_CHECKING:
 STOP_SECONDS = 10
 """How long `cancel` and `close` wait to see what they discard. Temporal keeps them, however long it takes."""
 
-app = typer.Typer()
+app = Commands()
 
 Text = Annotated[str, typer.Argument(metavar="TEXT", help="The message. - reads standard input.")]
 
 
-@app.command()
-@asynchronous
-async def followup(id: SessionId, text: Text, image: Images = None) -> None:
-    """Queue a message for a turn of its own."""
-    text = text_or_stdin(text)
-    async with connected() as client:
-        await client.followup(id, text, images=image or ())
+def _add_verb(verb: str, help: str) -> None:
+    @app.command(verb, help=help)
+    async def send(id: SessionId, text: Text, image: Images = None) -> None:
+        text = text_or_stdin(text)
+        async with connected() as client:
+            await getattr(client, verb)(id, text, images=image or ())
+
+
+_add_verb("followup", "Queue a message for a turn of its own.")
+_add_verb("steer", "Add a message to the agent's next step.")
+_add_verb("inject", "Add a message to the next step, without waking the agent.")
 
 
 @app.command()
-@asynchronous
-async def steer(id: SessionId, text: Text, image: Images = None) -> None:
-    """Add a message to the agent's next step."""
-    text = text_or_stdin(text)
-    async with connected() as client:
-        await client.steer(id, text, images=image or ())
-
-
-@app.command()
-@asynchronous
-async def inject(id: SessionId, text: Text, image: Images = None) -> None:
-    """Add a message to the next step, without waking the agent."""
-    text = text_or_stdin(text)
-    async with connected() as client:
-        await client.inject(id, text, images=image or ())
-
-
-@app.command()
-@asynchronous
 async def cancel(
     id: SessionId,
     keep_inbox: Annotated[bool, typer.Option("--keep-inbox", help="Keep the queued messages.")] = False,
@@ -61,7 +47,6 @@ async def cancel(
 
 
 @app.command()
-@asynchronous
 async def close(id: SessionId) -> None:
     """Stop an agent and end its run. A message resumes it."""
     async with connected() as client:
@@ -69,7 +54,6 @@ async def close(id: SessionId) -> None:
 
 
 @app.command()
-@asynchronous
 async def resend(
     id: SessionId,
     at: Annotated[
@@ -82,7 +66,6 @@ async def resend(
 
 
 @app.command()
-@asynchronous
 async def relocate(id: SessionId, folder: Annotated[str, typer.Argument(metavar="FOLDER")]) -> None:
     """Point a session at its working folder's new place."""
     async with connected() as client:
@@ -90,14 +73,12 @@ async def relocate(id: SessionId, folder: Annotated[str, typer.Argument(metavar=
 
 
 @app.command()
-@asynchronous
 async def compact(id: SessionId) -> None:
     """Replace the older part of the conversation with a summary."""
     await _run_command(id, "compact", "")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
-@asynchronous
 async def command(
     id: SessionId,
     name: Annotated[
@@ -111,7 +92,6 @@ async def command(
 
 async def _discard(client: "AgentClient", id: str, stop: Callable[[str], Awaitable[None]]) -> None:
     import asyncio
-    from contextlib import aclosing
 
     from ...core import events as ev
     from ..display import Display

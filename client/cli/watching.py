@@ -2,22 +2,21 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .invoke import AsJson, SessionId, asynchronous, connected
+from .invoke import AsJson, Commands, SessionId, connected
 from .terminal import note, printable, say, say_json
 
 if TYPE_CHECKING:
     from ...store.base import StoredSession
-    from ..agents import AgentClient
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
-@asynchronous
 async def ls(
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only the latest N.")
@@ -37,18 +36,30 @@ async def ls(
 
 
 @app.command()
-@asynchronous
 async def status(
     id: Annotated[str | None, typer.Argument(metavar="ID", help="Without one, the stack's status.")] = None,
     json: AsJson = False,
 ) -> None:
     """Show what an agent is doing, or where the server is."""
+    from pydantic_core import to_json
+
+    from .describe import describe_status
+    from .questions import tell_how_to_answer
+
     async with connected() as client:
-        await (_stack_status(client, json) if id is None else _session_status(client, id, json))
+        found = None if id is None else await client.status(id)
+        stack, url = client.connection.describe() if client.connection else {}, client.ui_url(id or "")
+    if json:
+        say_json(to_json({**stack, "url": url, **found.to_data()} if found else stack))
+    elif id and found:
+        _print_facts([*describe_status(found), ("Temporal", url)])
+        for question in found.questions:
+            tell_how_to_answer(id, question)
+    else:
+        _print_facts([(name, None if value is None else str(value)) for name, value in stack.items()])
 
 
 @app.command()
-@asynchronous
 async def log(
     id: SessionId,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new events.")] = False,
@@ -56,8 +67,6 @@ async def log(
     json: Annotated[bool, typer.Option("--json", help="Print every event, as JSON Lines.")] = False,
 ) -> None:
     """Print a session's log."""
-    from contextlib import aclosing
-
     from ...core.events import Event
     from ...store.base import Rewind
     from ..display import Display
@@ -79,32 +88,6 @@ async def log(
                     note(f"The events from {update.seq} on were undone. Their replacements follow.")
                 elif isinstance(update, Stalled) and update.reason:
                     note(f"Waiting: {update.reason}", color="yellow")
-
-
-async def _stack_status(client: "AgentClient", json: bool) -> None:
-    from pydantic_core import to_json
-
-    facts = client.connection.describe() if client.connection else {}
-    if json:
-        say_json(to_json(facts))
-    else:
-        _print_facts([(name, None if value is None else str(value)) for name, value in facts.items()])
-
-
-async def _session_status(client: "AgentClient", id: str, json: bool) -> None:
-    from pydantic_core import to_json
-
-    from .describe import describe_status
-    from .questions import tell_how_to_answer
-
-    found = await client.status(id)
-    if json:
-        stack = client.connection.describe() if client.connection else {}
-        say_json(to_json({**stack, "url": client.ui_url(id), **found.to_data()}))
-        return
-    _print_facts([*describe_status(found), ("Temporal", client.ui_url(id))])
-    for question in found.questions:
-        tell_how_to_answer(id, question)
 
 
 def _print_facts(facts: Sequence[tuple[str, str | None]]) -> None:

@@ -5,15 +5,14 @@ from typing import Annotated
 import typer
 
 from .flags import SessionFlags, with_session_flags
-from .invoke import asynchronous, connected
+from .invoke import Commands, connected
 from .terminal import note, say
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
 @with_session_flags
-@asynchronous
 async def web(
     context: typer.Context,
     id: Annotated[str | None, typer.Argument(metavar="ID", help="The session to show first.")] = None,
