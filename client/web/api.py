@@ -14,6 +14,7 @@ from starlette.routing import Route
 from ...core.errors import SetupError
 from ...core.events import Answer
 from ...core.options import Adjustable, Options
+from ...core.records import Record
 from ...core.wire import Prompt
 from ...store.base import StoredSession
 from ..agents import AgentClient
@@ -40,7 +41,7 @@ class Api:
             ("GET", "/sessions", self.sessions),
             ("POST", "/sessions", self.start),
             ("GET", "/sessions/{id}", self.session),
-            ("DELETE", "/sessions/{id}", self.delete),
+            ("DELETE", "/sessions/{id}", _calling(self._agents.delete)),
             ("GET", "/sessions/{id}/events", self.events),
             ("GET", "/sessions/{id}/items", self.items),
             ("GET", "/sessions/{id}/stream", self.stream),
@@ -52,16 +53,16 @@ class Api:
             ("GET", "/sessions/{id}/inbox/{message}", self.queued),
             ("PATCH", "/sessions/{id}/inbox/{message}", self.edit),
             ("DELETE", "/sessions/{id}/inbox/{message}", self.remove),
-            ("POST", "/sessions/{id}/cancel", self.cancel),
+            ("POST", "/sessions/{id}/cancel", _calling(self._agents.cancel, shapes.Stop)),
             ("POST", "/sessions/{id}/resend", self.resend),
             ("POST", "/sessions/{id}/answer", self.answer),
             ("POST", "/sessions/{id}/configure", self.configure),
-            ("POST", "/sessions/{id}/command", self.command),
+            ("POST", "/sessions/{id}/command", _calling(self._agents.command, shapes.Slash)),
             ("POST", "/sessions/{id}/fork", self.fork),
-            ("POST", "/sessions/{id}/changes", self.changes),
-            ("POST", "/sessions/{id}/undo", self.undo),
-            ("POST", "/sessions/{id}/redo", self.redo),
-            ("POST", "/sessions/{id}/close", self.close),
+            ("POST", "/sessions/{id}/changes", _calling(self._agents.changes, shapes.Selection)),
+            ("POST", "/sessions/{id}/undo", _calling(self._agents.undo, shapes.Selection)),
+            ("POST", "/sessions/{id}/redo", _calling(self._agents.redo)),
+            ("POST", "/sessions/{id}/close", _calling(self._agents.close)),
             ("POST", "/sessions/{id}/recover", self.recover),
         ]
         return [Route(f"/api{path}", as_json(handler), methods=[method]) for method, path, handler in table]
@@ -98,9 +99,6 @@ class Api:
         id = _part(request)
         status, stored = await self._agents.status(id), await self._agents.store.session(id)
         return {"status": status, "header": stored and stored.header, "ui_url": self._agents.ui_url(id)}
-
-    async def delete(self, request: Request) -> None:
-        await self._agents.delete(_part(request))
 
     async def events(self, request: Request) -> object:
         page = query(request, shapes.Page)
@@ -149,9 +147,6 @@ class Api:
     async def remove(self, request: Request) -> None:
         await self._agents.remove(_part(request), _part(request, "message"))
 
-    async def cancel(self, request: Request) -> None:
-        await self._agents.cancel(_part(request), keep_inbox=(await body(request, shapes.Stop)).keep_inbox)
-
     async def resend(self, request: Request) -> object:
         return {"ids": await self._agents.resend(_part(request), at=(await body(request, shapes.Discard)).at)}
 
@@ -159,34 +154,14 @@ class Api:
         given = await body(request, Answer)
         if given.id is None:
             raise SetupError("give the `id` of the question", code="INVALID")
-        await self._agents.answer(
-            _part(request), given.id, choice=given.choice, text=given.text, values=given.values
-        )
+        await self._agents.answer(_part(request), given.id, **given.model_dump(exclude={"id"}))
 
     async def configure(self, request: Request) -> None:
         await self._agents.configure(_part(request), await body(request, Adjustable))
 
-    async def command(self, request: Request) -> object:
-        asked = await body(request, shapes.Slash)
-        return await self._agents.command(_part(request), asked.name, asked.args)
-
     async def fork(self, request: Request) -> object:
         asked = await body(request, shapes.Branch)
         return {"id": await self._agents.fork(_part(request), at=asked.at, worktree=asked.worktree)}
-
-    async def changes(self, request: Request) -> object:
-        asked = await body(request, shapes.Selection)
-        return await self._agents.changes(_part(request), to=asked.to, paths=asked.paths)
-
-    async def undo(self, request: Request) -> object:
-        asked = await body(request, shapes.Selection)
-        return await self._agents.undo(_part(request), to=asked.to, paths=asked.paths)
-
-    async def redo(self, request: Request) -> object:
-        return await self._agents.redo(_part(request))
-
-    async def close(self, request: Request) -> None:
-        await self._agents.close(_part(request))
 
     async def recover(self, request: Request) -> None:
         await self._agents.recover(_part(request))
@@ -198,6 +173,15 @@ class Api:
         """The session's id. An unknown one is refused before a streamed answer has begun."""
         await self._agents.events(id := _part(request), start=-1, limit=1)
         return id
+
+
+def _calling(verb: Callable[..., Awaitable[object]], shape: type[Record] | None = None) -> Handler:
+    """For a method that takes the session's id, and the body's fields by their names."""
+
+    async def call(request: Request) -> object:
+        return await verb(_part(request), **(dict(await body(request, shape)) if shape else {}))
+
+    return call
 
 
 def _part(request: Request, name: str = "id") -> str:
