@@ -29,10 +29,8 @@ def load_records() -> dict[str, ModuleType]:
 
 
 def headlines(status: Status) -> Iterator[Description]:
-    """What plugins say of their reports. One that cannot read its own says nothing."""
+    """What plugins say of their reports. One whose `headline` is missing or fails says nothing."""
     for name, report in status.plugins.items():
         with suppress(Exception):
-            if (headline := getattr(load_records().get(name), "headline", None)) and (
-                told := headline(report)
-            ):
+            if told := load_records()[name].headline(report):
                 yield told

@@ -140,7 +140,6 @@ def route_of(login: Login) -> tuple[str, ProviderConfig]:
 
 async def _withdraw_from_worker(route: ProviderConfig) -> None:
     """The local worker keeps a variable of an earlier shell, which would come before the stored key."""
-
     if route.key_env and not os.environ.get(route.key_env):
         await forget_variables([route.key_env])
 

@@ -167,14 +167,16 @@ class Runs:
         data = values[0] if values else None
         return AgentInput.model_validate({"prompt": data} if isinstance(data, str) else data or {})
 
-    async def is_polled(self, task_queue: str) -> bool:
+    async def describe_queue(self, task_queue: str) -> service.DescribeTaskQueueResponse:
         request = service.DescribeTaskQueueRequest(
             namespace=self._client.namespace,
             task_queue=TaskQueue(name=task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         )
-        found = await self._call(lambda: self._client.workflow_service.describe_task_queue(request))
-        since = datetime.now(UTC) - _POLL_LENGTH
+        return await self._call(lambda: self._client.workflow_service.describe_task_queue(request))
+
+    async def is_polled(self, task_queue: str) -> bool:
+        found, since = await self.describe_queue(task_queue), datetime.now(UTC) - _POLL_LENGTH
         return any(poller.last_access_time.ToDatetime(UTC) > since for poller in found.pollers)
 
     async def terminate(self, session: str, reason: str) -> None:

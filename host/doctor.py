@@ -4,10 +4,7 @@ import os
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Literal
 
-from temporalio.api.enums.v1 import TaskQueueType, WorkerVersioningMode
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client
+from temporalio.api.enums.v1 import WorkerVersioningMode
 from temporalio.service import RPCError
 
 from ..activities.model.trial import try_model
@@ -87,12 +84,9 @@ class Doctor:
         try:
             connection = self._connection = await connect(start=False)
         except StackDown:
-            fetch = (
-                ""
-                if binaries.installed("temporal")
-                else ", and downloads `temporal` (or run `perdure setup`)"
-            )
-            return f"the local stack is not running; `perdure up` or any task starts it{fetch}"
+            fetch = ", and downloads `temporal` (or run `perdure setup`)"
+            down = "the local stack is not running; `perdure up` or any task starts it"
+            return down if binaries.installed("temporal") else down + fetch
         except SetupError as error:
             if KEY_VARIABLE in str(error):
                 raise
@@ -110,11 +104,10 @@ class Doctor:
         except PerdureError as error:
             remedy = "Check PERDURE_STORE, and that the database is up and has room."
             raise error if isinstance(error, SetupError) else SetupError(_advice(error, remedy)) from None
-        kind = (
-            "PostgreSQL" if os.environ.get("PERDURE_STORE", "").lower().startswith("postgres") else "SQLite"
-        )
-        alone = "" if kind == "PostgreSQL" or is_local() else ". Workers on other machines need PostgreSQL"
-        return f"{kind} can be read and written{alone}"
+        if os.environ.get("PERDURE_STORE", "").lower().startswith("postgres"):
+            return "PostgreSQL can be read and written"
+        alone = "" if is_local() else ". Workers on other machines need PostgreSQL"
+        return f"SQLite can be read and written{alone}"
 
     async def _check_workers(self) -> str:
         if self._connection is None:
@@ -131,7 +124,7 @@ class Doctor:
         ]
         if missing:
             raise SetupError("; ".join(missing))
-        await _check_versions(self._connection.client, queue)
+        await _check_versions(runs, queue)
         return f"polling {' and '.join(wanted)}"
 
     async def _check_sandbox(self) -> str:
@@ -158,14 +151,9 @@ def _advice(error: Exception, remedy: str) -> str:
     return f"{str(error).rstrip('.?')}. {remedy}"
 
 
-async def _check_versions(client: Client, queue: str) -> None:
+async def _check_versions(runs: Runs, queue: str) -> None:
     """New agents go to the current version or, while there is none, to workers without a version."""
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
-    )
-    found = await client.workflow_service.describe_task_queue(request, retry=True)
+    found = await runs.describe_queue(queue)
     current = found.versioning_info.current_deployment_version
     versioned = WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED
     polling = [

@@ -17,23 +17,7 @@ from ..gate.peers import TRUST_VARIABLE
 from .ports import Port
 from .server import free_port, server_command
 
-BLOCKED_IN_BROWSERS = (
-    1719,
-    1720,
-    1723,
-    3659,
-    4045,
-    5060,
-    5061,
-    6566,
-    6665,
-    6666,
-    6667,
-    6668,
-    6669,
-    6697,
-    10080,
-)
+BLOCKED_IN_BROWSERS = (1719, 1720, 1723, 3659, 4045, 5060, 5061, 6566, *range(6665, 6670), 6697, 10080)
 """Among the Fetch standard's bad ports, to which no page can send a request."""
 _GATE = (sys.executable, "-P", "-m", gate.__name__)
 _FIRST_PERSON = 501 if sys.platform == "darwin" else 1000

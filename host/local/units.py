@@ -134,11 +134,8 @@ def unit_of(home: Path) -> Unit:
 
 
 def _quoted(word: str) -> str:
-    return (
-        '"'
-        + re.sub(r'[\x00-\x1f"\\]', lambda found: f"\\x{ord(found[0]):02x}", word).replace("%", "%%")
-        + '"'
-    )
+    escaped = re.sub(r'[\x00-\x1f"\\]', lambda found: f"\\x{ord(found[0]):02x}", word).replace("%", "%%")
+    return f'"{escaped}"'
 
 
 def _failure_of(program: str, *arguments: str) -> str | None:
