@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -73,10 +72,8 @@ async def _exchange(request: ModelRequest, with_thinking: bool) -> AsyncGenerato
         history.add(item, place >= trusted_from)
     path = "/messages" if urlsplit(route.base_url).path.rstrip("/").endswith("/v1") else "/v1/messages"
     headers = {"anthropic-version": VERSION} | ({"x-api-key": route.key} if route.key else {})
-    reader = _Reader()
-    async with post_stream(
-        route, path, request.body(fields, "messages", history.messages()), headers
-    ) as events:
+    reader, body = _Reader(), request.body(fields, "messages", history.messages())
+    async with post_stream(route, path, body, headers) as events:
         async for event in events:
             for chunk in reader.read(event):
                 yield chunk
@@ -127,12 +124,6 @@ def _thinking(effort: str | None) -> Json:
     return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": effort}}
 
 
-@dataclass(frozen=True)
-class _Encoded:
-    blocks: list[bytes]
-    digest: bytes
-
-
 class _History:
     """The messages of a request, and a running digest of all that comes before the next.
 
@@ -151,14 +142,14 @@ class _History:
     def add(self, item: Item, with_thinking: bool) -> None:
         state = item.message.replay_state
         made_after = str(state.data).removeprefix(AFTER_REFUSAL) if state else None
-        encoded = item.encoded(_encode, with_thinking and made_after == self.digest)
-        if not encoded.blocks:
+        blocks, digest = item.encoded(_encode, with_thinking and made_after == self.digest)
+        if not blocks:
             return
         role = "user" if item.message.role == "tool" else item.message.role
         if not self._turns or self._turns[-1][0] != role:
             self._turns.append((role, []))
-        self._turns[-1][1].extend(encoded.blocks)
-        self._hash.update(encoded.digest)
+        self._turns[-1][1].extend(blocks)
+        self._hash.update(digest)
 
     def messages(self) -> list[bytes]:
         """The end is marked for the cache. So is the last request's end, which a long reply would hide."""
@@ -174,12 +165,12 @@ def _mark(block: bytes) -> bytes:
     return b'%b,"cache_control":%b}' % (block[:-1], to_json(CACHED))
 
 
-def _encode(item: Item, with_thinking: bool) -> _Encoded:
+def _encode(item: Item, with_thinking: bool) -> tuple[list[bytes], bytes]:
     content, state = item.message.content, item.message.replay_state
     seals = dict(enumerate(state.blocks or ())) if with_thinking and state else {}
     wire = (_block(item, block, seals.get(place)) for place, block in enumerate(content))
     blocks = [to_json(block) for block in wire if block]
-    return _Encoded(blocks, hashlib.sha256(b"".join(blocks)).digest())
+    return blocks, hashlib.sha256(b"".join(blocks)).digest()
 
 
 def _block(item: Item, block: ContentBlock, seal: Any = None) -> Json | None:
@@ -194,12 +185,8 @@ def _block(item: Item, block: ContentBlock, seal: Any = None) -> Json | None:
             source = {"type": "base64", "media_type": block.media_type, "data": item.base64(block)}
             return {"type": "image", "source": source}
         case ToolCall():
-            return {
-                "type": "tool_use",
-                "id": block.id,
-                "name": block.name,
-                "input": from_json(block.arguments),
-            }
+            arguments = from_json(block.arguments)
+            return {"type": "tool_use", "id": block.id, "name": block.name, "input": arguments}
         case ToolResult():
             parts = [wire for part in block.content if (wire := _block(item, part))]
             result = {"type": "tool_result", "tool_use_id": block.call_id, "content": parts or "(no text)"}
@@ -271,9 +258,8 @@ class _Reader:
                 self._seals.setdefault(index)
                 yield ReasoningDelta(index=index, text=text)
             case {"type": "signature_delta", "signature": signature}:
-                self._seals[index] = {
-                    "signature": (self._seals.get(index) or {}).get("signature", "") + signature
-                }
+                earlier = (self._seals.get(index) or {}).get("signature", "")
+                self._seals[index] = {"signature": earlier + signature}
             case {"type": "input_json_delta", "partial_json": text} if text and index in self._calls:
                 self._inputs.pop(index, None)
                 yield ToolCallDelta(index=index, arguments_delta=text)

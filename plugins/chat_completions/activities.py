@@ -93,12 +93,9 @@ def _messages(request: ModelRequest) -> list[bytes]:
             if item.images:
                 images.append(_result_images(item))
             continue
-        if images:
-            messages += images
-            images = []
-        messages.append(
-            item.encoded(_assistant, model, dialect) if role == "assistant" else item.encoded(_spoken)
-        )
+        said = item.encoded(_assistant, model, dialect) if role == "assistant" else item.encoded(_spoken)
+        messages += [*images, said]
+        images = []
     return messages + images
 
 
@@ -122,17 +119,9 @@ def _parts(item: Item, blocks: Sequence[ContentBlock]) -> list[Json]:
 
 
 def _results(item: Item) -> bytes:
-    return b",".join(
-        to_json(
-            {
-                "role": "tool",
-                "tool_call_id": block.call_id,
-                "content": _paragraphs(block.content) or "(no text)",
-            }
-        )
-        for block in item.message.content
-        if isinstance(block, ToolResult)
-    )
+    results = (block for block in item.message.content if isinstance(block, ToolResult))
+    texts = ((result.call_id, _paragraphs(result.content) or "(no text)") for result in results)
+    return b",".join(to_json({"role": "tool", "tool_call_id": id, "content": text}) for id, text in texts)
 
 
 def _result_images(item: Item) -> bytes:
@@ -236,12 +225,8 @@ class _Reader:
             yield self._fragment(fragment)
 
     def _fragment(self, fragment: Json) -> ToolCallDelta:
-        function = fragment.get("function") or {}
-        index, name, arguments = (
-            fragment.get("index"),
-            function.get("name") or None,
-            function.get("arguments"),
-        )
+        index, function = fragment.get("index"), fragment.get("function") or {}
+        name, arguments = function.get("name") or None, function.get("arguments")
         id = str(fragment["id"]) if fragment.get("id") else None
         call = self._by_index.get(index) or (self._calls[-1] if index is None and self._calls else None)
         # Some servers give every call the same index or none, so a second id or name starts a new call.
@@ -273,10 +258,8 @@ def _add_detail(details: list[Json], detail: Json) -> None:
 
 
 def _usage(usage: Json) -> Usage:
-    prompt, completion = (
-        usage.get("prompt_tokens_details") or {},
-        usage.get("completion_tokens_details") or {},
-    )
+    prompt = usage.get("prompt_tokens_details") or {}
+    completion = usage.get("completion_tokens_details") or {}
     read = usage.get("prompt_cache_hit_tokens", prompt.get("cached_tokens"))
     written = prompt.get("cache_write_tokens")
     given, shown = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0

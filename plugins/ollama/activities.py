@@ -45,9 +45,7 @@ _THOUGHT, _TEXT, _FIRST_CALL = range(3)
 @adapter("ollama")
 async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
     route, calls = request.route, count(_FIRST_CALL)
-    extra = {
-        name: value for name, value in route.settings.body.items() if name not in (*_SAMPLING, "options")
-    }
+    extra = {key: value for key, value in route.settings.body.items() if key not in (*_SAMPLING, "options")}
     route = replace(route, base_url=server_root(route.base_url), settings=route.settings.replace(body=extra))
     body = replace(request, route=route).body(_fields(request), "messages", _messages(request.items))
     async with post_stream(route, "/api/chat", body, lines=True) as events:

@@ -41,10 +41,8 @@ WITHOUT_REASONING = ("gpt-3", "gpt-4")
 @adapter("responses")
 async def stream(request: ModelRequest) -> AsyncGenerator[Chunk]:
     entries = [encoded for item in request.items if (encoded := item.encoded(_encode))]
-    reader = _Reader(request)
-    async with post_stream(
-        request.route, "/responses", request.body(_fields(request), "input", entries)
-    ) as events:
+    reader, body = _Reader(request), request.body(_fields(request), "input", entries)
+    async with post_stream(request.route, "/responses", body) as events:
         async for event in events:
             for chunk in reader.read(event):
                 yield chunk
