@@ -1,6 +1,5 @@
 """Confines the workspace. The worker's ceiling is applied here, on every call."""
 
-import os
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -47,6 +46,7 @@ from .asking import READING_TOOLS, approved_paths, request_to_read, shown_path
 from .backends import Backend
 from .closed import ClosedWorkspace
 from .confined import ConfinedWorkspace
+from .landlock import Landlock
 from .layout import Layout
 from .rollback import Watch
 from .rules import Places, layout_for
@@ -133,17 +133,11 @@ def _what_was_kept_from_it(ctx: ToolContext, output: ToolOutput, workspace: Conf
             "a variable to new sessions with pass_env under [worker.local] in the config.]"
         )
     named = (Path(name.rstrip(".")) for name in re.findall(r"(?<![\w./])/(?!/)[\w./@+-]{1,1000}", tail)[-20:])
-    for path in named:
-        if (
-            layout.ruling(path) in layout.personal
-            and path not in layout.personal
-            and os.access(path, os.F_OK)
-        ):
-            return [
-                *notes,
-                f"[Sandbox: {path} is hidden, like most of the home folder. The user can show it with "
-                "reveal under [worker.sandbox] in the config.]",
-            ]
+    if path := next((path for path in named if layout.is_personal(path)), None):
+        notes.append(
+            f"[Sandbox: {path} is hidden, like most of the home folder. The user can show it with "
+            "reveal under [worker.sandbox] in the config.]"
+        )
     return notes
 
 
@@ -192,7 +186,8 @@ def _lay_out(
     layout = layout_for(
         places, ceiling, dict(environment), writable=writable, mounts=backend.mounts, nests=backend.nests
     )
-    backend.check(layout)
+    if isinstance(backend, Landlock):
+        backend.check(layout)
     return layout
 
 

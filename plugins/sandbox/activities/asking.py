@@ -22,25 +22,19 @@ def shown_path(tool: str, arguments: JsonValue) -> str | None:
     return path if isinstance(path, str) else None
 
 
-def grant_to_read(path: Path) -> str:
-    return _PREFIX + os.fsencode(path).decode(errors="replace")
-
-
 def approved_paths(grants: set[str]) -> tuple[Path, ...]:
     return tuple(Path(grant.removeprefix(_PREFIX)) for grant in sorted(grants) if grant.startswith(_PREFIX))
 
 
 def request_to_read(layout: Layout, tool: str, given: str, real: Path) -> ApprovalRequest | None:
     """None if it can be read as it is, or not at all."""
-    grant = grant_to_read(real)
-    name = grant.removeprefix(_PREFIX)
+    name = os.fsencode(real).decode(errors="replace")
+    grant = _PREFIX + name
     if layout.mode_however_spelled(real) != "hide":
         on_host = layout.on_host(real)
         if on_host.is_file() and (holds_secrets(on_host) or is_dotenv(Path(given).name)):
             reason = f"{tool} asks to read {name}, which holds secrets. Those that Perdure knows stay masked."
             return ApprovalRequest(grant=grant, reason=reason)
-        return None
-    personal = layout.ruling(real) in layout.personal and real not in layout.personal
-    if personal and not layout.is_secret(real) and os.access(real, os.F_OK):
+    elif layout.is_personal(real) and not layout.is_secret(real):
         return ApprovalRequest(grant=grant, reason=f"{tool} asks to read {name}, in your home folder.")
     return None

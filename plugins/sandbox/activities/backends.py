@@ -28,10 +28,6 @@ class Backend(Protocol):
     nests: bool
     """It can protect a path inside a writable folder."""
 
-    def check(self, layout: Layout) -> None:
-        """Raise `SetupError` if it could not keep Perdure's secrets under this layout."""
-        ...
-
     def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]: ...
 
 

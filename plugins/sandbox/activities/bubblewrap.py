@@ -26,9 +26,6 @@ class Bubblewrap:
     mounts: bool = True
     nests: bool = True
 
-    def check(self, layout: Layout) -> None:
-        pass
-
     def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]:
         sandbox = [str(self.program), *_ISOLATION, *_mounts(layout), "--chdir", str(cwd), "--"]
         return proxy.around_namespace(sandbox, argv) if proxy else [*sandbox, *argv]

@@ -108,8 +108,7 @@ class ConfinedWorkspace(WrappedWorkspace):
     def _writable(self, path: Path) -> Path:
         """The entry itself, which is not followed if it is a link."""
         layout = self.layout
-        real = layout.resolve(path if path.name == ".." else path.parent)
-        real = real if path.name == ".." else real / path.name
+        real = layout.resolve(path) if path.name == ".." else layout.resolve(path.parent) / path.name
         # What commands see at /tmp lies elsewhere, so a file written there is not where its name says.
         granted = layout.mode_however_spelled(real) == "write" and not layout.is_private(real)
         protected = layout.is_guarded(real) or layout.is_secret(real)

@@ -69,7 +69,7 @@ class Home:
     def _way_to(self, path: Path) -> list[Path]:
         """The links on the way, and where it leads. Nothing, if the session could have laid that way."""
         try:
-            way = [step for step, _ in Layout(ROOT).walk(path)]
+            way = Layout(ROOT).walk(path)
         except OSError:
             return []
         changeable = (

@@ -9,7 +9,6 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from ....plugin import SetupError, config_folder, paths
@@ -22,13 +21,13 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom",
 """Terminals are left out: the user's are among them. Locks between processes need /dev/shm."""
 
 
-@dataclass(eq=False)
 class Landlock:
-    name: str = "landlock"
-    mounts: bool = False
-    nests: bool = False
+    name = "landlock"
+    mounts = False
+    nests = False
 
     def check(self, layout: Layout) -> None:
+        """Raise `SetupError` if it could not keep Perdure's secrets under this layout."""
         ours = (paths.cache().resolve(), config_folder().resolve())
         for path in [*layout.paths("hide"), *(path for path in ours if layout.rules.get(path) == "read")]:
             if folder := next((above for above in path.parents if layout.rules.get(above) == "write"), None):

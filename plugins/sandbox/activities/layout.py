@@ -2,7 +2,6 @@
 
 import errno
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -63,6 +62,10 @@ class Layout:
     def is_secret(self, path: Path) -> bool:
         return any(lies_in(path, secret) for secret in self.secrets)
 
+    def is_personal(self, path: Path) -> bool:
+        """It exists, inside one of the user's hidden folders."""
+        return self.ruling(path) in self.personal and path not in self.personal and os.access(path, os.F_OK)
+
     def on_host(self, path: Path, ruling: Path | None = None) -> Path:
         """Give `ruling` where it is known: looking it up at each step of a long path is slow."""
         return self.tmp / path.relative_to(TMP) if self.is_private(path, ruling) else path
@@ -72,25 +75,24 @@ class Layout:
 
     def resolve(self, path: Path) -> Path:
         """Like `realpath`, but as a command sees links. Nothing is looked up in a hidden folder."""
-        *_, (real, _) = self.walk(path)
-        return real
+        return self.walk(path)[-1]
 
-    def walk(self, path: Path) -> Iterator[tuple[Path, bool]]:
-        """Each link on the way to a path, and last where it leads, with whether that is a link."""
-        at, ruling, todo, links = ROOT, ROOT, list(reversed(path.parts[1:])), 0
+    def walk(self, path: Path) -> list[Path]:
+        """Each link on the way to a path, and last where it leads."""
+        at, ruling, todo, links = ROOT, ROOT, list(reversed(path.parts[1:])), list[Path]()
         while todo:
             name = todo.pop()
             at = at.parent if name == ".." else at / name
             ruling = self.ruling(at) if name == ".." or at in self.rules else ruling
             target = self.links.get(at) if self.rules[ruling] == "hide" else _link(self.on_host(at, ruling))
             if target is not None:
-                if (links := links + 1) > MAX_LINKS:
+                if len(links) == MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
-                yield at, True
+                links.append(at)
                 at = ROOT if target.is_absolute() else at.parent
                 ruling = self.ruling(at)
                 todo += reversed(target.parts[target.is_absolute() :])
-        yield at, False
+        return [*links, at]
 
     def mounts(self) -> list[tuple[Path, Mode]]:
         """The rules from the outside in, with each writable folder that leads to a rule as one of its own.

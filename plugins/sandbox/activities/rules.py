@@ -15,6 +15,7 @@ from .layout import TMP, Layout
 from .secrets import config_paths, revealed_paths, secret_places
 from .settings import ToolSettings
 from .spelling import lies_in
+from .toolchains import absolute_paths
 
 MAX_FOLDERS = 64
 SOCKET_FOLDERS = ("/run", "/var/run", "/var/tmp", "/dev", "/proc")
@@ -56,7 +57,8 @@ def layout_for(
     _hide_shared_folders(layout, folders, mounts=mounts)
     repositories = [found for folder in folders if (found := repository_of(folder))]
     project = [*folders, *(path for one in repositories for path in (one.top, one.common))]
-    expose(layout, [*project, *_OUR_PROGRAMS, *_program_folders(environment)])
+    searched = os.pathsep.join(environment.get(name, "") for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"))
+    expose(layout, [*project, *_OUR_PROGRAMS, *absolute_paths(searched)])
     home = Home(layout, folders, secrets)
     home.hide()
     _show_what_work_needs(home, places, config, environment)
@@ -83,11 +85,6 @@ def expose(layout: Layout, wanted: Iterable[Path]) -> None:
                 layout.rules.setdefault(top, "read")
 
 
-def _program_folders(environment: Mapping[str, str]) -> list[Path]:
-    lists = (environment.get(name, "") for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"))
-    return [Path(entry) for entries in lists for entry in entries.split(os.pathsep) if entry]
-
-
 def _show_what_work_needs(
     home: Home, places: Places, config: WorkerConfig, environment: Mapping[str, str]
 ) -> None:
@@ -108,7 +105,7 @@ def _folders(places: Places) -> list[Path]:
     plain, roots = Layout(places.scratch), places.allowed_roots
     given = [places.root, *(places.root / os.path.expanduser(name) for name in places.add_dirs)]  # noqa: PTH111
     try:
-        walks = [[path for path, _ in plain.walk(folder)] for folder in given]
+        walks = [plain.walk(folder) for folder in given]
     except (OSError, ValueError) as error:
         raise SetupError(f"add_dirs: {error}") from None
     folders = [walk[-1] for walk in walks]

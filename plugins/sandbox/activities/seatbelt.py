@@ -1,7 +1,6 @@
 """macOS's sandbox. In a profile the last rule that matches holds, so rules go from the outside in."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from .layout import Layout
@@ -16,14 +15,10 @@ _RULES = {
 _PROXY = '(allow network-outbound (remote tcp (string-append "localhost:" (param "PROXY_PORT"))))'
 
 
-@dataclass(eq=False)
 class Seatbelt:
-    name: str = "seatbelt"
-    mounts: bool = False
-    nests: bool = True
-
-    def check(self, layout: Layout) -> None:
-        pass
+    name = "seatbelt"
+    mounts = False
+    nests = True
 
     def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]:
         # Paths travel as parameters, so that none needs quoting.
