@@ -35,9 +35,8 @@ async def copy_checkpoint(store: Store, source: StoredSession, cut: Head, target
     if last and await _same_turn(store, cut, last.author.places[id].seq):
         tree = last.after
     modes = {edit.path: edit.before.mode for entry in reversed(later) for edit in entry.edits if edit.before}
-    await see_through(
-        lambda: _check_out(shadow, tree, now.model_copy(update={"modes": now.modes | modes}), target)
-    )
+    seen = now.model_copy(update={"modes": now.modes | modes})
+    await see_through(lambda: _check_out(shadow, tree, seen, target))
 
 
 async def _limits(store: Store, source: StoredSession) -> Config:
@@ -61,7 +60,7 @@ async def _same_turn(store: Store, cut: Head, seq: int) -> bool:
 
 def _check_out(shadow: Shadow, tree: str, seen: Snapshot, target: Path) -> None:
     with shadow.locked():
-        git = replace(shadow.git, root=target, index=f"index-{os.urandom(6).hex()}")
+        git = replace(shadow.git.with_new_index(), root=target)
         git.run("read-tree", tree)
         git.run("checkout-index", "--all", "--force")
         for path in names(git.run("ls-files", "-z", "--others", "--exclude-standard")):

@@ -49,8 +49,8 @@ class Git:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(text)
 
-    def using(self, index: str) -> Self:
-        return replace(self, index=index)
+    def with_new_index(self) -> Self:
+        return replace(self, index=f"index-{os.urandom(6).hex()}")
 
     def run(self, *arguments: str, input: bytes = b"", timeout: float | None = None, worst: int = 0) -> bytes:
         """Exit codes up to `worst` are answers and not failures."""

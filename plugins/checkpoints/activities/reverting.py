@@ -22,8 +22,9 @@ def revert(shadow: Shadow, session: str, request: Revert, author: Author) -> Und
                 f"place: perdure relocate {session} FOLDER",
                 code=FOLDER_MISSING,
             )
-        now, journal = _look(shadow), shadow.journal()
-        files = shadow.git.files(now.tree)
+        if (now := shadow.look(insist=True)) is None:
+            raise PerdureError(f"there is no checkpoint of the files as they are now: {shadow.state.problem}")
+        journal, files = shadow.journal(), shadow.git.files(now.tree)
         number = next((n for n, entry in enumerate(journal) if entry.author.key == request.id), len(journal))
         if number == len(journal):
             entry = Entry(author=author, edits=[], before=now.tree, after=now.tree)
@@ -45,12 +46,6 @@ def revert(shadow: Shadow, session: str, request: Revert, author: Author) -> Und
             Conflict(path=shown(path), reason=why) for path, why in sorted(entry.conflicts.items())
         ),
     )
-
-
-def _look(shadow: Shadow) -> Snapshot:
-    if now := shadow.look(insist=True):
-        return now
-    raise PerdureError(f"there is no checkpoint of the files as they are now: {shadow.state.problem}")
 
 
 def _choose(

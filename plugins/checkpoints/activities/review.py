@@ -1,6 +1,5 @@
 """The agent's changes, as a list and as a patch."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -57,7 +56,7 @@ def _patch(git: Git, edits: Sequence[Edit], lines: dict[bytes, list[Lines]]) -> 
 
 
 def _tree(git: Git, files: Iterable[tuple[bytes, Version | None]]) -> str:
-    git = git.using(f"index-{os.urandom(6).hex()}")
+    git = git.with_new_index()
     git.stage({path: version.stored for path, version in files if version})
     return git.write_tree()
 

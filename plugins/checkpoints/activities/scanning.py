@@ -22,9 +22,12 @@ PACK_FROM_FILES = 20
 
 def scan(git: Git, last: Snapshot | None, limits: Config) -> Snapshot:
     """The folder now. `last` and its index stay as they are, so a crash in here changes nothing."""
-    git = git.using(f"index-{os.urandom(6).hex()}")
+    git = git.with_new_index()
     if last is None:
-        _prepare(git)
+        if Path.home().resolve().is_relative_to(git.root):
+            raise TooLarge("it holds your whole home")
+        git.create()
+        (git.folder / "info" / "exclude").write_bytes(inherited_rules(git.root))
     else:
         # Git replaces an index and never rewrites one.
         os.link(git.folder / last.index, git.folder / git.index)
@@ -33,13 +36,6 @@ def scan(git: Git, last: Snapshot | None, limits: Config) -> Snapshot:
         return _Scan(git, base, limits).run()
     except subprocess.TimeoutExpired:
         raise TooLarge(f"listing it takes over {limits.max_listing_seconds:g} s") from None
-
-
-def _prepare(git: Git) -> None:
-    if Path.home().resolve().is_relative_to(git.root):
-        raise TooLarge("it holds your whole home")
-    git.create()
-    (git.folder / "info" / "exclude").write_bytes(inherited_rules(git.root))
 
 
 class _Scan:
@@ -68,11 +64,9 @@ class _Scan:
         if sum(found.st_size for found in self.found.values()) > self.limits.max_bytes:
             raise TooLarge(f"it has over {self.limits.max_bytes:,} bytes to take in")
         seen = {"recent": self.recent, "skipped": self.skipped}
-        if self.last.index and not (self.gone or self.found):
-            return self.last.model_copy(update=seen)
-        return self.last.model_copy(
-            update=seen | self._modes() | {"tree": self._store(), "index": self.git.index}
-        )
+        if self.gone or self.found or not self.last.index:
+            seen = seen | self._modes() | {"tree": self._store(), "index": self.git.index}
+        return self.last.model_copy(update=seen)
 
     def _list(self, *arguments: str) -> list[bytes]:
         left = self.limits.max_listing_seconds - (time.time_ns() - self.started) / 1e9

@@ -55,7 +55,7 @@ class Shadow:
         """The call stays open until `end`. If it is left, or its worker dies, the next look closes it."""
         with self.locked():
             self.look(author if cancelled and author.key in self.state.cut_short else None)
-            mark = self._mark_of(author)
+            mark = self.git.folder / "calls" / file_name(author.key)
             if not mark.exists():
                 overwrite(mark, author.model_dump_json().encode())
             self._mark = mark.open("rb")
@@ -143,9 +143,6 @@ class Shadow:
 
     def _marks(self) -> list[Path]:
         return list((self.git.folder / "calls").glob("[!.]*"))
-
-    def _mark_of(self, author: Author) -> Path:
-        return self.git.folder / "calls" / file_name(author.key)
 
     def _entry_path(self, number: int) -> Path:
         return self.git.folder / "journal" / str(number)
