@@ -76,11 +76,9 @@ class Compaction(Plugin):
 
     @hook(hooks.REQUEST_ERROR)
     async def on_overflow(self, error: hooks.RequestError, next: hooks.Next[str | None]) -> str | None:
-        agent, window = self.agent, self.agent.state.context_window
+        agent, window = self.agent, self.agent.state.context_window or LARGEST_WINDOW
         # A server may hang up on a request that is far too long, without saying why.
-        hung_up = error.failure.code == "TRANSPORT" and agent.state.context_tokens > (
-            window or LARGEST_WINDOW
-        )
+        hung_up = error.failure.code == "TRANSPORT" and agent.state.context_tokens > window
         if (hung_up or _too_long(error.failure)) and self.state.overflows < self.config.overflow_retries:
             changed, _ = await self._compact("overflow", policy=error.policy)
             if changed:
@@ -189,10 +187,8 @@ class Compaction(Plugin):
         state, last = self.agent.state, older[-1].seq
         ask = self.message(self.text("instruction", words=cuts.summary // 2))
         aside = Aside(through_seq=last, instruction=ask, max_tokens=cuts.summary)
-        fits = room_within(
-            state, (self.agent.state.context_window or LARGEST_WINDOW) - cuts.summary
-        ) - estimate_tokens(ask)
-        if tokens_of(older) <= fits:
+        room = room_within(state, (state.context_window or LARGEST_WINDOW) - cuts.summary)
+        if tokens_of(older) <= room - estimate_tokens(ask):
             reply = await self._ask(aside, policy)
             if not (_too_long(reply.failure) or reply.message.tool_calls):
                 return _summary_in(reply)
@@ -208,12 +204,9 @@ class Compaction(Plugin):
 
     async def _ask(self, aside: Aside, policy: RetryPolicy | None) -> Reply:
         """With the route's policy, the turn cannot go on without a summary, so an outage is waited out."""
-        agent, waited_ms = self.agent, 0
-        patience_ms, timing = (
-            policy.outage_ms if policy else 0,
-            policy or RetryPolicy(max_retry_after_ms=60_000),
-        )
-        attempt = 0
+        agent, attempt, waited_ms = self.agent, 0, 0
+        patience_ms = policy.outage_ms if policy else 0
+        timing = policy or RetryPolicy(max_retry_after_ms=60_000)
         while True:
             reply = await agent.call_model(aside, summary="summary")
             if usage := reply.usage:
@@ -221,11 +214,8 @@ class Compaction(Plugin):
                     ev.UsageAdded(source=self.entry.id, usage=usage, cost=agent.state.price_of(usage))
                 )
             agent.scope.check()
-            if (
-                (failure := reply.failure) is None
-                or reply.fatal
-                or failure.code not in {*PASSING_FAILURES, "EMPTY_RESPONSE"}
-            ):
+            failure = reply.failure
+            if failure is None or reply.fatal or failure.code not in {*PASSING_FAILURES, "EMPTY_RESPONSE"}:
                 return reply
             backoff_ms = min(timing.initial_delay_ms * 2**attempt, timing.max_delay_ms)
             delay_ms = failure.provider_retry_after_ms or backoff_ms

@@ -112,11 +112,8 @@ async def _view(ctx: ToolContext, name: str, lines: list[int] | None, config: Co
     path, limit = await ctx.workspace.resolve(name), config.max_output_bytes
     if (found := await ctx.workspace.stat(path)) and found.kind == "folder":
         listing = os.fsencode("\n".join(names := await _listing(ctx.workspace, path, depth=2)))
-        cut = (
-            "\n[There is more. View a folder inside.]"
-            if len(listing) > limit or len(names) >= MAX_LISTED
-            else ""
-        )
+        more = len(listing) > limit or len(names) >= MAX_LISTED
+        cut = "\n[There is more. View a folder inside.]" if more else ""
         return ToolOutput.of(listing[:limit].decode(errors="replace") + cut or "(empty folder)")
     first, last = lines or (1, -1)
     if first < 1 or (last < first and last != -1):

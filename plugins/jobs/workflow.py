@@ -123,10 +123,9 @@ class Jobs(Plugin):
             started = output.error is None and not call.scope.cancelled
         finally:
             if not started:
-                self._kill(self._find(id), "its call failed or was cancelled")
-                self._end(
-                    id, Ending(status="failed", detail="its call failed or was cancelled"), notify=False
-                )
+                why = "its call failed or was cancelled"
+                self._kill(self._find(id), why)
+                self._end(id, Ending(status="failed", detail=why), notify=False)
         if not started:
             return output
         self.agent.spawn(self._watch(self._find(id)))
@@ -141,9 +140,8 @@ class Jobs(Plugin):
         if not self.state.untold:
             return decision
         coming = {message.id for message in (*step.messages, *self.agent.state.pending)}
-        return step.add(
-            decision, *(self._notice(job) for job in self.state.untold if job.notice_id not in coming)
-        )
+        missed = (self._notice(job) for job in self.state.untold if job.notice_id not in coming)
+        return step.add(decision, *missed)
 
     def start(self) -> None:
         for job in self.state.running:

@@ -55,10 +55,8 @@ class Nudge(Plugin):
     def _printed(self) -> bool:
         state = self.agent.state
         tools = state.header.tool_names if state.header else ()
-        text, wants_json = (
-            "".join(block.text for block in state.answer),
-            state.options.output_schema is not None,
-        )
+        text = "".join(block.text for block in state.answer)
+        wants_json = state.options.output_schema is not None
         return bool(tools) and is_printed_call(text, tools, json_is_an_answer=wants_json)
 
     def _nudge(self, cause: Cause) -> None:

@@ -79,9 +79,8 @@ class Retry(Plugin):
             patient = not self._bounded(error) and state.waited_ms < policy.outage_ms
             if failure.code not in PASSING_FAILURES and failure.code != "EMPTY_RESPONSE":
                 return None
-            if (state.count >= policy.max_retries and not patient) or (
-                asked_ms or 0
-            ) > policy.max_retry_after_ms:
+            used_up = state.count >= policy.max_retries and not patient
+            if used_up or (asked_ms or 0) > policy.max_retry_after_ms:
                 return None
         if asked_ms:
             return min(asked_ms, policy.max_retry_after_ms)

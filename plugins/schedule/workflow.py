@@ -118,10 +118,8 @@ class Schedules(Plugin):
     async def _first_due(self, call: Call, after: int | None, at: str | None, every: int | None) -> int:
         if sum(map(bool, (after, at, every))) != 1:
             raise ToolError("give exactly one of after_seconds, at and every_seconds.", code=INVALID_ARGS)
-        if every and every < self.config.min_every_seconds:
-            raise ToolError(
-                f"every_seconds must be at least {self.config.min_every_seconds}.", code=INVALID_ARGS
-            )
+        if every and every < (least := self.config.min_every_seconds):
+            raise ToolError(f"every_seconds must be at least {least}.", code=INVALID_ARGS)
         now = now_ms()
         due = now + (after or every or 0) * 1000
         if at:

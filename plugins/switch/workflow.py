@@ -17,7 +17,9 @@ class Switch(Plugin):
                 changes = Adjustable(model=name, base_url=base_url)
             case _:
                 raise PerdureError("use /model NAME, or /model NAME BASE_URL")
-        await self._check(changes)
+        # Refuse a model that the worker has no route to, while the session still has one that works.
+        if failure := await self.agent.check_model(self.agent.state.options.adjusted(changes)):
+            raise PerdureError(failure.message, code=failure.code)
         self._configure(changes)
         return f"The model is {name} from the next step."
 
@@ -33,11 +35,6 @@ class Switch(Plugin):
                 return f"The effort is {level} from the next step."
             case _:
                 raise PerdureError("use /effort LEVEL, such as low or high")
-
-    async def _check(self, changes: Adjustable) -> None:
-        """Refuse a model that the worker has no route to, while the session still has one that works."""
-        if failure := await self.agent.check_model(self.agent.state.options.adjusted(changes)):
-            raise PerdureError(failure.message, code=failure.code)
 
     def _configure(self, changes: Adjustable) -> None:
         self.agent.log.emit(SessionConfigured(options=self.agent.state.options.adjusted(changes)))

@@ -84,7 +84,7 @@ async def in_a_worktree(
 async def _make(services: Services, request: Locate, repository: Repository) -> Path:
     id, cut = request.header.id, request.fork_at
     top = Path(await repository.git("rev-parse", "--show-toplevel"))
-    folder = await _folder_for(services, repository) / name_of(id)
+    folder = await _folder_for(services, repository, top) / name_of(id)
     cwd = folder / repository.cwd.relative_to(top)
     source = await _source(services.store, request.header.parent_session, cut) if cut else None
     base = await _base(services.store, repository, source, cut)
@@ -113,11 +113,9 @@ async def _make(services: Services, request: Locate, repository: Repository) -> 
     return cwd
 
 
-async def _folder_for(services: Services, repository: Repository) -> Path:
+async def _folder_for(services: Services, repository: Repository, top: Path) -> Path:
     shared = (repository.cwd / await repository.git("rev-parse", "--git-common-dir")).resolve()
-    main = (
-        shared.parent if shared.name == ".git" else Path(await repository.git("rev-parse", "--show-toplevel"))
-    )
+    main = shared.parent if shared.name == ".git" else top
     chosen = services.settings.section("worktree", WorkerConfig).folder
     folder = (Path(chosen).expanduser() / main.name if chosen else Path(f"{main}.worktrees")).resolve()
     roots = services.settings.workspace_roots

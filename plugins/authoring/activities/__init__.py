@@ -67,7 +67,8 @@ async def store(ctx: Context, work: Work) -> Stored:
 
 @implements(shared.VET)
 def vet(ctx: Context, version: Version) -> Nothing:
-    presets.vet(ctx, version.version)
+    """The files that a stored preset builds on may have changed since it was checked."""
+    presets.vetted(ctx, version.version, [])
     return Nothing()
 
 

@@ -7,11 +7,8 @@ from ..records import Authored, Config
 
 
 def overview(ctx: Context) -> dict[str, Any]:
-    composition, installed, config = (
-        ctx.session.composition,
-        ctx.services.registry.plugins,
-        ctx.config(Config),
-    )
+    composition, installed = ctx.session.composition, ctx.services.registry.plugins
+    config = ctx.config(Config)
     used = {entry.plugin for entry in composition.entries}
     entries = [
         {

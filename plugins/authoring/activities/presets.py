@@ -24,7 +24,7 @@ def check(ctx: Context, work: Work) -> str:
     preset = documents.validate(Preset, documents.parse_toml(work.source, source), source)
     if preset.extends is None:
         raise ToolError('the preset needs a line such as: extends = "standard"', code=INVALID_ARGS)
-    child = _vetted(ctx, preset.extends, [(source, preset)])
+    child = vetted(ctx, preset.extends, [(source, preset)])
     mine, its = ({spec.name for spec in each.tools} for each in (ctx.session.composition, child))
     return (
         f"Tools that it adds to yours: {', '.join(sorted(its - mine)) or 'none'}.\n"
@@ -32,12 +32,7 @@ def check(ctx: Context, work: Work) -> str:
     )
 
 
-def vet(ctx: Context, name: str) -> None:
-    """The files that a stored preset builds on may have changed since it was checked."""
-    _vetted(ctx, name, [])
-
-
-def _vetted(ctx: Context, preset: str, layers: list[Sourced]) -> Composition:
+def vetted(ctx: Context, preset: str, layers: list[Sourced]) -> Composition:
     """It is resolved at the author's depth, since that decides some tools."""
     session, services = ctx.session, ctx.services
     patches = [*map(saved_patch, session.options.patches or ()), *layers]

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,10 +70,9 @@ class Connection:
             # A process that died while idle is noticed only by a request, so risk a harmless one first.
             await self._repeatable(lambda client: client.list_tools())
         try:
-            try:
+            with suppress(SessionNotFoundError):
                 return await self._request(lambda client: client.call_tool(tool, arguments))
-            except SessionNotFoundError:
-                return await self._request(lambda client: client.call_tool(tool, arguments))
+            return await self._request(lambda client: client.call_tool(tool, arguments))
         except ConnectionClosedError as error:
             if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
                 raise Unavailable(self.describe(error.__cause__)) from None
@@ -103,10 +102,9 @@ class Connection:
 
     async def _repeatable(self, request: Callable[[Client], Awaitable[T]]) -> T:
         try:
-            try:
+            with suppress(ConnectionClosedError, SessionNotFoundError):
                 return await self._request(request)
-            except (ConnectionClosedError, SessionNotFoundError):
-                return await self._request(request)
+            return await self._request(request)
         except MCPError as error:
             raise Unavailable(self.describe(error)) from None
 
@@ -158,10 +156,8 @@ class Connection:
 
     async def _until_idle(self, closing: asyncio.Event) -> None:
         while not closing.is_set() and (self._in_use or time.monotonic() - self._used_at < IDLE_SECONDS):
-            try:
+            with suppress(TimeoutError):
                 await asyncio.wait_for(closing.wait(), 60)
-            except TimeoutError:
-                continue
 
     def _note_failure(self, error: Exception) -> None:
         cause = "it did not start in time" if isinstance(error, TimeoutError) else self.describe(error)

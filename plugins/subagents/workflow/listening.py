@@ -60,9 +60,8 @@ class Listener:
         heard = Heard(id=child.id, number=letter.number, read_from=letter.seq + 1, working=True)
         if letter.reason is None:
             if letter.kind == "report":
-                self._pass_on(
-                    child, self._plugin.text("report", id=child.id, label=child.label), letter.content
-                )
+                lead = self._plugin.text("report", id=child.id, label=child.label)
+                self._pass_on(child, lead, letter.content)
             self._agent.log.emit(heard)
             return
         ending = Ending(reason=letter.reason, content=letter.content)

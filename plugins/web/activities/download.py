@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -100,10 +100,8 @@ async def _request(
         for address in await allowed_addresses(host, exceptions)
     ]
     for request in others:
-        try:
+        with suppress(httpx.ConnectError, httpx.ConnectTimeout):
             return await transport.handle_async_request(request)
-        except (httpx.ConnectError, httpx.ConnectTimeout):
-            continue
     return await transport.handle_async_request(last)
 
 

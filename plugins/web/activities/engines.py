@@ -2,7 +2,7 @@
 
 import html
 import os
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal
 
 import httpx
 from pydantic import Field, ValidationError, field_validator
@@ -18,16 +18,6 @@ class Hit(Record):
     url: str
     title: str
     snippet: str
-
-
-class Engine(Protocol):
-    def request(self, query: str, count: int) -> httpx.Request: ...
-
-    def hits(self, reply: bytes) -> list[Hit]: ...
-
-    def advice(self, status: int) -> str | None:
-        """What an HTTP error means for whoever set the provider up."""
-        ...
 
 
 class _Result(Record):
@@ -59,6 +49,7 @@ class Searxng(Typed):
         return [Hit(url=one.url, title=one.title or "", snippet=one.content or "") for one in results]
 
     def advice(self, status: int) -> str | None:
+        """What an HTTP error means for whoever set the provider up."""
         return "Its settings.yml must list json under search.formats." if status == 403 else None
 
 
@@ -101,7 +92,7 @@ class Brave(Typed):
         return f"The key in {self.key_env} may be wrong." if status in (401, 403, 422) else None
 
 
-async def search(engine: Engine, query: str, count: int) -> list[Hit]:
+async def search(engine: Searxng | Brave, query: str, count: int) -> list[Hit]:
     """An error never quotes the request or the reply, either of which may hold the key."""
     request = engine.request(query, count)
     request.headers.update(HEADERS | {"accept": "application/json"})
