@@ -116,8 +116,5 @@ async def _options_at(services: Services, head: Head) -> Options:
 
 def _override(options: Options, input: AgentInput, keep: Collection[str] = ()) -> Options:
     fixed = Options.model_fields.keys() - Adjustable.model_fields.keys() - set(keep)
-    return options.adjusted(input).replace(**_given(input, fixed))
-
-
-def _given(input: AgentInput, names: Collection[str]) -> dict[str, object]:
-    return {name: value for name, value in input if name in names and value is not None}
+    given = {name: value for name, value in input if name in fixed and value is not None}
+    return options.adjusted(input).replace(**given)

@@ -79,11 +79,8 @@ class Telemetry:
         async with heartbeating(), self._services.views.at(session_id(), head) as view:
             state = view.fold.session
             bind_contextvars(turn=state.turn, step=state.step)
-            return (
-                state.session,
-                state.turn,
-                state.step,
-            ), view.header.config if view.header else CallConfig()
+            config = view.header.config if view.header else CallConfig()
+            return (state.session, state.turn, state.step), config
 
 
 def _count(name: str, description: str, labels: dict[str, str], amount: int = 1) -> None:

@@ -45,6 +45,7 @@ class PluginDefinition:
     """The distribution that it came from."""
     worker_config: type[BaseModel] = Typed
     """The shape of its `[worker.<name>]` section."""
+    _by_kind: dict[type[Mark], list[Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(
@@ -94,10 +95,6 @@ class PluginDefinition:
     def marked_methods(self, kind: type[M]) -> Iterator[tuple[M, str]]:
         """The same for the deterministic half's methods, by name and in the order of definition."""
         return ((mark, name) for mark, name in self._method_marks if isinstance(mark, kind))
-
-    @cached_property
-    def _by_kind(self) -> dict[type[Mark], list[Any]]:
-        return {}
 
     @cached_property
     def _method_marks(self) -> list[tuple[Mark, str]]:

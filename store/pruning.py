@@ -29,7 +29,7 @@ def _trim_orphans(sql: Sql, seal: Seal, strand: int | None) -> None:
         needed = _needed(sql, strand)
         _cut_segment(sql, seal, strand, needed)
         for digest in _drop_from(sql, strand, needed):
-            _drop_blob(sql, digest, "put_again_at", now() - IN_FLIGHT_MS)
+            drop_unused_blob(sql, digest, now() - IN_FLIGHT_MS, "put_again_at")
         if needed:
             return
         strand = rows[0][0]
@@ -110,10 +110,6 @@ def unused_blobs(sql: Sql, cutoff: int) -> list[str]:
     ]
 
 
-def drop_unused_blob(sql: Sql, digest: str, cutoff: int) -> None:
-    _drop_blob(sql, digest, "put_at", cutoff)
-
-
-def _drop_blob(sql: Sql, digest: str, age: str, cutoff: int) -> None:
+def drop_unused_blob(sql: Sql, digest: str, cutoff: int, age: str = "put_at") -> None:
     if sql.run(f"DELETE FROM blob_ages WHERE digest = ? AND {age} <= ? AND {_UNCITED}", digest, cutoff):
         sql.run("DELETE FROM blobs WHERE digest = ?", digest)
