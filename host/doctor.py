@@ -25,7 +25,6 @@ from ..core.wire import workspace_queue
 from ..plugins.sandbox.activities.backends import probe
 from ..plugins.sandbox.records import WorkerConfig as SandboxConfig
 from ..store import open_store
-from ..store.base import Store
 from .discovery import load_plugins
 from .local.stack import StackDown
 
@@ -49,7 +48,6 @@ class Doctor:
         self._role, self._options = role, options
         self._settings: Settings | None = None
         self._connection: Connection | None = None
-        self._store: Store | None = None
 
     async def examine(self) -> AsyncGenerator[Finding]:
         checks: dict[str, Callable[[], Awaitable[str]]] = {
@@ -60,17 +58,13 @@ class Doctor:
             "sandbox": self._check_sandbox,
             "provider": self._check_provider,
         }
-        try:
-            for name, check in checks.items():
-                try:
-                    yield Finding(check=name, state="ok", text=await check())
-                except _Skipped as why:
-                    yield Finding(check=name, state="skipped", text=str(why))
-                except (PerdureError, OSError, RPCError) as error:
-                    yield Finding(check=name, state="failed", text=explain(error))
-        finally:
-            if self._store:
-                await self._store.close()
+        for name, check in checks.items():
+            try:
+                yield Finding(check=name, state="ok", text=await check())
+            except _Skipped as why:
+                yield Finding(check=name, state="skipped", text=str(why))
+            except (PerdureError, OSError, RPCError) as error:
+                yield Finding(check=name, state="failed", text=explain(error))
 
     async def _check_config(self) -> str:
         self._settings, registry = load_settings(), load_plugins()
@@ -98,9 +92,9 @@ class Doctor:
 
     async def _check_store(self) -> str:
         try:
-            store = self._store = await open_store()
-            await store.sessions(limit=1)
-            await store.put_blobs({digest_of(b""): b""})
+            async with await open_store() as store:
+                await store.sessions(limit=1)
+                await store.put_blobs({digest_of(b""): b""})
         except PerdureError as error:
             remedy = "Check PERDURE_STORE, and that the database is up and has room."
             raise error if isinstance(error, SetupError) else SetupError(_advice(error, remedy)) from None

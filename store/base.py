@@ -215,3 +215,9 @@ class Store:
 
     async def close(self) -> None:
         await self.backend.close()
+
+    async def __aenter__(self) -> "Store":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -30,11 +30,8 @@ async def open_chat(chosen: str | None, *, last: bool, flags: SessionFlags) -> N
 
 async def _last_session(flags: SessionFlags) -> str:
     folder = flags.cwd if flags.workspace else full_path(flags.cwd or ".")
-    store = await open_store()
-    try:
+    async with await open_store() as store:
         sessions = await store.sessions()
-    finally:
-        await store.close()
     for stored in sessions:
         status = stored.status
         here = status.workspace == flags.workspace and folder in (None, status.cwd)

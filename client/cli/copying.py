@@ -1,7 +1,6 @@
 """`copy-sessions`."""
 
 import os
-from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -30,9 +29,7 @@ async def copy_sessions(
         raise SetupError("name the store to copy to, with --to or PERDURE_STORE")
     if not source.is_file():
         raise SetupError(f"there is no SQLite store at {source}")
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback((origin := await open_store(str(source), allow_plain=True)).close)
-        stack.push_async_callback((target := await open_store(to)).close)
+    async with await open_store(str(source), allow_plain=True) as origin, await open_store(to) as target:
         result = await copy.copy_sessions(origin, target)
     say(f"{len(result.copied)} copied, {len(result.current)} already there")
     if result.conflicting:

@@ -80,11 +80,8 @@ class SessionFlags:
         from ..starting import on_this_machine
         from .local_model import prepare_for
 
-        store = await open_store()
-        try:
+        async with await open_store() as store:
             new = await store.session(id) is None
-        finally:
-            await store.close()
         if not new and (self.profile or self.patch):
             note(f"{id} exists, so it keeps the profile and patches that it started with.", color="yellow")
         options = self.options(new=new)
