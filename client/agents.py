@@ -8,7 +8,7 @@ from contextlib import aclosing
 from typing import Any, Self
 
 from pydantic import JsonValue
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client
 
 from ..core import events as ev
 from ..core import wire
@@ -327,7 +327,7 @@ class AgentClient(Reviewer):
     ) -> None:
         if stored := await self.store.session(id):
             input, summary = AgentInput(once=once, recover=recover or None), stored.status.title
-        elif run and run.state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT):
+        elif run and run.cut_off:
             # The run ended before it had logged anything, so only its input says what the session is.
             # The new run finds its prompt in its history.
             input, summary = (await self._runs.input_of(run)).replace(prompt=None), ""

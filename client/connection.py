@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Collection
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any
 from urllib.parse import quote
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
@@ -22,16 +22,9 @@ from ..host.gate import LOOPBACK
 from ..host.local.ports import reserve
 from ..host.local.private import is_private
 from ..host.local.readiness import START_SECONDS, until_serving
-from ..host.local.stack import Name, Stack, StackDown, State
+from ..host.local.stack import Stack, StackDown, State
 
 CONNECT_SECONDS = 10
-
-
-class Description(TypedDict):
-    address: str
-    ui: str | None
-    server_pid: int | None
-    worker_pid: int | None
 
 
 class Connection:
@@ -67,15 +60,11 @@ class Connection:
         state = self._stack and self._stack.read()
         return state.guard.describe() if state and state.guard else None
 
-    def describe(self) -> Description:
+    def describe(self) -> dict[str, str | int | None]:
         state = self._stack and self._stack.read()
-
-        def pid(name: Name) -> int | None:
-            return part.pid if state and (part := state.running(name)) else None
-
-        return Description(
-            address=self.address, ui=self.ui_url(), server_pid=pid("server"), worker_pid=pid("worker")
-        )
+        server, worker = (state and state.running(name) for name in ("server", "worker"))
+        pids = {"server_pid": server and server.pid, "worker_pid": worker and worker.pid}
+        return {"address": self.address, "ui": self.ui_url(), **pids}
 
 
 def is_local() -> bool:

@@ -72,6 +72,10 @@ class Run:
     def open(self) -> bool:
         return self.state in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
+    @property
+    def cut_off(self) -> bool:
+        return self.state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
+
 
 class Runs:
     def __init__(self, client: Client, revive: Callable[[], Awaitable[object]] | None) -> None:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from temporalio.client import WorkflowExecutionStatus
-
 from ..core.errors import PerdureError
 from ..core.wire import Status, workspace_queue
 from ..store.base import Store
@@ -39,14 +37,13 @@ async def standing(runs: Runs, store: Store, session: str) -> Standing:
 
 def as_closed(status: Status, run: Run | None) -> Status:
     """The last status that the store has, corrected for a run that is no longer open."""
-    cut_off = run and run.state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
     return status.replace(
         status="idle",
         phase="closed",
         busy=False,
         running_calls=(),
         questions=(),
-        stalled="its run was terminated; a message resumes it" if cut_off else None,
+        stalled="its run was terminated; a message resumes it" if run and run.cut_off else None,
     )
 
 

@@ -39,7 +39,7 @@ async def run(
 ) -> None:
     """Run a task and print the answer."""
     from ...core.errors import SetupError
-    from ...host import local
+    from ...host.local import private
     from ..starting import session_id
     from .foreground import Attendant
 
@@ -47,7 +47,7 @@ async def run(
     text = _piped() if goes_on else text_or_stdin(task)
     if not (text.strip() or image or goes_on):
         raise SetupError("there is no task: give one as an argument or on standard input")
-    async with local.ephemeral() if ephemeral else nullcontext():
+    async with private.ephemeral() if ephemeral else nullcontext():
         id = session_id(id)
         options = await flags.settle(id)
         async with connected() as client:

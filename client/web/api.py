@@ -65,7 +65,7 @@ class Api:
             ("POST", "/sessions/{id}/close", _calling(self._agents.close)),
             ("POST", "/sessions/{id}/recover", self.recover),
         ]
-        return [Route(f"/api{path}", as_json(handler), methods=[method]) for method, path, handler in table]
+        return [route(*row) for row in table]
 
     async def choices(self, _: Request) -> choices.Choices:
         return await choices.choices(self._defaults)
@@ -197,7 +197,7 @@ def _summary(stored: StoredSession) -> dict[str, Any]:
     }
 
 
-def as_json(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+def route(method: str, path: str, handler: Handler) -> Route:
     async def endpoint(request: Request) -> Response:
         match await handler(request):
             case None:
@@ -207,4 +207,4 @@ def as_json(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
             case data:
                 return Response(to_json(data, exclude_none=True), media_type="application/json")
 
-    return endpoint
+    return Route(f"/api{path}", endpoint, methods=[method])

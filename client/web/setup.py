@@ -11,7 +11,7 @@ from ...core.records import Record
 from ..cli import local_model
 from ..connection import connect, is_local
 from ..login import HOSTED, USUAL_SERVER, LoggedIn, Login, Trial, log_in, models_at, route_of
-from .api import as_json
+from .api import route
 from .shapes import body
 
 
@@ -29,9 +29,7 @@ class Setup:
 
     def routes(self) -> list[Route]:
         table = [("GET", "", self.ways), ("POST", "", self.log_in), ("POST", "/models", self.models)]
-        return [
-            Route(f"/api/setup{path}", as_json(handler), methods=[method]) for method, path, handler in table
-        ]
+        return [route(method, f"/setup{path}", handler) for method, path, handler in table]
 
     async def ways(self, _: Request) -> Ways:
         return Ways(local=local_model.label())

@@ -1,5 +1,1 @@
 """The local stack: a Temporal server, a worker and their keeper, in the background of one home."""
-
-from .private import ephemeral
-
-__all__ = ["ephemeral"]
