@@ -196,5 +196,5 @@ def _offer(agent: Agent, spec: ToolSpec, definition: PluginDefinition | None) ->
     return Offered(spec, _body(agent.plugins[spec.plugin], tool), classify)
 
 
-def _body(plugin: Plugin, tool: Tool) -> Callable[[Call], Awaitable[object]]:
+def _body(plugin: object, tool: Tool) -> Callable[[Call], Awaitable[object]]:
     return lambda call: invoke(tool.function, plugin, **tool.bind(call.arguments, call))
