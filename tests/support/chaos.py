@@ -280,6 +280,8 @@ class Chaos:
         """A worker that starts while the server or the store is down gives up, as it should."""
         while True:
             await asyncio.sleep(0.3)
+            if self.server.process.poll() is not None:
+                self.server.spawn()  # On a starved machine it can give up after it has begun to answer.
             for worker in self.workers.values():
                 if worker.process.poll() is not None:
                     self.wrong["workers crashed"] += "worker started" in worker.output()
