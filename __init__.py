@@ -29,25 +29,16 @@ __all__ = [
     "Unreachable", "Update", "Usage", "open_store",
 ]  # fmt: skip
 
-_HOMES = {
-    ".client.agents": ("AgentClient",),
-    ".client.errors": ("AgentStuck", "NotAnswered", "Unreachable"),
-    ".client.exchange": ("Outcome",),
-    ".client.follow": ("CaughtUp", "Stalled", "Update"),
-    ".core.errors": ("PerdureError", "SetupError", "TooLarge", "UnknownSession"),
-    ".core.events": ("EndReason", "Event", "Question"),
-    ".core.messages": ("Message", "Usage"),
-    ".core.options": ("Adjustable", "Options"),
-    ".core.segments": ("Head",),
-    ".core.stream": ("Frame",),
-    ".core.wire": ("AgentInput", "AgentResult", "Prompt", "Status"),
-    ".store": ("open_store",),
-    ".store.base": ("Hit", "Rewind", "StoredSession"),
-}
+_HOMES = (
+    *(".core.errors", ".core.messages", ".core.options", ".core.events", ".core.segments", ".core.stream"),
+    *(".core.wire", ".store", ".store.base"),
+    *(".client.errors", ".client.exchange", ".client.follow", ".client.agents"),
+)
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(module, __name__), name)
+    """Lighter modules come first, since each is loaded until one has the name."""
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(home, __name__), name):
+            return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
