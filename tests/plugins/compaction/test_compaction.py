@@ -194,7 +194,7 @@ async def test_the_standard_preset_works_in_a_small_window(world, model):
     model.context_window = 8000
     short = [call("read", file_path="data", offset=line, limit=35) for line in range(1, 11)]
     script(model, [*short, calls(*(call("read", file_path="data", offset=line) for line in range(1, 5)))])
-    session = await world.run(TASK, context_window=8000)
+    session = await world.run(TASK, context_window=8000, preset="standard")
 
     assert await session.endings() == ["completed"]
     assert summaries(model)
