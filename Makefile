@@ -56,7 +56,7 @@ run: $(LOCAL_MODEL)
 	@$(BIN)/python scripts/run.py
 
 test-live: $(LOCAL_MODEL)
-	$(BIN)/pytest -m live tests/live
+	$(BIN)/pytest -m live -n 2 --dist loadfile tests/live
 
 .PHONY: eval
 eval: $(LOCAL_MODEL)

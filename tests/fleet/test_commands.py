@@ -41,7 +41,7 @@ async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one
     code, found = await examine("--role", "agents", "--workspace", "nowhere")
     assert code == 3 and found["sandbox"]["state"] == "skipped"
     assert "perdure worker --role workspace --workspace nowhere" in found["workers"]["text"]
-    assert "Check the key" in found["provider"]["text"]
+    assert "no key was sent: give it one with `perdure login" in found["provider"]["text"]
 
     (tmp_path / "config.toml").write_text("modle = 'x'")
     world.env |= {

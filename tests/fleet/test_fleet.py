@@ -56,7 +56,7 @@ def numbered_lines(request):
     if step == STEPS:
         return say("done")
     wait = "; until [ -e ../go ]; do sleep 0.1; done" if step == 1 else ""
-    return call("bash", command=f"echo {step}-$PLACE >> lines{wait}")
+    return call("bash", command=f"echo {step}-$APP_ENV >> lines{wait}")
 
 
 async def test_agents_outlive_a_worker_of_each_role_and_do_nothing_twice(fleet, workers, model):
@@ -65,10 +65,10 @@ async def test_agents_outlive_a_worker_of_each_role_and_do_nothing_twice(fleet, 
 
         def serve(name):
             return workers.start(
-                name, world.env | {"PLACE": name}, "--role", "workspace", "--workspace", name
+                name, world.env | {"APP_ENV": name}, "--role", "workspace", "--workspace", name
             )
 
-        first = workers.start("first", world.env | {"PLACE": "first"}, "--role", "agents")
+        first = workers.start("first", world.env | {"APP_ENV": "first"}, "--role", "agents")
         north = serve("north")
         sessions = {}
         for number, place in enumerate(["north", "south"] * 2):
@@ -94,7 +94,7 @@ async def test_agents_outlive_a_worker_of_each_role_and_do_nothing_twice(fleet, 
                 lambda lines=lines: lines.exists() and "1-" in lines.read_text(), "the long command"
             )
 
-        second = workers.start("second", world.env | {"PLACE": "second"}, "--role", "agents")
+        second = workers.start("second", world.env | {"APP_ENV": "second"}, "--role", "agents")
         first.kill()
         north.restart()
         (world.cwd / "go").touch()
