@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	mkdir -p .venv/source && ln -sfn ../.. .venv/source/perdure
 	touch $@
 
@@ -45,7 +45,7 @@ suite: browser
 	$(BIN)/pytest $(SPREAD)
 
 $(LOCAL_MODEL): $(READY)
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[local-model]'
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[local-model]'
 	touch $@
 
 # Make would expand TASK in order to export it, and a shell would read it in a recipe. This way neither does.

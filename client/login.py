@@ -73,7 +73,7 @@ async def models_at(login: Login) -> list[str]:
     endpoint = await asyncio.to_thread(
         endpoint_of, plan.settings, CallConfig(provider=plan.provider), plan.key
     )
-    listing = await list_models(endpoint, fresh=True)
+    listing = await list_models(endpoint)
     if not listing.models:
         problem = listing.problem or f"{plan.provider} has no model yet: load or pull one first"
         raise SetupError(problem, code="NO_LIST" if listing.unsupported else None)

@@ -20,8 +20,8 @@ from .requests import Price
 ASK_SECONDS = 10
 LOAD_SECONDS = 180
 MAX_BYTES = 32 * 2**20
-FRESH_SECONDS = {"http": 60, "https": 3600}
-"""A server of one's own is often restarted with another model or window."""
+FRESH_SECONDS = 60
+HOSTED_FRESH_SECONDS = 3600
 OLLAMA_STOPS_CUTTING = (0, 12, 6)
 """The first version that can be told to refuse a conversation that is too long."""
 OLLAMA_USUAL_WINDOW = 4096
@@ -63,14 +63,16 @@ class Listing:
 _known: dict[tuple[object, ...], tuple[float, Listing]] = {}
 
 
-async def list_models(endpoint: Endpoint, *, load: str | None = None, fresh: bool = False) -> Listing:
+async def list_models(endpoint: Endpoint, *, load: str | None = None, in_turn: bool = False) -> Listing:
     """Never raises: the listing names its `problem`.
 
     Ollama and LM Studio choose a window as they load a model, so `load` names one to load if need be.
+    A plain HTTP server is often restarted with another model, so only `in_turn` does its last answer serve.
     """
     name = (endpoint.base_url, endpoint.settings.protocol, endpoint.key, load)
-    fresh_until, last = (0, None) if fresh else _known.get(name, (0, None))
-    if last and time.monotonic() < fresh_until:
+    fresh_until, last = _known.get(name, (0, Listing()))
+    hosted = endpoint.base_url.startswith("https")
+    if time.monotonic() < fresh_until and (in_turn or (hosted and not (load is None and last.problem))):
         return last
     server = _Server(endpoint)
     try:
@@ -78,14 +80,15 @@ async def list_models(endpoint: Endpoint, *, load: str | None = None, fresh: boo
             listing = await _ask(server, load)
     except httpx.ConnectError as error:
         # Not remembered, since the next request may find the server up.
-        return last or Listing(problem=f"cannot connect to {server.shown}: {endpoint.redact(explain(error))}")
+        return replace(last, problem=f"cannot connect to {server.shown}: {endpoint.redact(explain(error))}")
+    except _NoSuchPath as error:
+        listing = Listing(problem=str(error), unsupported=True)
     except (httpx.HTTPError, OSError, SetupError) as error:
-        listing = replace(last or Listing(), problem=endpoint.redact(explain(error)))
-        listing = replace(listing, unsupported=isinstance(error, _NoSuchPath))
+        listing = replace(last, problem=endpoint.redact(explain(error)))
     if len(_known) >= 1000:
         _known.clear()
-    scheme = "http" if listing.problem or listing.server else server.base.scheme
-    _known[name] = time.monotonic() + FRESH_SECONDS[scheme], listing
+    lasting = hosted and not (listing.problem or listing.server)
+    _known[name] = time.monotonic() + (HOSTED_FRESH_SECONDS if lasting else FRESH_SECONDS), listing
     return listing
 
 
@@ -118,7 +121,7 @@ class _Server:
         headers = {"User-Agent": "perdure"} | ({"anthropic-version": "2023-06-01"} if self.anthropic else {})
         if key := endpoint.key:
             headers |= {"x-api-key": key} if self.anthropic else {"Authorization": f"Bearer {key}"}
-        self.client = http.client()
+        self.client = http.client(verify=self.base.scheme == "https")  # Certificates are slow to load.
         self.client.headers.update(headers)
         self.client.headers.update(endpoint.headers)
 

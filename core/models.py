@@ -39,16 +39,16 @@ class Knowledge:
         return self.listed.cost(usage)
 
 
-async def learn(settings: Settings, endpoint: Endpoint, config: CallConfig) -> Knowledge:
-    listing = await _listing(endpoint, load=config.model)
+async def learn(settings: Settings, endpoint: Endpoint, config: CallConfig, *, in_turn: bool) -> Knowledge:
+    listing = await _listing(endpoint, config.model, in_turn)
     return await asyncio.to_thread(_merge, settings, endpoint, listing, config)
 
 
-async def _listing(endpoint: Endpoint, load: str | None = None) -> Listing:
+async def _listing(endpoint: Endpoint, load: str | None = None, in_turn: bool = False) -> Listing:
     """Only the built-in protocols are known to have a list."""
     if endpoint.settings.protocol not in (*providers.COMPATIBLE, "ollama"):
         return Listing()
-    return await list_models(endpoint, load=load)
+    return await list_models(endpoint, load=load, in_turn=in_turn)
 
 
 def _merge(settings: Settings, endpoint: Endpoint, listing: Listing, config: CallConfig) -> Knowledge:

@@ -6,6 +6,7 @@ import pytest
 from temporalio.client import Client
 
 from perdure import worker
+from perdure.activities.model import fallbacks
 from perdure.activities.workspace.cleanup import discard_all
 from perdure.core import binaries
 from perdure.core.providers import key_variables
@@ -67,6 +68,7 @@ async def shared_queue(temporal, services):
 
 @pytest.fixture
 def model():
+    fallbacks._text_only.clear()  # An earlier test's server may have had the same port.
     with ScriptedModel() as model:
         yield model
         assert model.violations == []

@@ -87,7 +87,7 @@ class _Attempt:
         async with AsyncExitStack() as stack:
             live = broadcast(services.store, self._session, start, watchers)
             show = None if aside else await stack.enter_async_context(live)
-            found = await find_route(services.settings, services.registry, header.config)
+            found = await find_route(services.settings, services.registry, header.config, in_turn=True)
             route = as_learned(found, header.config.model)
             check_room(route, size, aside=bool(aside))
             store, session, instruction = services.store, self._session, aside and aside.instruction

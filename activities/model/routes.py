@@ -73,11 +73,16 @@ def binding_of(worker: Settings, route: Route, config: CallConfig) -> Binding:
 
 
 async def find_route(
-    settings: Settings, registry: Registry, config: CallConfig, key: Key | None = None
+    settings: Settings,
+    registry: Registry,
+    config: CallConfig,
+    key: Key | None = None,
+    *,
+    in_turn: bool = False,
 ) -> Route:
     """Raises `SetupError`. `key` takes the place of the route's own."""
     endpoint = await asyncio.to_thread(endpoints.endpoint_of, settings, config, key)
-    known = await models.learn(settings, endpoint, config)
+    known = await models.learn(settings, endpoint, config, in_turn=in_turn)
     adapter = partial(_priced, _adapter(registry, known.settings.protocol), known)
     fields: dict[str, Any] = vars(endpoint) | {"settings": known.settings}
     return Route(**fields, adapter=adapter, may_cut=known.facts.may_cut)

@@ -145,6 +145,15 @@ async def test_lm_studio_is_made_to_load_the_model_so_that_its_window_is_known(c
     assert (await bound(converse(load))).context.context_window == 4096
 
 
+async def test_a_server_that_was_restarted_differently_is_known_as_it_is_now(converse, model):
+    talk, windows = converse(), []
+    for pages in (llama_cpp(2048), llama_cpp(32_768), {}):
+        model.pages.clear()
+        model.pages |= pages
+        windows.append((await bound(talk)).context.context_window)
+    assert windows == [2048, 32_768, None]
+
+
 async def test_a_server_that_is_down_leaves_the_window_unknown(converse):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -185,7 +194,7 @@ async def test_a_load_that_takes_too_long_leaves_ollama_known(model, monkeypatch
     monkeypatch.setattr(listing, "LOAD_SECONDS", 0)
     model.pages |= ollama()
     endpoint = Endpoint(provider="box", settings=ProviderConfig(), base_url=model.base_url)
-    assert (await listing.list_models(endpoint, load="m", fresh=True)).server == "ollama"
+    assert (await listing.list_models(endpoint, load="m")).server == "ollama"
 
 
 @pytest.mark.parametrize(("key", "price"), [("a-key", None), (None, FREE)])
@@ -199,7 +208,7 @@ async def test_a_seller_that_runs_vllm_is_not_taken_to_be_free(model, monkeypatc
     model.pages |= listed({"id": "m", "owned_by": "vllm", "max_model_len": 32_768})
     url = model.base_url.replace("http:", "https:")
     endpoint = Endpoint(provider="box", settings=ProviderConfig(), base_url=url, key=key)
-    facts = (await listing.list_models(endpoint, fresh=True)).facts("m")
+    facts = (await listing.list_models(endpoint)).facts("m")
     assert (facts.context_window, facts.price) == (32_768, price)
 
 
