@@ -204,7 +204,7 @@ async def test_a_seller_that_runs_vllm_is_not_taken_to_be_free(model, monkeypatc
             request.url = request.url.copy_with(scheme="http")
             return await super().handle_async_request(request)
 
-    monkeypatch.setattr(listing.http, "client", lambda: httpx.AsyncClient(transport=WithoutTls()))
+    monkeypatch.setattr(listing.http, "client", lambda **_: httpx.AsyncClient(transport=WithoutTls()))
     model.pages |= listed({"id": "m", "owned_by": "vllm", "max_model_len": 32_768})
     url = model.base_url.replace("http:", "https:")
     endpoint = Endpoint(provider="box", settings=ProviderConfig(), base_url=url, key=key)
