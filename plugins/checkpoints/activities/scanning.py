@@ -70,7 +70,9 @@ class _Scan:
 
     def _list(self, *arguments: str) -> list[bytes]:
         left = self.limits.max_listing_seconds - (time.time_ns() - self.started) / 1e9
-        return names(self.git.run(*arguments, timeout=max(left, 0.001)))
+        if left <= 0:
+            raise subprocess.TimeoutExpired("git", self.limits.max_listing_seconds)
+        return names(self.git.run(*arguments, timeout=left))
 
     def _untracked(self) -> list[bytes]:
         return self._list("ls-files", "-z", "--others", "--exclude-standard")
