@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-LOCAL_MODEL := .venv/local-model
 # More processes than cores, since a test often waits for a timeout. One that is done takes another's tests.
 SPREAD := -n 5 --dist worksteal
 QUICK := tests/test_layers.py tests/loop/test_turns.py tests/loop/test_tools.py tests/models/test_chat_completions.py \
@@ -44,22 +43,18 @@ test: $(READY)
 suite: browser
 	$(BIN)/pytest $(SPREAD)
 
-$(LOCAL_MODEL): $(READY)
-	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[local-model]'
-	touch $@
-
 # Make would expand TASK in order to export it, and a shell would read it in a recipe. This way neither does.
 unexport TASK DIR
 run: export TASK_TEXT := $(value TASK)
 run: export TASK_DIR := $(value DIR)
-run: $(LOCAL_MODEL)
+run: $(READY)
 	@$(BIN)/python scripts/run.py
 
-test-live: $(LOCAL_MODEL)
+test-live: $(READY)
 	$(BIN)/pytest -m live -n 2 --dist loadfile tests/live
 
 .PHONY: eval
-eval: $(LOCAL_MODEL)
+eval: $(READY)
 	PYTHONPATH=tests:benchmarks $(BIN)/python benchmarks/evaluation/run.py $(ARGS)
 
 .PHONY: chaos chaos-fleet

@@ -21,7 +21,7 @@ from ..core.approval import ApprovalRequest, NeedsApproval
 from ..core.ceilings import require_ceilings
 from ..core.errors import PerdureError, SetupError, StoreUnavailable, ToolError
 from ..core.extension import Implements, Listens, Mark, Tool, marks_of, output_of, output_of_error
-from ..core.masks import MASKED_VALUE
+from ..core.masks import MASKED_VALUE, R
 from ..core.records import Record, explain
 from ..core.segments import Head
 from ..core.tools import (
@@ -73,7 +73,7 @@ async def run_effect(services: Services, name: str, request: RunEffect) -> Recor
                 if mark.effect.name == name:
                     ctx = await ctx.with_workspace() if mark.effect.place == "workspace" else ctx
                     result = await _invoke(function, ctx, mark.effect.takes.model_validate(request.request))
-                    return (await ctx.mask()).record(result) if ctx.opened else result
+                    return await _masked(ctx, result) if ctx.opened else result
             raise SetupError(f"the plugin {ctx.entry.plugin!r} does not implement {name}")
         except StoreUnavailable:
             raise
@@ -233,7 +233,7 @@ class _Body:
 
         async def masked(work: Awaitable[ToolOutput]) -> ToolOutput:
             output = output_of(await _caught(work))
-            return (await ctx.mask()).record(output)
+            return await _masked(ctx, output)
 
         # Inside the hooks, since one may cut or save the result, and outside, since one may add to it.
         return await masked(ctx.through(TOOL_BODY, lambda: masked(call())))
@@ -301,3 +301,9 @@ async def _caught(work: Awaitable[ToolOutput]) -> ToolOutput:
         return output_of_error(error)
     except SystemExit as error:
         return ToolOutput.failed(f"the tool tried to exit the worker, with status {error.code}", "UNKNOWN")
+
+
+async def _masked(ctx: ToolContext, record: R) -> R:
+    """In a thread, since heartbeats must go on while a result of many megabytes is searched."""
+    mask = await ctx.mask()
+    return await asyncio.to_thread(mask.record, record) if mask else record

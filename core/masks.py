@@ -30,7 +30,8 @@ _BESIDE_ITS_NAME = (
     '{}":"',
     "{}: '",
 )
-_CUT_LINE = re.compile(r"(?=… \[line cut at | \[\.\.\. omitted end of long line\])")
+_CUT_MARKS = ("… [line cut at ", " [... omitted end of long line]")
+_CUT_LINE = re.compile(f"(?={'|'.join(map(re.escape, _CUT_MARKS))})")
 
 
 class Mask:
@@ -62,7 +63,9 @@ class Mask:
         """Also the start of a value, where a tool has cut a long line in the middle of it."""
         if not self:
             return text
-        *cut, last = (self.data(part.encode(errors="surrogatepass")) for part in _CUT_LINE.split(text))
+        # The pattern would take seconds over a large result, and no other thread could run meanwhile.
+        parts = _CUT_LINE.split(text) if any(mark in text for mark in _CUT_MARKS) else [text]
+        *cut, last = (self.data(part.encode(errors="surrogatepass")) for part in parts)
         whole = b"".join([*(part[: len(part) - self.unfinished(part, least=4)] for part in cut), last])
         return whole.decode(errors="surrogatepass")
 

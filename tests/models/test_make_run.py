@@ -9,7 +9,7 @@ def test_quotes_and_dollars_in_a_task_stay_text(tmp_path):
     python.chmod(0o755)
     task = f"""say "it's" $HOME $$ `id` $(shell touch {tmp_path}/expanded) \\n # é\nsecond line"""
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    command = ["make", "run", f"BIN={tmp_path}", "--assume-old=.venv/local-model", f"TASK={task}"]
+    command = ["make", "run", f"BIN={tmp_path}", "--assume-old=.venv/ready", f"TASK={task}"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], env=env, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == (task, "")
     assert not (tmp_path / "expanded").exists()
