@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 import tomli_w
+from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
 from perdure.client.agents import AgentClient
@@ -137,10 +138,16 @@ class Session:
 
     async def status(self):
         async def query():
-            with suppress(RPCError):
+            try:
                 return Status.model_validate(
                     await self.handle.query("status", rpc_timeout=timedelta(seconds=10))
                 )
+            except RPCError:
+                return None
+            except WorkflowQueryFailedError as error:
+                # On a busy machine the SDK takes a slow step for a deadlock. A real one never answers.
+                if "TMPRL1101" not in str(error):
+                    raise
 
         return await eventually(query, "an answer to the status query")
 
