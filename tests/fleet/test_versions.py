@@ -7,14 +7,13 @@ from temporalio.api.workflowservice.v1 import SetWorkerDeploymentCurrentVersionR
 from temporalio.client import Client
 from temporalio.common import WorkerDeploymentVersion
 from temporalio.service import RPCError
-from temporalio.worker import Replayer
 
 from perdure import worker
 from perdure.core.errors import SetupError
 from perdure.core.options import Options
 from perdure.host.doctor import Doctor
 from perdure.testing import Gate, call, say
-from perdure.workflows.workflow import AgentWorkflow
+from support.histories import replay
 from support.waiting import eventually
 from support.world import World, unique
 
@@ -94,9 +93,7 @@ async def test_agents_move_to_a_new_version_in_mid_turn_and_at_rest(own, model, 
         assert await resting.endings() == ["completed"] * 2
     histories = await working.histories()
     assert len(histories) == 2
-    replayer = Replayer(workflows=[AgentWorkflow])
-    for history in histories:
-        await replayer.replay_workflow(history)
+    await replay(histories)
 
 
 async def test_workers_are_replaced_one_by_one_while_a_reply_and_a_command_are_under_way(own, model):

@@ -50,3 +50,11 @@ def replayer():
     build_validators(registry)
     # Otherwise a step that takes two seconds, on a busy machine or under coverage, counts as a deadlock.
     return Replayer(workflows=[AgentWorkflow], build_id="replay", debug_mode=True)
+
+
+async def replay(histories):
+    """Replay runs that may still be open. The SDK's replayer hangs on one that has had no task yet."""
+    player = replayer()
+    for history in histories:
+        if any(event.HasField("workflow_task_started_event_attributes") for event in history.events):
+            await player.replay_workflow(history)

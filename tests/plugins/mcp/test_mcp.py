@@ -13,7 +13,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from temporalio.worker import Replayer
 
 from perdure.core.config import load_settings
 from perdure.core.errors import SetupError
@@ -21,7 +20,7 @@ from perdure.host.local.server import free_port
 from perdure.plugins.mcp.activities.servers import Server, Target, configured
 from perdure.plugins.mcp.records import public_name
 from perdure.testing import call, calls
-from perdure.workflows.workflow import AgentWorkflow
+from support.histories import replay
 from support.processes import ForkedWorker, Process
 from support.waiting import eventually
 from support.world import World, unique
@@ -107,9 +106,7 @@ async def test_both_transports_work_through_changes_and_crashes_and_leak_no_secr
             assert SECRET not in "".join(event.to_json().decode() for event in await each.events())
             for history in await each.histories():
                 assert not any(SECRET.encode() in event.SerializeToString() for event in history.events)
-                # This process has never spoken to either server.
-                replayer = Replayer(workflows=[AgentWorkflow])
-                await replayer.replay_workflow(history)
+            await replay(await each.histories())  # This process has never spoken to either server.
         assert SECRET not in worker.log.read_text()
 
 

@@ -3,10 +3,8 @@
 import runpy
 from pathlib import Path
 
-from temporalio.worker import Replayer
-
 from perdure.testing import Gate, call, calls, hold, say
-from perdure.workflows.workflow import AgentWorkflow
+from support.histories import replay
 from support.invariants import check_log
 from support.team import PLUGINS, children, closed, last_id, letters
 from support.waiting import eventually
@@ -37,9 +35,7 @@ async def test_both_sides_continue_as_new_and_a_terminated_child_is_found_and_re
         f"{lead} finished. Its last message:\n\nBack.",
     ]
     await closed(child)
-    replayer = Replayer(workflows=[AgentWorkflow])
-    for history in [*await parent.histories(), *await child.histories()]:
-        await replayer.replay_workflow(history)
+    await replay([*await parent.histories(), *await child.histories()])
 
 
 async def test_a_terminated_parent_gets_what_it_missed_when_it_resumes(world, cast):
