@@ -27,7 +27,9 @@ def ways() -> list[list[list[str]]]:
     found = [[[*playwright, "install", "--only-shell", "chromium"]]]
     if shutil.which("apt-get"):
         apt = [*([] if os.geteuid() == 0 else ["sudo"]), "apt-get", "-qq"]
-        found += [[[*apt, "update"], [*apt, "install", "-y", "chromium"]]]
+        found += [
+            [[*apt, "update"], [*apt, "install", "-y", "--no-install-recommends", "chromium-headless-shell"]]
+        ]
     return found
 
 

@@ -30,7 +30,9 @@ def home(tmp_path_factory):
         for name in [*key_variables({}), *(n for n in os.environ if n.startswith(("PERDURE_", "TEMPORAL_")))]:
             patch.delenv(name, raising=False)
         patch.setenv("PERDURE_HOME", str(path))
-        patch.setenv("GOGC", "400")  # Temporal's servers then spend less time collecting.
+        # Temporal's servers then spend less time collecting, and on threads that look for work.
+        patch.setenv("GOGC", "400")
+        patch.setenv("GOMAXPROCS", "1")
         patch.setenv("PERDURE_HEARTBEAT_MS", "150")  # As on the local stack, so that cancels are quick.
         patch.setenv("TEMPORAL_CONFIG_FILE", str(path / "temporal.toml"))
         patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")

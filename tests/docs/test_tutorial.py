@@ -5,6 +5,7 @@ Its `pip install` is left to test_packaging.py.
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from perdure.testing import ScriptedModel, call
@@ -46,7 +47,7 @@ async def test_the_tutorial_runs_as_it_is_written(tmp_path):
     (tools / "sleep").write_text(SLEEP)
     (tools / "sleep").chmod(0o755)
     with ScriptedModel(REPLIES) as model, Shell(tmp_path) as shell:
-        path = f"{tools}:{shell.program.parent}:{shell.env['PATH']}"
+        path = f"{tools}:{Path(sys.executable).parent}:{shell.env['PATH']}"
         env = shell.env | {"PATH": path, "DEEPSEEK_BASE_URL": model.base_url}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(["bash"], env=env, cwd=shell.cwd, text=True, bufsize=1, **pipes) as bash:

@@ -151,7 +151,9 @@ async def test_an_ephemeral_run_uses_the_config_and_leaves_nothing_behind(shell,
     script = "sleep 600 & touch started; until [ -e go ]; do sleep 0.05; done"
     model.add(call("bash", command=script), "Done.")
     command = shell.spawn("run", "Go.", "--ephemeral")
-    await eventually(lambda: (shell.cwd / "started").exists() or command.poll() is not None, "the command")
+    await eventually(
+        lambda: (shell.cwd / "started").exists() or command.process.poll() is not None, "the command"
+    )
     await eventually(lambda: "sleep 600" in [" ".join(p.info["cmdline"] or ()) for p in described(shell)])
     if killed:
         command.kill()

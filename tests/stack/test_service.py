@@ -64,7 +64,7 @@ async def test_after_a_reboot_the_units_command_fires_a_schedule_with_the_stored
         refusal = shell.refused("service", "install", PERDURE_STORE="postgresql://me:word@127.0.0.1:1/none")
         assert "PERDURE_STORE" in refusal and system.units() == [] and shell.stack.read() is None
 
-        _, warnings = shell.spawn("service", "install", MY_KEY="a-secret").communicate()
+        warnings = shell.spawn("service", "install", MY_KEY="a-secret").finish().stderr
         assert "MY_KEY is only in a shell, so the service starts without it" in warnings
         assert "MY_KEY is now stored" in shell.run("service", "install", "--store-keys")
         [unit] = system.units()

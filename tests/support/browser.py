@@ -14,7 +14,8 @@ from support.waiting import eventually
 
 def find_chromium():
     """The machine's own. None means Playwright's, which `make browser` downloads."""
-    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @asynccontextmanager

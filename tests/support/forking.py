@@ -25,18 +25,44 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=3)
 """How long the work of a forked worker waits for another when it is killed."""
 
 
-def popen(command, *, env, cwd, stdin, stdout, stderr):
+def popen(command, *, env, cwd, stdin, stdout, stderr, start_new_session=False):
     """As `Popen`, with open files for streams. Any other command or interpreter is started afresh."""
     arguments = list(map(str, command[len(PERDURE) :]))
     if command[: len(PERDURE)] != PERDURE or _read_at_start(env) != _INTERPRETER:
-        return subprocess.Popen(command, env=env, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
+        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        return subprocess.Popen(command, env=env, cwd=cwd, start_new_session=start_new_session, **streams)
     ours, theirs = socket.socketpair()
     with theirs, tempfile.TemporaryFile("w+") as request:
-        json.dump([arguments, dict(env), str(cwd)], request)
+        json.dump([arguments, dict(env), str(cwd), start_new_session], request)
         request.seek(0)
         files = [each.fileno() for each in (theirs, request, stdin, stdout, stderr)]
         socket.send_fds(_nursery("worker" if arguments[:1] == ["worker"] else "client"), [b"."], files)
     return Forked(ours)
+
+
+class Command:
+    """A process that is given `input`, and whose output is kept."""
+
+    def __init__(self, command, *, env, cwd, input=""):
+        self._files = stdin, stdout, stderr = [tempfile.TemporaryFile("w+") for _ in range(3)]  # noqa: SIM115
+        stdin.write(input)
+        stdin.seek(0)
+        self.process = popen(command, env=env, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
+
+    def finish(self):
+        try:
+            code = self.process.wait(180)
+            for file in self._files:
+                file.seek(0)
+            return subprocess.CompletedProcess("perdure", code, *(file.read() for file in self._files[1:]))
+        finally:
+            self.kill()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        for file in self._files:
+            file.close()
 
 
 class Forked:
@@ -151,7 +177,9 @@ def _run(reports, request, *streams):
         _watch(pid, reports)
     os.close(reports)
     with os.fdopen(request) as file:
-        sys.argv[1:], env, cwd = json.load(file)
+        sys.argv[1:], env, cwd, new_session = json.load(file)
+    if new_session:
+        os.setsid()
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)

@@ -2,20 +2,18 @@
 
 import json
 import os
-import subprocess
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
 from perdure.host.local.stack import Stack
+from support import forking
 
 
 class Shell:
     def __init__(self, folder, program=None):
         self.folder, self.home, self.cwd = folder, folder / "home", folder / "work"
-        self.program = program or Path(sys.executable).parent / "perdure"
+        self._program = [program] if program else forking.PERDURE
         self.stack = Stack(self.home)
         for each in (self.home, self.cwd, folder / "tmp"):
             each.mkdir()
@@ -34,14 +32,10 @@ class Shell:
     def __exit__(self, *_):
         for command in self._commands:
             command.kill()
-            command.wait()
         self.stack.stop()
 
     def spawn(self, *arguments, **variables):
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = subprocess.Popen(
-            [self.program, *arguments], env=self.env | variables, cwd=self.cwd, text=True, **pipes
-        )
+        command = forking.Command([*self._program, *arguments], env=self.env | variables, cwd=self.cwd)
         self._commands.append(command)
         return command
 
@@ -69,16 +63,16 @@ class Shell:
 
 
 def output_of(command):
-    out, errors = command.communicate(timeout=180)
-    assert command.returncode == 0, errors
-    return out.strip()
+    done = command.finish()
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
 def refusal_of(command):
     """The last line of a command that ends with the code for a set-up error."""
-    _, errors = command.communicate(timeout=180)
-    assert command.returncode == 3 and "Traceback" not in errors, errors
-    return errors.splitlines()[-1]
+    done = command.finish()
+    assert done.returncode == 3 and "Traceback" not in done.stderr, done.stderr
+    return done.stderr.splitlines()[-1]
 
 
 def using(model):

@@ -1,12 +1,11 @@
 import asyncio
 import os
 import pty
-import subprocess
-import sys
 import termios
 
 import pyte
 
+from support import forking
 from support.waiting import eventually
 
 
@@ -19,16 +18,16 @@ class Terminal:
         self._stream = pyte.ByteStream(self._screen)
         self._fd, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (rows, columns))
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "perdure", *arguments],
-            stdin=theirs,
-            stdout=theirs,
-            stderr=theirs,
-            env=world.env | {"TERM": "xterm-256color", "PYTHONUTF8": "1"},
-            cwd=world.cwd,
-            start_new_session=True,
-        )
-        os.close(theirs)
+        with os.fdopen(theirs, "r+b", 0) as device:
+            self.process = forking.popen(
+                [*forking.PERDURE, *map(str, arguments)],
+                stdin=device,
+                stdout=device,
+                stderr=device,
+                env=world.env | {"TERM": "xterm-256color"},
+                cwd=world.cwd,
+                start_new_session=True,
+            )
         self._ended = False
         asyncio.get_running_loop().add_reader(self._fd, self._read)
 

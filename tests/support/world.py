@@ -3,12 +3,10 @@
 import asyncio
 import inspect
 import os
-import subprocess
 import uuid
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import tomli_w
 from temporalio.client import WorkflowQueryFailedError
@@ -112,20 +110,13 @@ class World:
 
     async def cli(self, *arguments, input=""):
         """Run the real `perdure` command against this world."""
-        command = [*forking.PERDURE, *map(str, arguments)]
-        with TemporaryFile("w+") as stdin, TemporaryFile("w+") as out, TemporaryFile("w+") as errors:
-            stdin.write(input)
-            stdin.seek(0)
-            process = forking.popen(
-                command, env=self.env, cwd=self.cwd, stdin=stdin, stdout=out, stderr=errors
-            )
-            try:
-                code = await asyncio.to_thread(process.wait, 180)
-            finally:
-                process.kill()
-            out.seek(0)
-            errors.seek(0)
-            return subprocess.CompletedProcess(command, code, out.read(), errors.read())
+        command = forking.Command(
+            [*forking.PERDURE, *map(str, arguments)], env=self.env, cwd=self.cwd, input=input
+        )
+        try:
+            return await asyncio.to_thread(command.finish)
+        finally:
+            command.process.kill()
 
 
 class Session:
