@@ -105,7 +105,7 @@ def stored_bytes(bench: Rig) -> int:
 
 
 async def crowd() -> None:
-    """Many calls or agents at once, and the costs that the capacity estimate starts from."""
+    """Many calls or agents at once, and what a step costs."""
     case = f"{CROWD}x{CROWD_STEPS}"
     async with rig() as bench:
         (naps,) = await bench.drive("with_perdure", "5", TOOL="nap")

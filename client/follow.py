@@ -14,7 +14,7 @@ from ..core.wire import Status
 from ..store.base import Rewind, Store, StoredSession, Subscription
 from .errors import Unreachable
 from .runs import Runs
-from .status import Standing, standing
+from .status import Reading, read_status
 
 QUIET_SECONDS = 2.0
 """After this long without news, a follower checks on the server and the worker."""
@@ -123,7 +123,7 @@ class Follower:
     async def _watch(self, subscription: Subscription) -> AsyncGenerator[Update]:
         """A check can take seconds when a worker is down, so it runs beside the subscription."""
         news = asyncio.create_task(subscription.next())
-        check: asyncio.Task[Standing | Stalled] | None = None
+        check: asyncio.Task[Reading | Stalled] | None = None
         patience = QUIET_SECONDS
         try:
             while True:
@@ -153,16 +153,16 @@ class Follower:
     def _may_be_over(self) -> bool:
         return self._stored is None or (self._until_idle and self._stored.status.status == "idle")
 
-    async def _check(self, *, revive: bool) -> Standing | Stalled:
+    async def _check(self, *, revive: bool) -> Reading | Stalled:
         try:
             if revive:
                 await self._runs.revive()
-            return await standing(self._runs, self._store, self._session)
+            return await read_status(self._runs, self._store, self._session)
         except Unreachable as error:
             return Stalled(str(error))
 
-    async def _conclude(self, found: Standing | Stalled) -> AsyncGenerator[Update]:
-        if isinstance(found, Standing) and self._until_idle and (found.error or not found.status.busy):
+    async def _conclude(self, found: Reading | Stalled) -> AsyncGenerator[Update]:
+        if isinstance(found, Reading) and self._until_idle and (found.error or not found.status.busy):
             async for update in self._catch_up(()):
                 yield update
             if found.error:

@@ -16,7 +16,7 @@ from .display import Display
 from .errors import unknown_session
 from .follow import Follower, Update
 from .runs import Runs
-from .status import as_closed, standing
+from .status import as_closed, read_status
 
 _PAGE = 64
 _SLOW_WORKER_SECONDS = 30
@@ -36,7 +36,7 @@ class SessionReader:
 
     async def status(self, id: str) -> Status:
         """`stalled` says why, if no worker answers or the run cannot go on."""
-        return (await standing(self._runs, self.store, id)).status
+        return (await read_status(self._runs, self.store, id)).status
 
     async def sessions(self, *, limit: int | None = None) -> list[StoredSession]:
         """Most recently updated first, each with its status as of its last event."""
@@ -94,7 +94,7 @@ class SessionReader:
         """
         deadline = time.monotonic() + _SLOW_WORKER_SECONDS
         while True:
-            status, error = await standing(self._runs, self.store, id)
+            status, error = await read_status(self._runs, self.store, id)
             if error:
                 raise error
             run, stored = await self._runs.latest(id), await self.store.session(id)

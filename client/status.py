@@ -9,30 +9,30 @@ from .errors import AgentStuck, unknown_session
 from .runs import Run, Runs
 
 
-class Standing(NamedTuple):
+class Reading(NamedTuple):
     status: Status
     error: PerdureError | None = None
     """Why there is no point in waiting: the run failed, or cannot replay."""
 
 
-async def standing(runs: Runs, store: Store, session: str) -> Standing:
+async def read_status(runs: Runs, store: Store, session: str) -> Reading:
     """It never resumes the session."""
     run = await runs.latest(session)
     if run and run.open:
         try:
             status = await runs.query(run)
         except AgentStuck as error:
-            return Standing(await _stalled(store, session, str(error)), error)
+            return Reading(await _stalled(store, session, str(error)), error)
         if status:
-            return Standing(await _with_workspace(runs, run, status))
+            return Reading(await _with_workspace(runs, run, status))
         if (run := await runs.latest(session)) and run.open:
             reason = f"no worker answers on the task queue {run.task_queue!r}"
-            return Standing(await _stalled(store, session, reason))
+            return Reading(await _stalled(store, session, reason))
     stored, error = await store.session(session), await runs.failure(run) if run else None
     if stored is None and (run is None or error):
         raise error or unknown_session(session)
     status = as_closed(stored.status if stored else Status(id=session), run)
-    return Standing(status.replace(stalled=str(error)) if error else status, error)
+    return Reading(status.replace(stalled=str(error)) if error else status, error)
 
 
 def as_closed(status: Status, run: Run | None) -> Status:
