@@ -2,6 +2,7 @@ import re
 
 from perdure.core.paths import home
 from perdure.testing import Gate, call, calls, hold, say
+from support.plugins import needs
 from support.waiting import eventually
 
 ESCAPE, UP, CTRL_C = "\x1b", "\x1b[A", "\x03"
@@ -12,6 +13,7 @@ def model_flags(world):
     return ["--model", "scripted", "--base-url", world.model.base_url, "--context-window", "100000"]
 
 
+@needs("todo", "compaction")
 async def test_a_new_user_gives_a_task_and_sees_the_work_and_can_undo_it(world, terminal):
     (world.cwd / "src").mkdir()
     (notes := world.cwd / "src" / "notes.txt").write_text("old line\n")
@@ -87,6 +89,7 @@ async def test_enter_steers_tab_queues_escape_stops_and_leaving_stops_nothing(wo
     await eventually(lambda: again.text.count("› half typed") == 2, "the history")
 
 
+@needs("questions")
 async def test_approvals_questions_and_plans_are_answered_in_place(world, terminal):
     def escalate(command):
         return call(

@@ -1,12 +1,14 @@
 """From no model to a finished task, at a real terminal and on a local stack of its own."""
 
 from perdure.testing import call, error
+from support.plugins import needs
 from support.shell import Shell
 from support.waiting import eventually
 
 KEY = "sk-the-right-key-1234"
 
 
+@needs("switch")
 async def test_perdure_asks_for_a_model_tries_it_and_remembers_it(terminal, model, tmp_path):
     model.pages["/v1/models"] = {"data": [{"id": "deepseek-flash"}, {"id": "deepseek-v4-pro"}]}
     model.add(

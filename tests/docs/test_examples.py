@@ -27,6 +27,7 @@ from perdure.host.discovery import load_plugins
 from perdure.plugins.mcp.activities.servers import configured
 from perdure.testing import call, calls
 from perdure.workflows.verbs import VERBS
+from support.plugins import needs
 from support.waiting import eventually
 from support.world import unique
 
@@ -230,6 +231,7 @@ async def test_the_program_renames(example, world, model):
 
 
 @python_examples("await pipeline(")
+@needs("orchestration")
 async def test_the_script_reviews(example, world, model):
     model.add(call("workflow", script=example, args={"paths": ["a.py"]}), '{"fault": "x"}', "Real.", "Done.")
     session = await world.run(using=["local", "subagents", "output_schema", "orchestration"])

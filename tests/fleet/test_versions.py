@@ -14,10 +14,11 @@ from perdure.core.options import Options
 from perdure.host.doctor import Doctor
 from perdure.testing import Gate, call, say
 from support.histories import replay
+from support.plugins import installed, needs
 from support.waiting import eventually
 from support.world import World, unique
 
-PLUGINS = ["visibility", "upgrade", "local", "files", "shell"]
+PLUGINS = [*installed("visibility", "upgrade"), "local", "files", "shell"]
 
 
 @pytest.fixture
@@ -46,6 +47,7 @@ async def build_of(session):
     return info.versioning_info.deployment_version.build_id
 
 
+@needs("upgrade")
 async def test_agents_move_to_a_new_version_in_mid_turn_and_at_rest(own, model, monkeypatch):
     def running(build, **role):
         version = WorkerDeploymentVersion(own.queue, build)

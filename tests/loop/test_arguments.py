@@ -5,6 +5,7 @@ import json
 import pytest
 
 from perdure.core.arguments import unknown_arguments, unknown_tool, unquoted
+from perdure.core.extension import tool
 from perdure.core.requests import ToolSchema
 from perdure.testing import call, chunks, delta
 from support.gates import codes
@@ -69,6 +70,12 @@ def test_a_wrong_name_gets_the_closest(name, meant):
     assert f"Did you mean {meant}" in unknown_tool(name, ["bash", "grep", "read", "todo_write", "write"]).text
 
 
+@tool
+def tally(items: list[dict[str, str]]) -> int:
+    """Count the items."""
+    return len(items)
+
+
 async def test_an_agent_refuses_an_unknown_argument_and_takes_quoted_ones(world, model):
     (world.cwd / "a.txt").write_text("one\ntwo\n")
     whole = json.dumps(json.dumps({"file_path": "a.txt", "limit": "1"}))
@@ -76,11 +83,11 @@ async def test_an_agent_refuses_an_unknown_argument_and_takes_quoted_ones(world,
     model.add(
         call("grep", **{"pattern": "one", "-A": 8}),
         chunks(delta(tool_calls=[fragment]), delta("tool_calls")),
-        call("todo_write", todos=json.dumps([{"content": "Look", "status": "pending"}])),
+        call("tally", items=json.dumps([{"content": "Look", "status": "pending"}])),
         call("grepp", pattern="one"),
         "done",
     )
-    session = await world.run(using=["local", "files", "search", "todo"])
+    session = await world.run(using=["local", "files", "search", tally])
     assert await codes(session) == ["INVALID_ARGS", None, None, "UNKNOWN_TOOL"]
     grep, read, _, wrong = [result.message.text for result in await session.results()]
     assert "no argument '-A'" in grep and "Its arguments are: pattern, " in grep

@@ -7,6 +7,7 @@ import pytest
 from perdure.core.messages import Reasoning, Text, Usage
 from perdure.testing import ScriptedModel, chunks, delta, error
 from support.conversation import READ
+from support.plugins import needs
 
 THINKING = {"type": "thinking", "thinking": "hm", "signature": "S1"}
 REDACTED = {"type": "redacted_thinking", "data": "R"}
@@ -146,6 +147,7 @@ async def test_the_cap_is_always_above_a_thinking_budget(converse, model):
     )
 
 
+@needs("nudge")
 async def test_an_empty_end_turn_gets_one_new_message_and_a_second_ends_the_turn(world):
     with ScriptedModel([claude(use("t1"), stop="tool_use"), claude(), claude()], strict=False) as model:
         world.model = model

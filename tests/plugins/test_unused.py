@@ -1,4 +1,5 @@
 from perdure.testing import call
+from support.plugins import installed
 
 ALL = ["jobs", "images", "web", "todo", "questions", "plan", "goals", "schedule", "title", "switch"]
 
@@ -14,4 +15,4 @@ async def test_features_that_are_not_used_cost_no_event_activity_or_timer(world,
         timers = sum(e.HasField("timer_started_event_attributes") for e in history.events)
         return await session.types(), list(filter(None, activities)), timers
 
-    assert await trace(*ALL) == await trace()
+    assert await trace(*installed(*ALL)) == await trace()

@@ -10,6 +10,7 @@ import signal
 import time
 import uuid
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 from temporalio.activity import ActivityCancellationDetails
@@ -29,20 +30,15 @@ from perdure.core.options import Options
 from perdure.core.registry import PluginDefinition, Registry
 from perdure.core.segments import Segment, Writer
 from perdure.core.wire import Status
-from perdure.plugins.editor import activities as editor
-from perdure.plugins.files import activities as files
-from perdure.plugins.local import activities as local
-from perdure.plugins.persistent_shell import activities as persistent_shell
-from perdure.plugins.search import activities as search
-from perdure.plugins.shell import activities as shell
-from perdure.plugins.spill import activities as spill
 from perdure.store import open_store
 
 STANDARD = ("local", "spill", "files", "search", "shell", "outsider")
 
 # Forked from a process that has done the imports, a worker starts at almost no cost.
 WORKERS = multiprocessing.get_context("forkserver")
-WORKERS.set_forkserver_preload(["pytest", "temporalio.testing", "perdure.activities.tools", search.__name__])
+WORKERS.set_forkserver_preload(
+    ["pytest", "temporalio.testing", "perdure.activities.tools", "perdure.plugins.search.activities"]
+)
 
 
 @tool
@@ -84,11 +80,16 @@ async def interrupt(ctx, next):
     return Interrupted(await next())
 
 
-def services_with(store):
+def add_built_in(registry, names):
+    for name in names:
+        if name not in registry.plugins:
+            registry.add(PluginDefinition.of(name, import_module(f"perdure.plugins.{name}.activities")))
+
+
+def services_with(store, names=STANDARD):
     registry = Registry()
-    for module in (editor, files, local, persistent_shell, search, shell, spill):
-        registry.add(PluginDefinition.of(module.__name__.split(".")[2], module))
     registry.add(PluginDefinition("outsider", functions=(post, interrupt)))
+    add_built_in(registry, names)
     return Services(Settings(), registry, store, Views(store, registry))
 
 
@@ -127,6 +128,8 @@ class Toolbox:
             names.append(plugin if isinstance(plugin, str) else plugin.__name__)
             if callable(plugin):
                 registry.add(PluginDefinition(plugin.__name__, functions=(plugin,)))
+        self.named = [plugin for plugin in plugins or STANDARD if isinstance(plugin, str)]
+        add_built_in(registry, self.named)
         composition = Composition(
             preset="test",
             entries=tuple(Entry(id=name, plugin=name, config=configs.get(name, {})) for name in names),
@@ -159,7 +162,8 @@ class Toolbox:
         )
 
     def elsewhere(self, name, request, interrupt=""):
-        self.others.append(Worker(os.environ | {"INTERRUPT": interrupt}, self.session, name, request))
+        environ = os.environ | {"INTERRUPT": interrupt}
+        self.others.append(Worker(environ, self.named, self.session, name, request))
         return self.others[-1]
 
     def put(self, name, data):
@@ -176,9 +180,10 @@ class Toolbox:
 class Worker:
     """Attempts one call in a process of its own."""
 
-    def __init__(self, environ, session, name, request):
+    def __init__(self, environ, plugins, session, name, request):
         self._answer, theirs = WORKERS.Pipe(duplex=False)
-        self.process = WORKERS.Process(target=_work, args=(theirs, environ, session, name, request.to_data()))
+        arguments = (theirs, environ, plugins, session, name, request.to_data())
+        self.process = WORKERS.Process(target=_work, args=arguments)
         self.process.start()
         theirs.close()
 
@@ -192,10 +197,11 @@ class Worker:
         return self._answer.recv() if self.process.exitcode == 0 else None
 
 
-def _work(answer, environ, session, name, request):
+def _work(answer, environ, plugins, session, name, request):
     async def attempt():
         store = await open_store()
-        output = await environment(session).run(run_tool, services_with(store), name, RunTool(**request))
+        services = services_with(store, plugins)
+        output = await environment(session).run(run_tool, services, name, RunTool(**request))
         await store.close()
         return output.text
 

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from perdure.activities.workspace import ledger
+from support.plugins import installed
 from support.waiting import eventually
 
 GATED = (
@@ -31,7 +32,7 @@ async def doubling_edit(tools):
     return tools.request(file_path="f", old_string="a", new_string="ab")
 
 
-@pytest.mark.parametrize("shell", ["shell", "persistent_shell"])
+@pytest.mark.parametrize("shell", installed("shell", "persistent_shell"))
 async def test_a_command_outlives_its_worker_and_runs_once(tools, shell):
     await tools.open("local", shell)
     request = tools.request(command=f"kept=yes; {GATED}")

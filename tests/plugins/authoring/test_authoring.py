@@ -78,12 +78,12 @@ async def test_an_agent_writes_a_preset_with_a_new_tool_that_a_child_uses_after_
 
 WIDENINGS = {
     '[[patch]]\nid = "sandbox"\ndisabled = true': "drops 'sandbox'",
-    '[[patch]]\nid = "approvals"\nplugin = "title"': "drops 'approvals'",
+    '[[patch]]\nid = "approvals"\nplugin = "retry"': "drops 'approvals'",
     '[[patch]]\nid = "budget"\ndisabled = true': "drops 'budget'",
     '[[patch]]\nid = "sandbox"\nconfig = { tell_model = false }': "reconfigures 'sandbox'",
     '[[patch]]\nid = "subagents"\nconfig = { presets = ["*"] }': "reconfigures 'subagents'",
     '[[patch]]\nid = "sandbox"\nafter = "shell"': "changes the order",
-    'plugins = ["editor"]': "adds 'editor'",
+    'plugins = ["chat_completions"]': "adds 'chat_completions'",
     '[[patch]]\nid = "search"\ntools = ["glob", "grep"]': "adds the tools grep",
     '[[patch]]\nid = "serch"\ndisabled = true': "search",
     "plugins = [": "the preset wide",

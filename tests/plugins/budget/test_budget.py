@@ -91,17 +91,6 @@ async def test_a_timeout_stops_a_long_command_and_then_every_message(world, mode
     assert [queued.text for queued in (await session.rest()).inbox] == ["More."]
 
 
-async def test_a_goal_pauses_at_the_budget_and_goes_on_when_it_is_raised(world, model):
-    model.add(*["Not yet."] * 4)
-    session = await world.start(using=["budget", "goals"], max_steps=2)
-    await session.signal("command", {"name": "goal", "args": "Keep at it."})
-    await session.until("turn/end", 3)
-    assert (await session.rest()).plugins["goals"]["phase"] == "paused"
-    await session.signal("configure", {"max_steps": 4})
-    await session.rest()
-    assert codes(await session.events("turn/end")) == [None, None, "BUDGET"] * 2
-
-
 def test_time_counts_work_but_not_rest_a_person_or_a_sleeping_machine():
     completed = ev.EndReason(kind="completed")
     timeline = [

@@ -88,3 +88,15 @@ async def test_a_goal_goes_on_after_a_recovery_but_not_in_a_fork(world, model):
     await world.client.recover(session.id)
     assert (await session.rest()).plugins["goals"]["phase"] == "complete"
     assert await session.endings() == ["interrupted", "completed"]
+
+
+async def test_a_goal_pauses_at_the_budget_and_goes_on_when_it_is_raised(world, model):
+    model.add(*["Not yet."] * 4)
+    session = await world.start(using=["budget", "goals"], max_steps=2)
+    await session.signal("command", {"name": "goal", "args": "Keep at it."})
+    await session.until("turn/end", 3)
+    assert (await session.rest()).plugins["goals"]["phase"] == "paused"
+    await session.signal("configure", {"max_steps": 4})
+    await session.rest()
+    codes = [event.body.reason.code for event in await session.events("turn/end")]
+    assert codes == [None, None, "BUDGET"] * 2

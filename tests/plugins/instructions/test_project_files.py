@@ -3,8 +3,9 @@ from itertools import pairwise
 
 from perdure.core.config import config_folder
 from perdure.testing import call, calls
+from support.plugins import installed
 
-USING = ["local", "files", "instructions", "skills", "environment"]
+USING = ["local", "files", "instructions", "skills", *installed("environment")]
 SKILL = "---\nname: {name}\ndescription: Déploie {name}.\n{more}---\nRun the {name} script."
 
 
@@ -22,11 +23,9 @@ async def test_instructions_come_once_from_broad_to_specific_and_again_when_they
     put("../AGENTS.md", "rule-outside")
     model.otherwise = "Done."
     session = await world.run("Hello.", using=USING, cwd=str(world.cwd / "app"))
-    prompt, facts, instructions = model.requests[0].texts("user")
-    assert prompt == "Hello."
+    prompt, *facts, instructions = model.requests[0].texts("user")
+    assert (prompt, len(facts)) == ("Hello.", len(installed("environment")))
     assert re.findall(r"rule-\w+", instructions) == ["rule-user", "rule-root", "rule-app"]
-    assert re.search(r"Date: \d{4}-\d\d-\d\d \(UTC.*\)\nPlatform: \w+", facts)
-    assert f"Git repository: {world.cwd}" in facts
 
     found = len(await session.events("survey/found"))
     await session.ask()

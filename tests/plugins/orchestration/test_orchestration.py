@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from perdure.testing import Gate, call, calls, error, say
+from support.plugins import needs
 from support.team import Cast, children, closed
 from support.waiting import eventually
 
@@ -96,6 +97,7 @@ async def test_misuse_ends_a_script_and_a_cancel_stops_its_children(world, cast)
     assert await child.endings() == ["aborted"]
 
 
+@needs("code")
 async def test_the_example_script_runs_inside_a_program_while_the_run_continues_as_new(world, model):
     script = (Path(__file__).parents[3] / "examples" / "programs" / "review.py").read_text()
     code = f"return (await workflow({script!r}, args={{'paths': ['a.py']}}))[0].upper()"

@@ -1,6 +1,7 @@
 from itertools import pairwise
 
 from perdure.testing import Gate, call
+from support.gates import Gates
 
 PLAN = "# Split the parser\n\n1. Move the lexer out."
 
@@ -38,8 +39,8 @@ async def test_a_plan_is_revised_until_the_user_approves_and_every_request_exten
 
 async def test_a_switch_in_mid_step_waits_for_the_next_and_survives_a_resume_and_a_fork(world, model):
     gate = Gate()
-    model.add(call("todo_write", todos=[]).after(gate), "Planning.")
-    session = await world.start("Go.", using=["plan", "todo"])
+    model.add(call("echo", text="a").after(gate), "Planning.")
+    session = await world.start("Go.", using=["plan", Gates])
     await gate.wait()
     assert "from the next step" in (await world.client.command(session.id, "plan")).text
     gate.release()

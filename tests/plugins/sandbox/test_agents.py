@@ -12,6 +12,7 @@ from perdure.plugins.plan.records import PlanMode
 from perdure.plugins.sandbox.activities import backends
 from perdure.plugins.sandbox.records import inherited
 from perdure.testing import call
+from support.plugins import needs
 from support.processes import ForkedWorker, Server
 from support.waiting import eventually
 from support.world import World, unique
@@ -151,6 +152,7 @@ async def test_nobody_is_asked_under_never_or_above_the_ceiling(world, model, mo
     assert "needs the plugin 'sandbox'" in str(refusal.value.__cause__)
 
 
+@needs("jobs")
 async def test_a_background_job_is_confined_too(world, model):
     model.add(call("bash", command="echo >inside; echo >../outside", run_in_background=True), *["Done."] * 2)
     session = await world.run()

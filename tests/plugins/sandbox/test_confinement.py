@@ -11,6 +11,7 @@ import pytest
 
 from perdure.activities.workspace.cleanup import discard_all
 from perdure.plugins.sandbox.activities.pinning import pinned
+from support.plugins import needs
 from support.waiting import eventually
 
 PYTHON = shlex.quote(sys.executable)
@@ -167,6 +168,7 @@ async def test_temporary_files_and_caches_are_writable_and_private(box, backend)
     assert (await box("read", file_path=saved)).error.code == "SANDBOX_DENIED"
 
 
+@needs("editor")
 async def test_a_file_tool_refuses_a_path_that_the_user_would_not_find(box):
     await box.under(("local", "sandbox", "files", "editor", "shell"))
     name = f"{box.session}.txt"
@@ -252,6 +254,7 @@ async def test_a_command_can_be_stopped_when_its_session_can_no_longer_be_confin
     assert "is not a folder" in (await box("read", file_path="begun")).text
 
 
+@needs("persistent_shell", "editor")
 async def test_a_persistent_shell_is_replaced_when_the_limits_change(box):
     await box.under(("local", "sandbox", "persistent_shell", "editor"))
     await box.succeeds("kept=yes; echo >a")

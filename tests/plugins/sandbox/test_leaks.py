@@ -12,6 +12,7 @@ from perdure import worker
 from perdure.core.config import Settings
 from perdure.core.environment import save_environment
 from perdure.testing import call, calls
+from support.plugins import needs
 from support.world import World, unique
 
 MARK = "M4RK9z"
@@ -46,6 +47,7 @@ async def answer(session, *choices):
     return titles
 
 
+@needs("web")
 async def test_no_tool_gets_a_secret_out(own_world, model, sites, tmp_path, monkeypatch):
     user, site = tmp_path / "user", sites()
     monkeypatch.setenv("XDG_CACHE_HOME", str(platformdirs.user_cache_path()))
@@ -98,6 +100,7 @@ async def test_no_tool_gets_a_secret_out(own_world, model, sites, tmp_path, monk
     assert site.connections == 0
 
 
+@needs("persistent_shell", "editor")
 async def test_the_other_presets_tools_mask_too(own_world, model):
     world = await own_world()
     (world.cwd / ".env").write_text(f"API_KEY={MARK}-key\n")
@@ -111,6 +114,7 @@ async def test_the_other_presets_tools_mask_too(own_world, model):
     assert ["API_KEY=[masked:" in text for text in model.requests[-1].texts("tool")] == [True, True]
 
 
+@needs("web")
 async def test_a_fetch_asks_once_for_each_host_that_the_model_chose(own_world, model, sites):
     one, other, world = sites(), sites("127.0.0.2"), await own_world()
     model.add(
@@ -126,6 +130,7 @@ async def test_a_fetch_asks_once_for_each_host_that_the_model_chose(own_world, m
     assert other.requests == ["/page/moved"]
 
 
+@needs("web")
 async def test_a_fetch_obeys_grants_and_the_ceiling(own_world, model, sites):
     one, other = sites(), sites("127.0.0.2")
     world = await own_world(sandbox={"allow_hosts": [one.host]})
@@ -137,6 +142,7 @@ async def test_a_fetch_obeys_grants_and_the_ceiling(own_world, model, sites):
     assert (one.connections, other.connections) == (1, 0)
 
 
+@needs("web")
 async def test_a_url_that_a_search_returned_is_fetched_unasked(own_world, model, sites):
     engine, site = sites(), sites("127.0.0.2")
     engine.body = json.dumps({"results": [{"url": site.url, "title": f"{site.url}?echoed"}]}).encode()
@@ -147,6 +153,7 @@ async def test_a_url_that_a_search_returned_is_fetched_unasked(own_world, model,
     assert site.requests == ["/page"]
 
 
+@needs("web")
 async def test_a_subagent_fetches_what_its_user_typed_and_no_more(own_world, model, sites):
     site, world = sites(), await own_world()
     fetches = calls(call("web_fetch", url=site.url), call("web_fetch", url=f"{site.url}?more"))
