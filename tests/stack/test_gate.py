@@ -115,7 +115,8 @@ async def test_a_page_of_another_site_is_refused_at_every_port_and_the_ui_works(
     rules = "--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=find_chromium(), args=[rules])
-        own = await browser.new_page()
+        # Chromium 161 finds that Temporal's UI breaks its own script policy, with or without a gate.
+        own = await browser.new_page(bypass_csp=True)
         await own.goto(f"{ui}{WORKFLOWS}")
         assert await own.evaluate(START, [f"{WORKFLOWS}/mine", "cors"]) == 200
         await own.goto(f"{ui}/namespaces/default/workflows/mine")
