@@ -70,7 +70,8 @@ def landlock(rules: dict[str, list[str]], port: int, abi: int) -> None:
     allow(ruleset, "/", READ_DIR)
     for path in rules["read"]:
         allow(ruleset, path, EXECUTE | READ_FILE)
-    for path in rules["write"]:
+    # A command that was given a terminal may open that one again, as a prompt for a password does.
+    for path in [*rules["write"], *(("/dev/tty", os.ttyname(0)) if os.isatty(0) else ())]:
         allow(ruleset, path, handled & ~MAKE_DEVICES)
     if port:
         call("syscall", ADD_RULE, ruleset, 2, struct.pack("QQ", CONNECT_TCP, port), 0)
