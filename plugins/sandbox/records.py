@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
@@ -34,11 +35,15 @@ ANY_HOST = "*"
 """Every host with a public address."""
 
 LEVELS: tuple[Permission, ...] = get_args(Permission)
-Grant = Literal["network", "workspace-write", "danger-full-access"]
-GRANTS: tuple[Grant, ...] = get_args(Grant)
+Grant = str
+"""One of `GRANTS`, or `host:NAME[:PORT]`, `port:N` or `folder:PATH`, with a real and absolute path."""
+GRANTS: tuple[Grant, ...] = ("network", "workspace-write", "danger-full-access")
+HOST, PORT, FOLDER = "host:", "port:", "folder:"
+FORMS = "folder:PATH, host:NAME, port:N (of this machine), network, workspace-write or danger-full-access"
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 Escalation = Annotated[
-    Grant | None, Field(description="Asks the user for more than the sandbox allows. Only when needed.")
+    Grant | None, Field(description=f"Only when needed, asks the user for the least that will do: {FORMS}.")
 ]
 """The type of a tool's parameter `sandbox_permissions`. Any tool that has one can ask for more."""
 Justification = Annotated[str | None, Field(description="With sandbox_permissions: why, in one sentence.")]
@@ -61,6 +66,36 @@ def split_host(pattern: str) -> tuple[str, int | None]:
     return (name.strip("[]"), int(port)) if port.isdigit() else (pattern.strip("[]"), None)
 
 
+def host_grant(text: str) -> Grant:
+    """The one name of the grant that opens a host. Raises `ValueError` for what is no host."""
+    name, port = split_host(pattern := host_pattern(text))
+    if name == ANY_HOST and port is None:
+        return "network"
+    return f"{PORT}{port}" if name == "localhost" and port else HOST + pattern
+
+
+def grant_of(text: str) -> Grant:
+    """As it is compared, except that only the worker can spell a folder. Raises `ValueError`."""
+    kind, colon, value = text.strip().partition(":")
+    kind, value = kind.lower() + colon, value.strip()
+    if kind in GRANTS:
+        return kind
+    if kind == HOST:
+        return host_grant(value)
+    if kind == PORT and re.fullmatch(r"[0-9]{1,5}", value) and 0 < int(value) < 65536:
+        return f"{PORT}{int(value)}"
+    if kind == FOLDER and 0 < len(value) <= 4096 and "\0" not in value:
+        return FOLDER + value
+    raise ValueError(f"it must be one of: {FORMS}")
+
+
+def host_of(grant: Grant) -> str | None:
+    """The pattern that a grant opens. A port is `localhost:N`, as in `allow_hosts`."""
+    if grant.startswith(PORT):
+        return f"localhost:{grant.removeprefix(PORT)}"
+    return grant.removeprefix(HOST) if grant.startswith(HOST) else ANY_HOST if grant == "network" else None
+
+
 def can_escalate(spec: ToolSpec) -> bool:
     return "sandbox_permissions" in properties_of(spec.parameters)
 
@@ -68,7 +103,7 @@ def can_escalate(spec: ToolSpec) -> bool:
 class Config(Typed):
     tell_model: bool = True
     """State the limits in the runtime context."""
-    confined_plugins: tuple[str, ...] = ("shell", "persistent_shell", "files", "editor")
+    confined_plugins: tuple[str, ...] = ("shell", "persistent_shell", "files", "editor", "terminals")
     """Plugins whose tools act only through the workspace. In a read-only session, the others ask first."""
 
 
@@ -97,15 +132,33 @@ class WorkerConfig(Ceiling):
 class Access:
     permission: Permission
     hosts: tuple[str, ...] = ()
+    folders: tuple[str, ...] = field(default=(), repr=False)
+    """Granted for writing, beside the options' `add_dirs`."""
+
+    @property
+    def ports(self) -> tuple[int, ...]:
+        """Those of this machine that are open."""
+        named = map(split_host, self.hosts)
+        return tuple(dict.fromkeys(port for name, port in named if port and name in LOOPBACK))
 
     @property
     def confined(self) -> bool:
         return self.permission != "danger-full-access"
 
     def includes(self, grant: Grant) -> bool:
-        if grant == "network":
-            return ANY_HOST in self.hosts or not self.confined
-        return lower(self.permission, grant) == grant
+        if not self.confined:
+            return True
+        if grant.startswith(FOLDER):
+            return any(map(PurePosixPath(grant.removeprefix(FOLDER)).is_relative_to, self.folders))
+        if (host := host_of(grant)) is None:
+            return grant in LEVELS and lower(self.permission, grant) == grant
+        # A name without its port does not open this machine, and `*` opens no private address.
+        return any(_covers(held, host) for held in self.hosts)
+
+    def covers(self, other: "Access") -> bool:
+        """Whether it allows all that the other does."""
+        hosts = (HOST + host for host in other.hosts)
+        return all(map(self.includes, (other.permission, *hosts, *(FOLDER + one for one in other.folders))))
 
     def under(self, highest: Permission, hosts: Sequence[str] | None) -> "Access":
         """What is left below a ceiling. Raises `SetupError` for a host that is no host."""
@@ -118,7 +171,8 @@ class Access:
                 *(host for host in wanted if any(_covers(limit, host) for limit in hosts)),
                 *(limit for limit in hosts if any(_covers(host, limit, granted=True) for host in wanted)),
             ]
-        return Access(lower(self.permission, highest), tuple(dict.fromkeys(wanted)))
+        folders = () if highest == "read-only" else self.folders
+        return Access(lower(self.permission, highest), tuple(dict.fromkeys(wanted)), folders)
 
 
 def _covers(wide: str, narrow: str, *, granted: bool = False) -> bool:
@@ -146,7 +200,10 @@ def access_of(options: Options, *, planning: bool, grants: Collection[str] = ())
     for level in LEVELS:
         if level in grants and lower(permission, level) == permission:
             permission = level
-    return Access(permission, (*hosts, ANY_HOST) if "network" in grants else hosts)
+    named = sorted(grants)
+    folders = (grant.removeprefix(FOLDER) for grant in named if grant.startswith(FOLDER))
+    hosts = (*hosts, *filter(None, map(host_of, named)))
+    return Access(permission, hosts, () if permission == "read-only" else tuple(folders))
 
 
 def is_planning(fold: Fold) -> bool:
@@ -165,9 +222,10 @@ def session_access(fold: Fold, *once: str) -> Access:
 
 def inherited(fold: Fold) -> Options:
     """The parent's options for a subagent: no wider, read-only in plan mode, and with nobody to ask."""
-    access = session_access(fold)
-    return fold.session.options.replace(
-        permission=access.permission, allow_hosts=access.hosts, approvals="never"
+    access, options = session_access(fold), fold.session.options
+    folders = (*(options.add_dirs or ()), *access.folders)
+    return options.replace(
+        permission=access.permission, allow_hosts=access.hosts, add_dirs=folders, approvals="never"
     )
 
 
@@ -198,4 +256,15 @@ class Probed(Folded):
                 self.fresh = False
 
 
+class Folder(Record):
+    path: str
+    """As it was named, in a request. In the answer, real and absolute."""
+    writable: bool = False
+    """The session can write there already."""
+    objection: str | None = None
+    repository: str | None = None
+    """The git folder of a working tree around it, which commits write in."""
+
+
 PROBE = Effect("probe_sandbox", Nothing, Readiness)
+FIND_FOLDER = Effect("find_folder", Folder, Folder)

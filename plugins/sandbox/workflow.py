@@ -1,6 +1,7 @@
 """Confines commands and file tools, and lets the model ask for more."""
 
 from pydantic import JsonValue
+from temporalio import workflow
 
 from ...plugin import (
     INVALID_ARGS,
@@ -19,17 +20,23 @@ from ...plugin.events import SessionConfigured
 from ..approvals.records import GrantsRevoked, may_ask
 from .records import (
     ANY_HOST,
+    FIND_FOLDER,
+    FOLDER,
     GRANTS,
+    HOST,
     LEVELS,
+    PORT,
     PROBE,
     Access,
     Config,
+    Folder,
     Grant,
     Probed,
     Readiness,
     SandboxProbed,
     access_of,
     can_escalate,
+    grant_of,
     is_planning,
     session_access,
     standing_grants,
@@ -76,14 +83,22 @@ class Sandbox(Plugin):
         if is_planning(self.agent.log.fold):
             return hooks.Deny(self.text("planning"))
         await self._probe()
+        wants = _wants(wanted)
+        if wanted.startswith(FOLDER):
+            if access.permission == "read-only":
+                return hooks.Deny("a read-only session gets no folder. Ask for workspace-write.")
+            folder = await self.run(FIND_FOLDER, Folder(path=wanted.removeprefix(FOLDER)), scope=call.scope)
+            if folder.writable:
+                return decision
+            if folder.objection:
+                return hooks.Deny(f"nobody can approve that: {folder.objection}.")
+            wanted, wants = FOLDER + folder.path, _wants_folder(folder)
         if self._access(wanted) == self._access():
             return decision if wanted == "network" and access.hosts else hooks.Deny(self.text("ceiling"))
         if call.block.blob and call.name == "bash":
             return hooks.Deny("this command is too long to show to the user. Put it in a script.")
         call.grants[self.entry.id] = wanted
-        return self._ask(
-            decision, wanted, f"{call.name} asks to {_WANTS[wanted]}" + (f": {why}" if why else "")
-        )
+        return self._ask(decision, wanted, f"{call.name} asks to {wants}" + (f": {why}" if why else ""))
 
     @fact
     def permissions(self) -> str | None:
@@ -92,7 +107,7 @@ class Sandbox(Plugin):
         access, options = self._access(), self.agent.state.options
         if not access.confined:
             return "Sandbox: none. Commands have full access."
-        places = ", ".join(["the working folder", *(options.add_dirs or ())])
+        places = ", ".join(["the working folder", *(options.add_dirs or ()), *access.folders])
         facts = [
             self.text(
                 "limits",
@@ -171,9 +186,24 @@ def _request_of(call: Call) -> tuple[Grant | None, str]:
     if not (call.tool and can_escalate(call.tool.spec) and isinstance(arguments, dict)):
         return None, ""
     wanted, why = arguments.get("sandbox_permissions"), arguments.get("justification")
-    if wanted is not None and wanted not in GRANTS:
+    if wanted is None:
+        return None, ""
+    if wanted not in GRANTS and not workflow.patched("narrow-grants"):
         raise ToolError(f"sandbox_permissions must be one of: {', '.join(GRANTS)}", code=INVALID_ARGS)
-    return wanted, why[:300] if isinstance(why, str) else ""
+    try:
+        return grant_of(str(wanted)), why[:300] if isinstance(why, str) else ""
+    except ValueError as error:
+        raise ToolError(f"sandbox_permissions: {error}", code=INVALID_ARGS) from None
+
+
+def _wants(grant: Grant) -> str:
+    if grant.startswith(PORT):
+        return f"connect to port {grant.removeprefix(PORT)} of this machine"
+    return _WANTS.get(grant) or f"connect to {grant.removeprefix(HOST)}"
+
+
+def _wants_folder(folder: Folder) -> str:
+    return f"write in {folder.path}" + (f", and commit to {folder.repository}" if folder.repository else "")
 
 
 def _network(access: Access) -> str:

@@ -1,5 +1,6 @@
 """Confines the workspace. The worker's ceiling is applied here, on every call."""
 
+import os
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -30,9 +31,11 @@ from ....plugin import (
 from ...approvals.records import may_ask
 from ...skills import records as skills
 from ..records import (
+    FIND_FOLDER,
     PROBE,
     SANDBOX_DENIED,
     Access,
+    Folder,
     Grant,
     Readiness,
     WorkerConfig,
@@ -46,6 +49,8 @@ from .asking import READING_TOOLS, approved_paths, request_to_read, shown_path
 from .backends import Backend
 from .closed import ClosedWorkspace
 from .confined import ConfinedWorkspace
+from .folders import objection
+from .git import repository_of
 from .landlock import Landlock
 from .layout import Layout
 from .rollback import Watch
@@ -85,6 +90,20 @@ async def probe(ctx: ToolContext, request: Nothing) -> Readiness:
         backend=confined and confined.backend.name,
         failure=closed and Failure(message=str(closed.error), code=closed.error.code),
     )
+
+
+@implements(FIND_FOLDER)
+async def find_folder(ctx: ToolContext, request: Folder) -> Folder:
+    if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
+        return request.replace(objection="the session is not in a sandbox")
+    layout, real = workspace.layout, Path(os.path.realpath(workspace.root / os.path.expanduser(request.path)))  # noqa: PTH111
+    if layout.mode(real) == "write" and not (layout.is_private(real) or layout.is_guarded(real)):
+        return Folder(path=str(real), writable=True)
+    if refused := objection(real, layout.secrets, ctx.services.settings.workspace_roots):
+        return request.replace(objection=refused.encode(errors="replace").decode())
+    around = repository_of(real)
+    outside = around and not around.common.is_relative_to(real) and layout.mode(around.common) != "write"
+    return Folder(path=str(real), repository=str(around.common) if around and outside else None)
 
 
 @hook(TOOL_BODY)
@@ -151,7 +170,7 @@ def _ceiling(ctx: ToolContext) -> WorkerConfig:
 
 def _access(ctx: ToolContext, *more: str) -> Access:
     ceiling, once = _ceiling(ctx), str(ctx.grants.get(ctx.entry.id))
-    return session_access(ctx.fold, once, *more).under(ceiling.highest, ceiling.allow_hosts)
+    return session_access(ctx.fold, once, *ctx.approved, *more).under(ceiling.highest, ceiling.allow_hosts)
 
 
 async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
@@ -161,8 +180,9 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
     backend = await backends.probe(ceiling.backend)
     approved = approved_paths(_read_grants(ctx)) if ctx.name in READING_TOOLS else ()
     roots = ctx.services.settings.workspace_roots
+    scratch, skill_folders = await inner.scratch(), _skill_folders(ctx)
     places = Places(
-        inner.root, options.add_dirs or (), await inner.scratch(), roots, _skill_folders(ctx), approved
+        inner.root, options.add_dirs or (), scratch, roots, skill_folders, approved, access.folders
     )
     spec, second = _spec(ctx), int(time.monotonic())
     lay_out = _lay_out if spec and spec.read_only else _lay_out.__wrapped__

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ....plugin import SetupError, config_folder, paths
 from ..records import WorkerConfig
+from .folders import objection, repositories_in
 from .git import Repository, is_never_genuine, repository_of
 from .home import Home
 from .layout import TMP, Layout
@@ -36,6 +37,8 @@ class Places:
     """More folders of skills, whose files are meant for the model."""
     approved: Sequence[Path] = ()
     """What a person lets this call read."""
+    granted: Sequence[str] = ()
+    """The real paths of more folders to write in. One that has since gone or become a link is left out."""
 
 
 def layout_for(
@@ -54,6 +57,7 @@ def layout_for(
     for folder in folders:
         if secret := next((secret for secret in secrets if lies_in(folder, secret)), None):
             raise SetupError(f"cannot work in {folder}: sandboxed sessions may not read {secret}")
+    folders += _granted(places, layout.secrets)
     _hide_shared_folders(layout, folders, mounts=mounts)
     repositories = [found for folder in folders if (found := repository_of(folder))]
     project = [*folders, *(path for one in repositories for path in (one.top, one.common))]
@@ -67,6 +71,9 @@ def layout_for(
     for repository in repositories if writable else ():
         if _may_write(places, repository, secrets):
             _allow_commits(layout, repository, nests=nests)
+    for repository in (found for folder in folders[1:] if writable for found in repositories_in(folder)):
+        if repository not in repositories:
+            _guard(layout, repository.guarded())
     for secret in sorted(secrets):
         if layout.mode(secret) != "hide" and not layout.is_private(secret):
             layout.rules[secret] = "hide"
@@ -121,6 +128,11 @@ def _folders(places: Places) -> list[Path]:
                 f"add_dirs: {name} goes through a link that the agent can change. Name {folder}."
             )
     return folders
+
+
+def _granted(places: Places, secrets: Sequence[Path]) -> list[Path]:
+    real = (Path(name) for name in places.granted[:MAX_FOLDERS] if os.path.realpath(name) == name)
+    return [folder for folder in real if not objection(folder, secrets, places.allowed_roots)]
 
 
 def _hide_shared_folders(layout: Layout, folders: Sequence[Path], *, mounts: bool) -> None:

@@ -248,7 +248,6 @@ class Children:
         state = self._agent.state
         options = inherited(self._agent.log.fold).replace(
             cwd=state.session.cwd,
-            add_dirs=state.options.add_dirs or (),
             worktree=None,
             output_schema=None,
             preset=child.preset or state.composition.preset,
