@@ -20,6 +20,8 @@ from ..activities.workspace.reading import Window, read_window, require_file
 from ..activities.workspace.reading import describe as show_window
 from ..activities.workspace.scripts import UNATTENDED, check_script, report_exit
 from ..activities.workspace.secret_files import holds_secrets, is_dotenv
+from ..activities.workspace.terminal.base import Picture, Screen, Terminal
+from ..activities.workspace.terminal.hosted import in_terminal
 from ..activities.workspace.text import (
     CRLF,
     LF,
@@ -35,10 +37,11 @@ from ..core.private_files import make_folder, read_if_there
 
 __all__ = [
     "CRLF", "LF", "LIVE_SECONDS", "LOCATE", "MAX_OUTPUT_BYTES", "UNATTENDED", "WORKSPACE", "Command", "Exit",
-    "FileInfo", "GitFailed", "LiveOutput", "LocalWorkspace", "Locate", "Located", "Process",
-    "ProvidesWorkspace", "Revise", "SessionFolder", "Window", "Workspace", "WrappedWorkspace", "change_file",
-    "check_script", "file_name", "git_binary", "head_and_tail", "holds_secrets", "is_dotenv", "line_end_at",
-    "make_folder", "masked", "provides_workspace", "read_if_there", "read_window", "replace_text",
-    "report_exit", "require_file", "require_same_encoding", "require_text", "rewrite_text", "see_through",
-    "shortened", "show_window", "spill", "with_line_ends", "wrappers_of",
+    "FileInfo", "GitFailed", "LiveOutput", "LocalWorkspace", "Locate", "Located", "Picture", "Process",
+    "ProvidesWorkspace", "Revise", "Screen", "SessionFolder", "Terminal", "Window", "Workspace",
+    "WrappedWorkspace", "change_file", "check_script", "file_name", "git_binary", "head_and_tail",
+    "holds_secrets", "in_terminal", "is_dotenv", "line_end_at", "make_folder", "masked", "provides_workspace",
+    "read_if_there", "read_window", "replace_text", "report_exit", "require_file", "require_same_encoding",
+    "require_text", "rewrite_text", "see_through", "shortened", "show_window", "spill", "with_line_ends",
+    "wrappers_of",
 ]  # fmt: skip

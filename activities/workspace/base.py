@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from ...core.errors import ToolError
+from .terminal.base import Terminal
+
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 """The most that a command may print, by default."""
 
@@ -36,6 +39,8 @@ class Command:
     max_output: int = MAX_OUTPUT_BYTES
     when_full: Literal["keep-tail", "stop"] = "keep-tail"
     """Past `max_output`, drop all but the end of the output, or stop the command."""
+    terminal: tuple[int, int] | None = None
+    """The rows and columns of its pseudo-terminal. `in_terminal` sets this."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +136,10 @@ class Workspace(Protocol):
 
     def process(self, key: str) -> Process: ...
 
+    def terminal(self, key: str) -> Terminal:
+        """The terminal of the command with this key. A provider that has no terminals leaves this out."""
+        ...
+
 
 class WrappedWorkspace:
     """Passes everything on to another workspace. Subclass it to check or change some calls."""
@@ -180,6 +189,11 @@ class WrappedWorkspace:
 
     def process(self, key: str) -> Process:
         return self.inner.process(key)
+
+    def terminal(self, key: str) -> Terminal:
+        if not hasattr(self.inner, "terminal") or not (terminal := self.inner.terminal(key)):
+            raise ToolError("this session's workspace provider has no terminals")
+        return terminal
 
 
 def wrappers_of(workspace: Workspace | None) -> Iterator[WrappedWorkspace]:

@@ -17,6 +17,7 @@ from .base import Command, FileInfo, Process
 from .context import ToolContext
 from .folders import file_name
 from .processes import SupervisedProcess
+from .terminal.hosted import HostedTerminal
 
 SMALL_READ_BYTES = 256 * 1024
 """Reading this much costs less than handing the read to a thread."""
@@ -84,11 +85,15 @@ class LocalWorkspace:
     async def start(self, key: str, command: Command) -> Process:
         process = self.process(key)
         saved, settings = self._ctx.session.options.environment, self._ctx.services.settings
-        await process.start(command, load_environment(saved, settings))
+        starter = self.terminal(key) if command.terminal else process
+        await starter.start(command, load_environment(saved, settings))
         return process
 
     def process(self, key: str) -> SupervisedProcess:
         return SupervisedProcess(self._ctx.folder.processes / file_name(key))
+
+    def terminal(self, key: str) -> HostedTerminal:
+        return HostedTerminal(self.process(key), self._ctx.folder)
 
 
 def _create(path: Path, data: bytes, like: Path | None, private: bool) -> None:

@@ -20,6 +20,7 @@ from ...core.secret_values import Secret, secrets_in
 from .base import Workspace, WrappedWorkspace
 from .folders import SessionFolder
 from .secret_files import secrets_around
+from .typed_secrets import typed_secrets
 
 MAX_SECRETS = 2000
 
@@ -41,7 +42,7 @@ class MaskingWorkspace(WrappedWorkspace):
 
 def current_mask(settings: Settings, options: Options, root: Path | None, folder: SessionFolder) -> Mask:
     """A value stays masked for the rest of the session, so moving its file does not show it."""
-    found = [*_of_the_environment(settings, options)]
+    found = [*typed_secrets(folder.path), *_of_the_environment(settings, options)]
     if root:
         added = [root / os.path.expanduser(name) for name in options.add_dirs or ()]  # noqa: PTH111
         known = [Secret(*fields) for fields in json.loads(folder.recall("secrets") or "[]")]
