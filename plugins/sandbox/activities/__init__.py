@@ -26,6 +26,7 @@ from ....plugin import (
     hook,
     implements,
     load_environment,
+    see_through,
     wrappers_of,
 )
 from ...approvals.records import may_ask
@@ -49,8 +50,10 @@ from .asking import READING_TOOLS, approved_paths, request_to_read, shown_path
 from .backends import Backend
 from .closed import ClosedWorkspace
 from .confined import ConfinedWorkspace
+from .drafts import settle_drafts
 from .folders import objection
 from .git import repository_of
+from .git_settings import CANNOT_SAVE, UNSAVED
 from .landlock import Landlock
 from .layout import Layout
 from .rollback import Watch
@@ -120,7 +123,10 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     finally:
         if changes:
             _lay_out.cache_clear()
-    notes = [_undone(changed)] if tripwire and (changed := tripwire.restore()) else []
+    notes = await _take_back(workspace, tripwire)
+    notes += (
+        [f"[Sandbox: {UNSAVED}]"] if CANNOT_SAVE.search(output.text[-_SEARCHED_CHARS:]) and changes else []
+    )
     notes += _what_was_kept_from_it(ctx, output, workspace)
     if blocked := _what_blocked(output, workspace.access):
         notes.append(_advice(ctx, *blocked, can_ask=spec is not None and can_escalate(spec)))
@@ -233,9 +239,9 @@ def _set_tripwire(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | Non
     return watch
 
 
-def _undone(paths: list[Path]) -> str:
-    names = ", ".join(map(str, paths[:10])).encode(errors="replace").decode()
-    return f"[Sandbox: these are read-only, so the changes to them were taken back: {names}]"
+async def _take_back(workspace: ConfinedWorkspace, tripwire: Watch | None) -> list[str]:
+    notes = await see_through(lambda: tripwire.restore(workspace.root)) if tripwire else []
+    return [f"[Sandbox: {note}]" for note in (*notes, *await settle_drafts(workspace.layout, workspace.root))]
 
 
 def _what_blocked(output: ToolOutput, access: Access) -> tuple[str, Grant] | None:

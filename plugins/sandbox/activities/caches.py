@@ -1,10 +1,24 @@
-"""A session's own temporary folder and package caches. A shared cache would let it poison other builds."""
+"""A session's temporary folder, and its project's package caches. No project can reach another's."""
 
+import ctypes
+import os
+import shutil
+import sys
+import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from ....plugin import digest_of, paths
+from .drafts import drafts_of
+from .git import repository_of
 from .layout import Layout
+from .pinning import make_folders, pinned
+
+KEEP_SECONDS = 30 * 86400
+SWEEP_SECONDS = 86400
+_STATX_BTIME = 0x800
 
 _CACHES = {
     "XDG_CACHE_HOME": "xdg",
@@ -26,12 +40,37 @@ _CACHES = {
     "COMPOSER_CACHE_DIR": "composer",
     "CCACHE_DIR": "ccache",
 }
+_READ_IN_PLACE = {"GOMODCACHE": "cache", "CARGO_HOME": "registry"}
+"""Builds take their sources from these, and can do so without writing."""
+
+
+def all_caches() -> Path:
+    return paths.cache().resolve() / "packages"
+
+
+def share_caches(layout: Layout, root: Path, *, writable: bool) -> None:
+    """A session that may not change its project may not change what the project is built from."""
+    with suppress(OSError):
+        all_caches().mkdir(0o700, parents=True, exist_ok=True)
+    if not all_caches().is_dir():
+        return
+    layout.rules[all_caches()] = "hide"
+    with suppress(OSError):
+        repository = repository_of(root)
+        folder = all_caches() / _identity(repository.project if repository else root)
+        if os.access(all_caches(), os.W_OK) and (writable or folder.is_dir()):
+            layout.packages, layout.rules[folder] = folder, "write" if writable else "read"
 
 
 def private_variables(layout: Layout, environment: Mapping[str, str]) -> dict[str, str]:
-    home, cache = Path.home(), layout.cache
+    home, cache = Path.home(), _writable_cache(layout)
     variables = layout.variables | {name: str(cache / folder) for name, folder in _CACHES.items()}
+    for name, downloads in _READ_IN_PLACE.items():
+        if layout.packages and os.access(layout.packages / _CACHES[name] / downloads, os.F_OK):
+            variables[name] = str(layout.packages / _CACHES[name])
     variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(layout.tmp))
+    # Go keeps what it knows of the checksum database in the first of these, and fails if it cannot.
+    variables["GOPATH"] = os.pathsep.join(filter(None, [str(cache / "go"), environment.get("GOPATH")]))
     # What the user has downloaded already can still be read.
     maven = f"-Dmaven.repo.local={cache}/maven -Dmaven.repo.local.tail={home}/.m2/repository"
     variables["MAVEN_OPTS"] = f"{environment.get('MAVEN_OPTS', '')} {maven}".strip()
@@ -42,10 +81,75 @@ def private_variables(layout: Layout, environment: Mapping[str, str]) -> dict[st
 
 
 def prepare_private_folders(layout: Layout) -> None:
-    layout.tmp.mkdir(0o700, exist_ok=True)
-    # Only a new folder is filled, since a command may have put links in an old one.
-    with suppress(FileExistsError):
-        layout.cache.mkdir(0o700)
-        if (cargo := layout.cargo_config) and cargo.exists():
-            (layout.cache / "cargo").mkdir()
-            (layout.cache / "cargo" / cargo.name).symlink_to(cargo)
+    for folder in (layout.tmp, layout.cache):
+        folder.mkdir(0o700, exist_ok=True)
+    if layout.packages:
+        layout.packages.with_suffix(".used").touch()
+        layout.packages.mkdir(0o700, exist_ok=True)
+        _sweep_if_due(layout.packages.parent)
+    with suppress(OSError):
+        _copy_cargo_config(layout)
+    for draft in drafts_of(layout):
+        draft.prepare()
+
+
+def sweep(caches: Path) -> None:
+    """A cache is first renamed, so that a session never finds half of one."""
+    for used in caches.glob("*.used"):
+        with suppress(OSError):
+            if _is_older(used, KEEP_SECONDS):
+                with suppress(FileNotFoundError):
+                    used.with_suffix("").rename(caches / f"{os.urandom(6).hex()}.old")
+                used.unlink()
+    for old in caches.glob("*.old"):
+        # Go makes its folders read-only.
+        with suppress(OSError):
+            for *_, folder in os.fwalk(old):
+                os.fchmod(folder, 0o700)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def _sweep_if_due(caches: Path) -> None:
+    if not (swept := caches / "swept").exists() or _is_older(swept, SWEEP_SECONDS):
+        swept.touch()
+        threading.Thread(target=sweep, args=[caches], daemon=True).start()
+
+
+def _is_older(path: Path, seconds: float) -> bool:
+    return path.stat().st_mtime < time.time() - seconds
+
+
+def _writable_cache(layout: Layout) -> Path:
+    return layout.packages if layout.packages and layout.mode(layout.packages) == "write" else layout.cache
+
+
+def _copy_cargo_config(layout: Layout) -> None:
+    """Cargo reads it only from the folder of its cache, where a command may have put links."""
+    folder = _writable_cache(layout) / _CACHES["CARGO_HOME"]
+    make_folders(folder, 0o700)
+    with pinned(folder) as held:
+        config, mark = held / "config.toml", held / "config.copied"
+        if layout.cargo_config and layout.cargo_config.is_file():
+            with (fresh := held / os.urandom(6).hex()).open("xb") as file:
+                file.write(layout.cargo_config.read_bytes())
+            fresh.replace(config)
+            mark.mkdir(exist_ok=True)
+        elif mark.exists():
+            mark.rmdir()
+            config.unlink()
+
+
+def _identity(folder: Path) -> str:
+    """It stays when the folder is moved. A new folder has another, even with an old one's name and inode."""
+    found = folder.stat()
+    born = getattr(found, "st_birthtime", None) or _birth_on_linux(folder)
+    return digest_of(repr((found.st_ino, born or str(folder))).encode())[:16]
+
+
+def _birth_on_linux(folder: Path) -> bytes | None:
+    """Python has no `statx`. None where the file system keeps no such time."""
+    statx, found = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
+    if statx is None or statx(-1, os.fsencode(folder), 0, _STATX_BTIME, found) != 0:
+        return None
+    is_known = int.from_bytes(found.raw[:4], sys.byteorder) & _STATX_BTIME
+    return found.raw[80:92] if is_known and any(found.raw[80:92]) else None

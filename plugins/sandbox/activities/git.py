@@ -5,12 +5,14 @@ A command can write a `.git` file, so a pointer counts only if the repository po
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 RUNS_CODE = ("config", "config.worktree", "hooks", "commondir")
 MAX_MODULE_DEPTH = 12
+MAX_WORKTREES = 64
+"""Each costs a mount. With more, a command can add none."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class Repository:
     """The git folder that all of the repository's working trees share."""
 
     @property
+    def project(self) -> Path:
+        """The folder that stands for all of its working trees."""
+        return self.common.parent if self.common.name == ".git" else self.common
+
+    @property
     def commit_folders(self) -> list[Path]:
         """The least that a commit needs."""
         return [self.own, *(self.common / name for name in ("objects", "refs", "logs", "reftable"))]
@@ -31,18 +38,32 @@ class Repository:
             yield self.top / ".git"
         if self.own != self.common:
             yield from (self.own / name for name in ("config.worktree", "commondir", "gitdir"))
-        for folder in {self.common, *_modules(self.common / "modules"), *_modules(self.own / "modules")}:
-            yield from (folder / name for name in RUNS_CODE)
+        yield from (folder / name for folder in self._git_folders() for name in RUNS_CODE)
 
-    def of_others(self) -> list[Path]:
-        """What belongs to the repository's other working trees."""
-        main = ("HEAD", "index") if self.own != self.common else ()
-        return [self.common / name for name in ("worktrees", *main)]
+    def configs(self) -> list[Path]:
+        return [folder / "config" for folder in self._git_folders()]
+
+    def of_others(self, is_ours: Callable[[Path], bool]) -> list[Path]:
+        """What belongs to the repository's other working trees, apart from those that the session has."""
+        worktrees = self.common / "worktrees"
+        if self.own != self.common:
+            return [worktrees, self.common / "HEAD", self.common / "index"]
+        if worktrees.is_symlink() or len(entries := sorted(worktrees.glob("*"))) > MAX_WORKTREES:
+            return [worktrees]
+        trees = {entry: _path_in(entry / "gitdir", r"(.+)") for entry in entries}
+        return [entry for entry, tree in trees.items() if tree is None or not is_ours(tree)]
+
+    def _git_folders(self) -> list[Path]:
+        return sorted({self.common, *_modules(self.common / "modules"), *_modules(self.own / "modules")})
 
 
 def is_never_genuine(path: Path) -> bool:
     """Git writes `commondir` only for a linked worktree. Elsewhere it swaps in another config and hooks."""
     return path.name == "commondir" and path.parent.parent.name != "worktrees"
+
+
+def is_config(path: Path) -> bool:
+    return path.name == "config" and _is_git_folder(path.parent)
 
 
 def repository_of(folder: Path) -> Repository | None:

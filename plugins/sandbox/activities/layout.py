@@ -31,6 +31,10 @@ class Layout:
     """What no approval shows, whether or not it exists yet."""
     variables: dict[str, str] = field(default_factory=dict)
     cargo_config: Path | None = None
+    packages: Path | None = None
+    """The project's package caches. A session that cannot write there has its own `cache`."""
+    drafted: list[Path] = field(default_factory=list)
+    """Git's configs that commands change through a draft, where the backend can show one."""
 
     @property
     def tmp(self) -> Path:
@@ -55,6 +59,11 @@ class Layout:
         depth = max(len(rule.parts) for rule in matching)
         modes = {self.rules[rule] for rule in matching if len(rule.parts) == depth}
         return "hide" if "hide" in modes else "read" if "read" in modes else "write"
+
+    def is_own(self, path: Path) -> bool:
+        """Commands can write it, and it is no namesake of something in the machine's `/tmp`."""
+        is_namesake = self.is_private(path) and os.path.lexists(path)
+        return path.is_relative_to(self.tmp) or (self.mode(path) == "write" and not is_namesake)
 
     def is_guarded(self, path: Path) -> bool:
         return any(lies_in(path, guarded) for guarded in self.guarded)

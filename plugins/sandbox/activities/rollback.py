@@ -1,7 +1,8 @@
 """Takes back what a call did to guarded paths that the operating system could not protect.
 
 Landlock protects none of them, and a mount can cover only a file that exists. Nothing is deleted:
-what the call left is renamed, in case it was the user who changed it meanwhile.
+what the call left is renamed, in case it was the user who changed it meanwhile. In git's config,
+harmless changes stay.
 """
 
 import os
@@ -10,8 +11,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ....plugin import Record
-from .git import is_never_genuine
+from ....plugin import GitFailed, Record
+from .git import is_config, is_never_genuine
+from .git_settings import carry_over, refusal
 from .pinning import make_folders, pinned, pinned_entry
 
 SET_ASIDE = ".perdure-rejected-"
@@ -38,18 +40,27 @@ class Watch(Record):
         genuine = (root for root in roots if not is_never_genuine(_path(root)))
         return cls(roots=roots, entries=dict(_entries(genuine)))
 
-    def restore(self) -> list[Path]:
-        """Returns the paths that had changed."""
-        changed = self._restore_folder_modes()
+    def restore(self, workspace: Path) -> list[str]:
+        """Returns what the model must know."""
+        changed, notes = self._restore_folder_modes(), []
         now = dict(_entries(self.roots))
         for name in sorted(now.keys() | self.entries.keys()):
             before, after, path = self.entries.get(name), now.get(name), _path(name)
             # A repository that was removed whole runs nothing, and is not begun again here.
-            if before != after and (after or path.parent.exists()):
+            if before == after or not (after or path.parent.exists()):
+                continue
+            if before and after and (sifted := _sift(path, before, after, workspace)):
+                before, refused = sifted
+                notes += [refusal(path, refused)] if refused else []
+            else:
                 changed.append(path)
+            if before != after:
                 with suppress(OSError):
                     _put_back(path, before, present=after is not None)
-        return changed
+        names = ", ".join(map(str, changed[:10])).encode(errors="replace").decode()
+        return notes + (
+            [f"these are read-only, so the changes to them were taken back: {names}"] if names else []
+        )
 
     def _restore_folder_modes(self) -> list[Path]:
         """In place and first: a folder set aside takes its files along, and a closed one hides them."""
@@ -65,6 +76,18 @@ class Watch(Record):
                         held.chmod(stat.S_IMODE(before.mode))
                         changed.append(_path(name))
         return changed
+
+
+def _sift(path: Path, before: Entry, after: Entry, workspace: Path) -> tuple[Entry, list[str]] | None:
+    """For git's config: what it should be now, and the keys that were refused."""
+    are_files = before.mode == after.mode and stat.S_ISREG(after.mode)
+    if are_files and not (before.oversized or after.oversized):
+        old, new = bytes.fromhex(before.content), bytes.fromhex(after.content)
+        with suppress(GitFailed, OSError):
+            if is_config(path):
+                kept, refused = carry_over(old, new, old, workspace)
+                return (before.replace(content=kept.hex()) if refused else after), refused
+    return None
 
 
 def _path(name: str) -> Path:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ....plugin import SetupError, config_folder, paths
 from ..records import WorkerConfig
+from .caches import all_caches, share_caches
+from .drafts import offer_drafts
 from .folders import objection, repositories_in
 from .git import Repository, is_never_genuine, repository_of
 from .home import Home
@@ -62,7 +64,7 @@ def layout_for(
     repositories = [found for folder in folders if (found := repository_of(folder))]
     project = [*folders, *(path for one in repositories for path in (one.top, one.common))]
     searched = os.pathsep.join(environment.get(name, "") for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"))
-    expose(layout, [*project, *_OUR_PROGRAMS, *absolute_paths(searched)])
+    expose(layout, [*project, *_OUR_PROGRAMS, all_caches(), *absolute_paths(searched)])
     home = Home(layout, folders, secrets)
     home.hide()
     _show_what_work_needs(home, places, config, environment)
@@ -71,6 +73,7 @@ def layout_for(
     for repository in repositories if writable else ():
         if _may_write(places, repository, secrets):
             _allow_commits(layout, repository, nests=nests)
+            offer_drafts(layout, repository.configs() if mounts else ())
     for repository in (found for folder in folders[1:] if writable for found in repositories_in(folder)):
         if repository not in repositories:
             _guard(layout, repository.guarded())
@@ -78,6 +81,7 @@ def layout_for(
         if layout.mode(secret) != "hide" and not layout.is_private(secret):
             layout.rules[secret] = "hide"
     _protect_perdure(layout, folders)
+    share_caches(layout, places.root, writable=writable)
     layout.rules |= {places.scratch.parent: "hide", places.scratch: "read"}
     layout.rules |= {layout.tmp: "write", layout.cache: "write"}
     return layout
@@ -158,7 +162,7 @@ def _allow_commits(layout: Layout, repository: Repository, *, nests: bool) -> No
             (repository.common / "hooks").mkdir(exist_ok=True)
         layout.rules[repository.common] = "write"
         if nests:
-            _keep_read_only(layout, repository.of_others())
+            _keep_read_only(layout, repository.of_others(layout.is_own))
         layout.rules[repository.own] = "write"
     else:
         layout.rules |= {folder: "write" for folder in repository.commit_folders if _is_real_folder(folder)}

@@ -267,6 +267,7 @@ async def test_a_persistent_shell_is_replaced_when_the_limits_change(box):
 
 @pytest.mark.parametrize("backend", ["landlock"])
 async def test_a_read_only_cache_is_removed_with_its_session(box, tmp_path):
+    await box.under(permission="read-only")
     kept = box.put("kept/file", "").parent
     kept.chmod(0o500)
     cache = await box.succeeds(
