@@ -13,8 +13,8 @@ from .context import Services
 from .model.routes import find_route
 
 SMALL = "small"
-FIXED_SHARE = 0.3
-"""With more of the window in tools, the prompt and the reply leave too little for the work."""
+FIXED_SHARE = 0.2
+"""With more of the window in the first tools, later ones, the prompt and the reply leave too little."""
 
 
 async def suit_model(services: Services, asked: Options, options: Options) -> tuple[Options, str | None]:
@@ -41,4 +41,4 @@ async def suit_model(services: Services, asked: Options, options: Options) -> tu
 
 
 def _tool_tokens(composition: Composition) -> int:
-    return sum(len(tool.for_model().to_json()) for tool in composition.tools) // 4
+    return sum(len(tool.for_model().to_json()) for tool in composition.tools if not tool.on_demand) // 4

@@ -115,6 +115,7 @@ class Tool(Mark):
     timeout_ms: int | None
     summary: str | None
     place: Place
+    on_demand: str | None = None
 
     @cached_property
     def _parameters(self) -> tuple[str | None, dict[str, Any]]:
@@ -150,6 +151,7 @@ class Tool(Mark):
             brief=self.brief,
             timeout_ms=self.timeout_ms,
             summary=self.summary,
+            on_demand=self.on_demand,
         )
 
     def bind(self, arguments: JsonValue, context: CallContext) -> Mapping[str, Any]:
@@ -178,6 +180,7 @@ def tool(
     timeout_ms: int | None = None,
     summary: str | None = None,
     place: Literal["agent", "workspace"] = "workspace",
+    on_demand: str | None = None,
 ) -> Callable[[F], F]: ...
 def tool(
     function: Any = None,
@@ -190,6 +193,7 @@ def tool(
     timeout_ms: int | None = None,
     summary: str | None = None,
     place: Place = "workspace",
+    on_demand: str | None = None,
 ) -> Any:
     """Offer a typed function to the model. Its docstring is the description.
 
@@ -198,7 +202,7 @@ def tool(
     """
 
     def decorate(function: F) -> F:
-        options = (parallel, read_only or brief, brief, timeout_ms, summary, place)
+        options = (parallel, read_only or brief, brief, timeout_ms, summary, place, on_demand)
         return marking(Tool(function, name or function.__name__, *options))(function)
 
     return decorate(function) if function else decorate

@@ -46,6 +46,8 @@ class ToolSpec(ToolSchema):
     timeout_ms: int | None = None
     summary: str | None = None
     """The argument that says what a call does, for the Temporal UI and progress lines."""
+    on_demand: str | None = None
+    """What a rarely needed tool is for, in a few words. Tools with the same words are loaded together."""
 
     def for_model(self) -> ToolSchema:
         return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)

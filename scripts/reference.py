@@ -93,7 +93,8 @@ def tools() -> Iterator[str]:
 def _tool(spec: ToolSpec) -> Iterator[str]:
     required, parameters = spec.parameters.get("required", ()), spec.parameters.get("properties", {})
     names = [name + ("" if name in required else "=") for name in parameters]
-    yield _item(f"{spec.name}({', '.join(names)})", _summary(spec.description.split("\n- ")[0]))
+    summary = _summary(spec.description.split("\n- ")[0])
+    yield _item(f"{spec.name}({', '.join(names)})", f"(On demand.) {summary}" if spec.on_demand else summary)
     described = {name: field for name, field in parameters.items() if field.keys() & {"description", "enum"}}
     yield from (f"  {line}" for line in _fields(described))
 

@@ -47,8 +47,7 @@ class Outcome:
 async def admit(agent: Agent, call: Call) -> Outcome | None:
     """Pre-execute, approval and guards. Returns None if the call may run."""
     if call.tool is None:
-        offered = [schema.name for schema in agent.tools.schemas()]
-        return Outcome(unknown_tool(call.name, offered))
+        return Outcome(unknown_tool(call.name, agent.tools.names()))
     if (refusal := unknown_arguments(call.arguments, call.tool.spec)) and changed(
         "unknown-arguments", agent.state
     ):

@@ -13,6 +13,8 @@ class Toolbox:
     def __init__(self) -> None:
         self._tools: dict[str, Offered] = {}
         self._filters: list[Callable[[ToolSpec], bool]] = []
+        self._deferrals: list[Callable[[ToolSpec], bool]] = []
+        self._needs: list[Callable[[ToolSpec], bool]] = []
 
     def add(self, tool: Offered) -> Undo:
         name = tool.spec.name
@@ -33,6 +35,17 @@ class Toolbox:
         """Keep the other tools from the model. Programs that it runs can still call them."""
         return register(self._filters, shown)
 
+    def defer(self, deferred: Callable[[ToolSpec], bool]) -> Undo:
+        """Leave these tools out of requests. The model can still call them."""
+        return register(self._deferrals, deferred)
+
+    def need(self, needed: Callable[[ToolSpec], bool]) -> Undo:
+        """Keep these tools from being deferred, as when a plugin is about to tell the model to use them."""
+        return register(self._needs, needed)
+
+    def is_deferred(self, spec: ToolSpec) -> bool:
+        return any(each(spec) for each in self._deferrals) and not any(each(spec) for each in self._needs)
+
     def get(self, name: str, *, nested: bool = False) -> Offered | None:
         tool = self._tools.get(name)
         return tool if tool and (nested or self._shown(tool.spec)) else None
@@ -41,8 +54,13 @@ class Toolbox:
         """Every tool, by name, so that the order of registration cannot matter."""
         return [self._tools[name].spec for name in sorted(self._tools)]
 
+    def names(self) -> list[str]:
+        """Of the tools that the model can call."""
+        return [spec.name for spec in self.specs() if self._shown(spec)]
+
     def schemas(self) -> tuple[ToolSchema, ...]:
-        return tuple(tool.schema for _, tool in sorted(self._tools.items()) if self._shown(tool.spec))
+        shown = (self._tools[name] for name in self.names())
+        return tuple(tool.schema for tool in shown if not self.is_deferred(tool.spec))
 
     def _shown(self, spec: ToolSpec) -> bool:
         return not self._filters or all(shown(spec) for shown in self._filters)

@@ -41,7 +41,9 @@ class Code(Plugin):
     @section(GUIDANCE_ORDER + 50)
     def functions(self) -> str:
         returns = self.config.returns
-        declared = (each.declaration(returns.get(each.tool.name)) for each in self._signatures())
+        deferred = {spec.name for spec in self.agent.tools.specs() if self.agent.tools.is_deferred(spec)}
+        loaded = (each for each in self._signatures() if each.tool.name not in deferred)
+        declared = (each.declaration(returns.get(each.tool.name)) for each in loaded)
         return Verbatim(self.text("functions", functions="\n\n".join(declared)))
 
     @tool(summary="description")

@@ -26,6 +26,7 @@ from ..budget.records import BUDGET
 from .records import Goal, GoalChanged, GoalPhase, GoalState
 
 MAX_OBJECTIVE_CHARS = 20_000
+PURPOSE = "keep working at a long task, turn after turn, until it is done"
 OVER_BUDGET = "a budget stopped the agent"
 Rounds = Annotated[int | None, Field(gt=0, le=100_000, description="Only if the user set a limit.")]
 
@@ -47,7 +48,7 @@ class Goals(Plugin):
     config: Config
     state: GoalState
 
-    @tool(summary="objective")
+    @tool(summary="objective", on_demand=PURPOSE)
     def create_goal(self, objective: str, max_goal_rounds: Rounds = None) -> JsonValue:
         """Set a goal: whenever your turn ends, you get another round, until you mark it complete.
 
@@ -58,12 +59,12 @@ class Goals(Plugin):
         self._create(objective, max_goal_rounds)
         return self.get_goal()
 
-    @tool(parallel=True, read_only=True)
+    @tool(parallel=True, read_only=True, on_demand=PURPOSE)
     def get_goal(self) -> JsonValue:
         """Get the session's goal, with the id and revision that update_goal needs."""
         return {"goal": self.state.goal and self.state.goal.to_data()}
 
-    @tool(summary="action")
+    @tool(summary="action", on_demand=PURPOSE)
     def update_goal(
         self,
         goal_id: str,
@@ -130,6 +131,7 @@ class Goals(Plugin):
         return await next()
 
     def start(self) -> None:
+        self.agent.tools.need(lambda spec: spec.plugin == self.entry.id and self.state.goal is not None)
         self.agent.spawn(self._run_rounds())
 
     def busy(self) -> bool:

@@ -113,7 +113,7 @@ class Orchestration(Plugin):
         else:
             self._team = team
 
-    @tool
+    @tool(on_demand="run a script that fans work out to many subagents")
     async def workflow(
         self,
         call: Call,

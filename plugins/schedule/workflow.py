@@ -27,6 +27,7 @@ from . import records
 from .records import Schedule, ScheduleState, show_time
 
 MAX_SECONDS = 10 * 365 * 86_400
+PURPOSE = "have a prompt sent to you at a later time, or regularly"
 SERVICE_OFFER = (
     "After a reboot, no schedule fires until you run a perdure command. "
     "To have them fire by themselves, run `perdure service install`."
@@ -48,7 +49,7 @@ class Schedules(Plugin):
     config: Config
     state: ScheduleState
 
-    @tool(summary="prompt")
+    @tool(summary="prompt", on_demand=PURPOSE)
     async def schedule_create(
         self,
         call: Call,
@@ -72,13 +73,13 @@ class Schedules(Plugin):
         text = f"Created {_line(schedule)}{caveat if self.agent.once else ''}"
         return ToolOutput.of(text, value=schedule.to_data())
 
-    @tool(read_only=True)
+    @tool(read_only=True, on_demand=PURPOSE)
     def schedule_list(self) -> ToolOutput:
         """List your schedules."""
         known = self.state.schedules.values()
         return ToolOutput.of(self.describe() or "There are no schedules.", value=[s.to_data() for s in known])
 
-    @tool
+    @tool(on_demand=PURPOSE)
     def schedule_delete(self, id: str) -> str:
         """Delete a schedule."""
         if id not in self.state.schedules:

@@ -35,6 +35,7 @@ Description = Annotated[str, Field(description="A few words that name the task."
 Words = Annotated[str, Field(pattern=r"\S")]
 
 _DELEGATING = ("subagent", "subagent_fork")
+_MANAGING = "manage the subagents that you started"
 _SHOWN = 20
 
 
@@ -135,14 +136,14 @@ class Subagents(Plugin):
             raise ToolError(f"the presets that you can choose are: {allowed}", code=INVALID_ARGS)
         return await self._delegate(call, Task(prompt, description, preset=preset), run_in_background)
 
-    @tool(parallel=True, summary="description")
+    @tool(parallel=True, summary="description", on_demand="start a subagent that sees this conversation")
     async def subagent_fork(
         self, call: Call, prompt: Words, description: Description = "", run_in_background: bool | None = None
     ) -> ToolOutput:
         """Like `subagent`, but it also sees this conversation's finished turns (not the current one)."""
         return await self._delegate(call, Task(prompt, description, fork=True), run_in_background)
 
-    @tool(summary="message")
+    @tool(summary="message", on_demand=_MANAGING)
     async def send_message(self, call: Call, subagent_id: str, message: Words) -> str:
         """Give a background subagent its next turn, even if it has finished. It answers by a message."""
         child = self.state.children.get(subagent_id)
@@ -154,7 +155,7 @@ class Subagents(Plugin):
         await self._children.ask(child, message, call.key)
         return f"Delivered to {child.id}."
 
-    @tool
+    @tool(on_demand=_MANAGING)
     async def interrupt_agent(self, call: Call, agent_id: str) -> str:
         """Cancel the current turn of a subagent, at any depth. Its queue and its own subagents remain."""
         if agent_id not in self.state.children:
@@ -168,7 +169,7 @@ class Subagents(Plugin):
             return f"Interrupted {agent_id}."
         return f"{agent_id} was not running."
 
-    @tool(parallel=True, read_only=True)
+    @tool(parallel=True, read_only=True, on_demand=_MANAGING)
     async def list_agents(
         self, call: Call, scope: Literal["children", "descendants"] = "children"
     ) -> ToolOutput:
