@@ -116,6 +116,8 @@ class Tool(Mark):
     summary: str | None
     place: Place
     on_demand: str | None = None
+    runs: str | None = None
+    types: str | None = None
 
     @cached_property
     def _parameters(self) -> tuple[str | None, dict[str, Any]]:
@@ -152,6 +154,8 @@ class Tool(Mark):
             timeout_ms=self.timeout_ms,
             summary=self.summary,
             on_demand=self.on_demand,
+            runs=self.runs,
+            types=self.types,
         )
 
     def bind(self, arguments: JsonValue, context: CallContext) -> Mapping[str, Any]:
@@ -181,6 +185,8 @@ def tool(
     summary: str | None = None,
     place: Literal["agent", "workspace"] = "workspace",
     on_demand: str | None = None,
+    runs: str | None = None,
+    types: str | None = None,
 ) -> Callable[[F], F]: ...
 def tool(
     function: Any = None,
@@ -194,6 +200,8 @@ def tool(
     summary: str | None = None,
     place: Place = "workspace",
     on_demand: str | None = None,
+    runs: str | None = None,
+    types: str | None = None,
 ) -> Any:
     """Offer a typed function to the model. Its docstring is the description.
 
@@ -202,7 +210,7 @@ def tool(
     """
 
     def decorate(function: F) -> F:
-        options = (parallel, read_only or brief, brief, timeout_ms, summary, place, on_demand)
+        options = (parallel, read_only or brief, brief, timeout_ms, summary, place, on_demand, runs, types)
         return marking(Tool(function, name or function.__name__, *options))(function)
 
     return decorate(function) if function else decorate

@@ -48,6 +48,10 @@ class ToolSpec(ToolSchema):
     """The argument that says what a call does, for the Temporal UI and progress lines."""
     on_demand: str | None = None
     """What a rarely needed tool is for, in a few words. Tools with the same words are loaded together."""
+    runs: str | None = None
+    """The argument that is a shell script. The user's rules for commands are held against it."""
+    types: str | None = None
+    """The argument that is typed into a running program, which may be a shell."""
 
     def for_model(self) -> ToolSchema:
         return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)
