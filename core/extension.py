@@ -163,7 +163,8 @@ class Tool(Mark):
         if not isinstance(arguments, dict):
             raise ToolError(f"the arguments of {self.name} must be one valid JSON object", code=INVALID_ARGS)
         try:
-            keywords = dict(self.arguments.model_validate(arguments))
+            # Through `iter`, or `dict` would call a parameter named `keys`.
+            keywords = dict(iter(self.arguments.model_validate(arguments)))
         except ValidationError as error:
             raise ToolError(
                 f"invalid arguments for {self.name}: {explain(error)}", code=INVALID_ARGS
