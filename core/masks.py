@@ -135,9 +135,10 @@ class Mask:
 
 
 def _spellings(value: str) -> Iterator[str]:
-    """As it is, and as programs print it: in JSON, in a URL, with other bytes replaced, and in base64."""
+    """As it is, and as programs print it: in JSON, a URL, UTF-16 or base64, or with other bytes replaced."""
     raw = os.fsencode(value)
     yield from (value, json.dumps(value)[1:-1], quote(raw, safe=""), raw.decode(errors="replace"))
+    yield "\0".join(value)
     for skipped in range(3) if len(raw) >= 12 else ():
         whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
         yield base64.b64encode(whole_groups).decode()

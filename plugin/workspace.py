@@ -12,9 +12,11 @@ from ..activities.workspace.base import (
 )
 from ..activities.workspace.changes import Revise, change_file
 from ..activities.workspace.context import LOCATE, WORKSPACE, ProvidesWorkspace, provides_workspace
+from ..activities.workspace.editing import Edit, edit_file, revise_text, write_file
 from ..activities.workspace.folders import SessionFolder, file_name
 from ..activities.workspace.git import GitFailed, git_binary, see_through
 from ..activities.workspace.local import LocalWorkspace
+from ..activities.workspace.names import as_it_looks, find_path, look_alike
 from ..activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked, shortened, spill
 from ..activities.workspace.reading import Window, read_window, require_file
 from ..activities.workspace.reading import describe as show_window
@@ -25,6 +27,7 @@ from ..activities.workspace.terminal.hosted import in_terminal
 from ..activities.workspace.text import (
     CRLF,
     LF,
+    as_utf8,
     line_end_at,
     replace_text,
     require_same_encoding,
@@ -36,12 +39,13 @@ from ..core.activity_types import Locate, Located
 from ..core.private_files import make_folder, read_if_there
 
 __all__ = [
-    "CRLF", "LF", "LIVE_SECONDS", "LOCATE", "MAX_OUTPUT_BYTES", "UNATTENDED", "WORKSPACE", "Command", "Exit",
-    "FileInfo", "GitFailed", "LiveOutput", "LocalWorkspace", "Locate", "Located", "Picture", "Process",
-    "ProvidesWorkspace", "Revise", "Screen", "SessionFolder", "Terminal", "Window", "Workspace",
-    "WrappedWorkspace", "change_file", "check_script", "file_name", "git_binary", "head_and_tail",
-    "holds_secrets", "in_terminal", "is_dotenv", "line_end_at", "make_folder", "masked", "provides_workspace",
-    "read_if_there", "read_window", "replace_text", "report_exit", "require_file", "require_same_encoding",
-    "require_text", "rewrite_text", "see_through", "shortened", "show_window", "spill", "with_line_ends",
-    "wrappers_of",
+    "CRLF", "LF", "LIVE_SECONDS", "LOCATE", "MAX_OUTPUT_BYTES", "UNATTENDED", "WORKSPACE", "Command", "Edit",
+    "Exit", "FileInfo", "GitFailed", "LiveOutput", "LocalWorkspace", "Locate", "Located", "Picture",
+    "Process", "ProvidesWorkspace", "Revise", "Screen", "SessionFolder", "Terminal", "Window", "Workspace",
+    "WrappedWorkspace", "as_it_looks", "as_utf8", "change_file", "check_script", "edit_file", "file_name",
+    "find_path", "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv", "line_end_at",
+    "look_alike", "make_folder", "masked", "provides_workspace", "read_if_there", "read_window",
+    "replace_text", "report_exit", "require_file", "require_same_encoding", "require_text", "revise_text",
+    "rewrite_text", "see_through", "shortened", "show_window", "spill", "with_line_ends", "wrappers_of",
+    "write_file",
 ]  # fmt: skip

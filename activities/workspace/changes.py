@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from temporalio import activity
@@ -19,12 +20,34 @@ from ...core.records import Record, digest_of
 from ...core.tools import INVALID_ARGS, ToolOutput, aborted, outcome_unknown
 from .base import wrappers_of
 from .context import ToolContext
-from .reading import MAX_EDIT_BYTES, observe, read_whole, require_seen, stale, version_of
-from .text import unified_diff
+from .names import NOT_FOUND, closest_names, spelled
+from .reading import MAX_EDIT_BYTES, STALE, observe, read_whole, stale, version_of, why_unseen
+from .secret_files import holds_secrets, is_dotenv
+from .text import as_utf8, unified_diff
 
 Revise = Callable[[bytes | None], tuple[bytes, str]]
 """From a file's content, or None if it is absent, to its new content and what to tell the model."""
 _VARIABLE = re.compile(r"\$\{?(TMPDIR|HOME|PWD)\}?(?=/)")
+
+
+@dataclass(frozen=True)
+class Original:
+    """A file as a change finds it."""
+
+    data: bytes | None
+    unseen: ToolError | None
+    """Why the session does not know this version, if it does not."""
+    holds_secrets: bool
+    mask: Mask
+
+    @property
+    def outdated(self) -> bool:
+        """The session knows an earlier version."""
+        return self.unseen is not None and self.unseen.code == STALE
+
+    def require_seen(self) -> None:
+        if self.unseen:
+            raise self.unseen
 
 
 class Change(Record):
@@ -34,6 +57,8 @@ class Change(Record):
     before: str | None = None
     after: str
     output: ToolOutput
+    known: bool = True
+    """The session knew the whole file before, so it knows it afterwards."""
 
     @property
     def path(self) -> Path:
@@ -44,7 +69,20 @@ async def change_file(
     ctx: ToolContext, name: str, revise: Revise, *, must_be_seen: bool, max_diff_chars: int
 ) -> ToolOutput:
     """For a `resumable` tool. Once begun it is seen through, even if the call is cancelled."""
-    work = asyncio.create_task(_Attempt(ctx, name, revise, must_be_seen, max_diff_chars).run())
+
+    def checked(original: Original) -> tuple[bytes, str]:
+        if must_be_seen:
+            original.require_seen()
+        return revise(original.data)
+
+    return await revise_file(ctx, name, checked, max_diff_chars)
+
+
+async def revise_file(
+    ctx: ToolContext, name: str, revise: Callable[[Original], tuple[bytes, str]], max_diff_chars: int
+) -> ToolOutput:
+    """As `change_file`, for a change that judges by itself whether the file must have been seen."""
+    work = asyncio.create_task(_Attempt(ctx, name, revise, max_diff_chars).run())
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:
@@ -52,9 +90,11 @@ async def change_file(
 
 
 class _Attempt:
-    def __init__(self, ctx: ToolContext, name: str, revise: Revise, must_be_seen: bool, diff: int) -> None:
+    def __init__(
+        self, ctx: ToolContext, name: str, revise: Callable[[Original], tuple[bytes, str]], diff: int
+    ) -> None:
         self.ctx, self.workspace, self.name, self.revise = ctx, ctx.workspace, name, revise
-        self.must_be_seen, self.max_diff_chars = must_be_seen, diff
+        self.max_diff_chars = diff
         self.prefix = f".perdure-{digest_of(ctx.key.encode())[:8]}-"
         self.staged: Path | None = None
 
@@ -77,14 +117,20 @@ class _Attempt:
                 f"Give a path relative to the working folder, which is {self.workspace.root}.",
                 code=INVALID_ARGS,
             )
-        path = await self.workspace.resolve(self.name)
+        path, note = await spelled(self.workspace, self.name)
         # First, so that a refusal names the file that the model meant, and not the staged one.
         for layer in wrappers_of(self.workspace):
             await layer.require_writable(path)
         old = await self._content(path)
-        if old is not None and self.must_be_seen:
-            require_seen(self.ctx, path, old, self.name)
-        new, text, diff = await asyncio.to_thread(self._revised, old, await self.ctx.mask())
+        unseen = None if old is None else why_unseen(self.ctx, path, old, self.name)
+        secret = is_dotenv(Path(self.name).name) or holds_secrets(path)
+        original = Original(old, unseen, old is not None and secret, await self.ctx.mask())
+        try:
+            new, text, diff = await asyncio.to_thread(self._revised, original)
+        except ToolError as error:
+            if error.code != NOT_FOUND:
+                raise
+            raise ToolError(f"{error}{await closest_names(self.workspace, path)}", code=NOT_FOUND) from None
         staged = path.with_name(self.prefix + os.urandom(4).hex())
         await self.workspace.create(staged, new, like=None if old is None else path)
         self.staged = staged
@@ -94,15 +140,17 @@ class _Attempt:
             staged=staged.name,
             before=None if old is None else version_of(old),
             after=version_of(new),
-            output=ToolOutput.of(text, meta={"path": shown, "diff": diff}),
+            output=ToolOutput.of(text + note, meta={"path": shown, "diff": diff}),
+            known=unseen is None,
         ).to_json()
 
-    def _revised(self, old: bytes | None, mask: Mask) -> tuple[bytes, str, str]:
-        new, text = self.revise(old)
+    def _revised(self, original: Original) -> tuple[bytes, str, str]:
+        new, text = self.revise(original)
         if len(new) > MAX_EDIT_BYTES:
             message = f"{self.name} would have {len(new):,} bytes; the limit is {MAX_EDIT_BYTES:,}."
             raise ToolError(message, code="TOO_LARGE")
-        return new, text, unified_diff(mask.data(old or b""), mask.data(new), self.max_diff_chars)
+        before, after = (original.mask.data(as_utf8(data)) for data in (original.data or b"", new))
+        return new, text, unified_diff(before, after, self.max_diff_chars)
 
     async def _apply(self, change: Change) -> ToolOutput:
         path, staged = change.path, change.path.with_name(change.staged)
@@ -114,7 +162,7 @@ class _Attempt:
         unused = await self.workspace.stat(staged) is not None
         await self._remove_leftovers(staged)
         if renamed or await self._version(path) == change.after:
-            if self.ctx.ledger.result() is None:
+            if change.known and self.ctx.ledger.result() is None:
                 observe(self.ctx, path, change.after)
             return change.output
         if unused:

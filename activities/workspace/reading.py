@@ -2,18 +2,21 @@
 
 import asyncio
 import hashlib
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, getincrementaldecoder
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...core.errors import ToolError
 from .base import FileInfo, Workspace
 from .context import ToolContext
-from .text import require_text
+from .notebooks import HOW_TO_EDIT, NotCells, Notebook, is_notebook
+from .pdfs import is_pdf, pdf_text
+from .text import as_utf8, require_text, wide_codec
 
 MAX_EDIT_BYTES = 64 * 1024 * 1024
 """The largest file that can be edited or replaced."""
 CHUNK_BYTES = 1024 * 1024
+STALE = "FS_STALE_VERSION"
 
 
 def version_of(data: bytes) -> str:
@@ -24,17 +27,17 @@ def observe(ctx: ToolContext, path: Path, version: str) -> None:
     ctx.folder.remember(f"seen {path}", version)
 
 
-def require_seen(ctx: ToolContext, path: Path, data: bytes, name: str) -> None:
+def why_unseen(ctx: ToolContext, path: Path, data: bytes, name: str) -> ToolError | None:
+    """None if this is the version that the session last read or wrote."""
     seen = ctx.folder.recall(f"seen {path}")
     if seen is None:
         message = f"{name} was not changed. First call the read tool on {name}, then make the change again."
-        raise ToolError(message, code="FS_NOT_OBSERVED")
-    if seen != version_of(data):
-        raise stale(name)
+        return ToolError(message, code="FS_NOT_OBSERVED")
+    return None if seen == version_of(data) else stale(name)
 
 
 def stale(name: str) -> ToolError:
-    return ToolError(f"{name} has changed since you read it. Read it again.", code="FS_STALE_VERSION")
+    return ToolError(f"{name} has changed since you read it. Read it again.", code=STALE)
 
 
 def require_file(found: FileInfo | None, name: str) -> FileInfo:
@@ -69,6 +72,8 @@ class Window:
     full: bool = False
     invalid: bool = False
     """Some of the lines were not UTF-8."""
+    notes: list[str] = field(default_factory=list)
+    """What the model should know about this kind of file."""
     _ended: int = 0
     _size: int = 0
     _open: bytes = b""
@@ -111,32 +116,68 @@ class Window:
         self.full = self._size > self.max_bytes or len(self.lines) >= self.max_lines
 
 
-async def read_window(ctx: ToolContext, path: Path, name: str, window: Window) -> None:
-    """Fill the window. The session has then seen this version of the file."""
-    editable = require_file(await ctx.workspace.stat(path), name).size <= MAX_EDIT_BYTES
+async def read_window(ctx: ToolContext, path: Path, name: str, window: Window, page: int = 1) -> None:
+    """Fill the window with a text, a notebook's cells, or a PDF from `page` on.
+
+    The session has then seen this version of the file.
+    """
+    size = require_file(await ctx.workspace.stat(path), name).size
+    start, version = await ctx.workspace.read(path, 0, CHUNK_BYTES), None
+    if is_pdf(start, name):
+        lines = window.first + window.max_lines
+        window.feed(text := await pdf_text(ctx.workspace, path, name, size=size, page=page, lines=lines))
+        if text.count(b"\n") <= lines:
+            window.finish()
+    elif is_notebook(name):
+        data = await read_whole(ctx.workspace, path, name)
+        version = await asyncio.to_thread(_read_notebook, data, name, window)
+    else:
+        version = await _read_text(ctx.workspace, path, name, window, start, size <= MAX_EDIT_BYTES)
+    if window.total is not None and window.first > max(window.total, 1):
+        raise ToolError(f"{name} has only {window.total} lines.", code="FS_OUT_OF_RANGE")
+    if version:
+        observe(ctx, path, version)
+
+
+async def _read_text(
+    workspace: Workspace, path: Path, name: str, window: Window, chunk: bytes, editable: bool
+) -> str | None:
+    """The file's version, unless it is too large to edit."""
+    decoder = getincrementaldecoder(codec)("replace") if (codec := wide_codec(chunk)) else None
     offset, version = 0, hashlib.sha256()
-    while chunk := await ctx.workspace.read(path, offset, CHUNK_BYTES):
+    while True:
+        last = len(chunk) < CHUNK_BYTES
+        text = decoder.decode(chunk, last).encode() if decoder else chunk
         if offset == 0:
-            require_text(chunk, name)
-        window.feed(chunk if offset else chunk.removeprefix(BOM_UTF8))
+            require_text(text, name)
+        window.feed(text if offset else text.removeprefix(BOM_UTF8))
         offset += len(chunk)
         if editable := editable and offset <= MAX_EDIT_BYTES:
             version.update(chunk)
         elif window.full:
-            return
-        if len(chunk) < CHUNK_BYTES:
-            break
+            return None
+        if last:
+            window.finish()
+            return version.hexdigest() if editable else None
         await asyncio.sleep(0)
+        chunk = await workspace.read(path, offset, CHUNK_BYTES)
+
+
+def _read_notebook(data: bytes, name: str, window: Window) -> str:
+    require_text(text := as_utf8(data).removeprefix(BOM_UTF8), name)
+    try:
+        text, note = Notebook(text, name).shown(), HOW_TO_EDIT
+    except NotCells as error:
+        note = f"[It is shown as it is stored, and not as cells: {error}]"
+    window.notes.append(note)
+    window.feed(text)
     window.finish()
-    if window.first > max(window.total or 0, 1):
-        raise ToolError(f"{name} has only {window.total} lines.", code="FS_OUT_OF_RANGE")
-    if editable:
-        observe(ctx, path, version.hexdigest())
+    return version_of(data)
 
 
 def describe(window: Window, how_to_go_on: str) -> str:
     """The window's lines, and what the model should know about them."""
-    notes = []
+    notes = [*window.notes]
     if window.invalid:
         notes.append("[This file is not UTF-8. Each \ufffd stands for bytes of another encoding.]")
     if window.total is None or window.last < window.total:

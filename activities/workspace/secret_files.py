@@ -15,6 +15,7 @@ from dotenv.parser import parse_stream
 
 from ...core.credentials import URL_LOGIN, is_secret_name
 from ...core.secret_values import Secret, looks_random, secrets_in
+from .text import as_utf8
 
 MAX_FOLDERS = 5000
 MAX_FILE_BYTES = 256 * 1024
@@ -104,7 +105,7 @@ def _text(path: Path) -> str:
         if not path.is_file():
             return ""
         with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES).decode("utf-8-sig", "surrogateescape")
+            return as_utf8(file.read(MAX_FILE_BYTES)).decode("utf-8-sig", "surrogateescape")
     except OSError:
         return ""
 

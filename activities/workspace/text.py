@@ -8,9 +8,10 @@ import re
 import unicodedata
 from array import array
 from bisect import bisect_left
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from ...core.blobs import MAX_CONTENT_BYTES
 from ...core.errors import ToolError
@@ -21,12 +22,38 @@ from ...core.tools import INVALID_ARGS
 CRLF, LF = b"\r\n", b"\n"
 MAX_COMPARED_LINES = 2000
 MAX_REPLACEMENTS = 100_000
+EDIT_NOT_FOUND = "FS_EDIT_NOT_FOUND"
+PLAIN_MARKS = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f\u2033", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
+)
+"""Typographic quotes and dashes, as a keyboard has them."""
 _BARE_LF = re.compile(rb"(?<!\r)\n")
+_WIDE = {"\ufeff".encode(codec): codec for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
+
+Span = tuple[int, int]
+
+
+def wide_codec(start: bytes) -> str | None:
+    """The kind of UTF-16 or UTF-32 that a file's BOM names, if it has such a one."""
+    return next((codec for bom, codec in _WIDE.items() if start.startswith(bom)), None)
+
+
+def as_utf8(data: bytes, errors: str = "replace") -> bytes:
+    """A UTF-16 or UTF-32 file as UTF-8 with a BOM. Any other stays as it is."""
+    return data.decode(codec, errors).encode() if (codec := wide_codec(data)) else data
+
+
+def encoded_like(original: bytes, text: bytes) -> bytes:
+    """UTF-8 text in the encoding of `original`: the reverse of `as_utf8`."""
+    codec = wide_codec(original)
+    return f"\ufeff{text.decode('utf-8-sig')}".encode(codec) if codec else text
 
 
 def require_text(start: bytes, name: str) -> None:
     """Raise `ToolError` unless a file that starts with these bytes can be read as text."""
-    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+    if wide_codec(start):
         message = f"{name} is UTF-16 or UTF-32, not UTF-8. Use `iconv` to read or convert it."
         raise ToolError(message, code="FS_NOT_TEXT")
     if b"\0" in start[:8192]:
@@ -42,9 +69,19 @@ def is_utf8(data: bytes) -> bool:
 
 
 def replace_text(
-    data: bytes, old: str, new: str, *, everywhere: bool, name: str, mask: Mask | None = None
+    data: bytes,
+    old: str,
+    new: str,
+    *,
+    everywhere: bool,
+    name: str,
+    mask: Mask | None = None,
+    whole: Sequence[Span] = (),
 ) -> tuple[bytes, int]:
-    """The new content, and the number of replacements. A masked value is matched whole or not at all."""
+    """The new content, and the number of replacements.
+
+    A masked value, and each span in `whole`, is matched whole or not at all.
+    """
     if mask is not None:
         old, new = mask.restored(old, data, name), mask.restored(new, data, name)
     if not old or old == new:
@@ -54,14 +91,10 @@ def replace_text(
     # Text that spells out a CR is about line ends, so it is taken literally.
     literal = b"\r" in wanted and wanted in data
     spans = _spans(data, wanted) if literal else _spans_as_shown(data, wanted.replace(CRLF, LF))
-    if hidden := mask.hidden_spans(data) if mask else []:
-        spans = [span for span in spans if not any(a < at < b for at in span for a, b in hidden)]
-    if not spans:
-        raise ToolError(f"the old text is not in {name}. {_hint(data, old)}", code="FS_EDIT_NOT_FOUND")
+    if not (spans := whole_only(spans, [*whole, *(mask.hidden_spans(data) if mask else ())])):
+        raise ToolError(f"the old text is not in {name}. {_hint(data, old)}", code=EDIT_NOT_FOUND)
     if not everywhere and (len(spans) > 1 or _overlaps_itself(data, spans[0])):
-        lines = ", ".join(str(data.count(LF, 0, start) + 1) for start, _ in spans[:10])
-        message = f"the old text is in {name} more than once (line {lines}). Include more of its context."
-        raise ToolError(message, code="FS_AMBIGUOUS_EDIT")
+        raise ambiguous(data, spans, name)
     if len(spans) * (len(given) - len(wanted)) > MAX_CONTENT_BYTES:
         raise ToolError(f"{name} would grow by more than {MAX_CONTENT_BYTES:,} bytes.", code="TOO_LARGE")
     plain = literal or LF not in given
@@ -70,6 +103,19 @@ def replace_text(
         parts += [data[position:start], given if plain else with_line_ends(given, data[start:end], usual)]
         position = end
     return b"".join([*parts, data[position:]]), len(spans)
+
+
+def whole_only(spans: list[Span], whole: Sequence[Span]) -> list[Span]:
+    """Those that neither start nor end inside one of `whole`."""
+    starts = sorted(start for start, _ in whole)
+    reach = [0, *accumulate((end for _, end in sorted(whole)), max)]
+    return [span for span in spans if all(reach[bisect_left(starts, at)] <= at for at in span)]
+
+
+def ambiguous(data: bytes, spans: list[Span], name: str, how: str = "") -> ToolError:
+    lines = ", ".join(str(data.count(LF, 0, start) + 1) for start, _ in spans[:10])
+    message = f"{how}the old text is in {name} more than once (line {lines}). Include more of its context."
+    return ToolError(message, code="FS_AMBIGUOUS_EDIT")
 
 
 def rewrite_text(data: bytes, content: str, name: str) -> bytes:
@@ -170,7 +216,7 @@ def _aligned(old: list[bytes], new: list[bytes]) -> Iterator[tuple[int, int, int
     yield i2, len(old), j2, len(new)
 
 
-def _spans(data: bytes, wanted: bytes) -> list[tuple[int, int]]:
+def _spans(data: bytes, wanted: bytes) -> list[Span]:
     if data.count(wanted) > MAX_REPLACEMENTS:
         message = f"the old text occurs more than {MAX_REPLACEMENTS:,} times. Use a command such as `sed`."
         raise ToolError(message, code="TOO_LARGE")
@@ -180,7 +226,7 @@ def _spans(data: bytes, wanted: bytes) -> list[tuple[int, int]]:
     return spans
 
 
-def _spans_as_shown(data: bytes, wanted: bytes) -> list[tuple[int, int]]:
+def _spans_as_shown(data: bytes, wanted: bytes) -> list[Span]:
     if LF not in wanted or CRLF not in data:
         return _spans(data, wanted)
     dropped = array("q", (match.start() - count for count, match in enumerate(re.finditer(CRLF, data))))
@@ -190,7 +236,7 @@ def _spans_as_shown(data: bytes, wanted: bytes) -> list[tuple[int, int]]:
     ]
 
 
-def _line_ends_at(data: bytes, spans: list[tuple[int, int]]) -> Iterator[bytes]:
+def _line_ends_at(data: bytes, spans: list[Span]) -> Iterator[bytes]:
     """Each line is searched once, however many of the spans start in it."""
     usual, next_line = LF, 0
     for start, _ in spans:
@@ -199,8 +245,9 @@ def _line_ends_at(data: bytes, spans: list[tuple[int, int]]) -> Iterator[bytes]:
         yield usual
 
 
-def _overlaps_itself(data: bytes, span: tuple[int, int]) -> bool:
-    return data.find(data[span[0] : span[1]], span[0] + 1) >= 0
+def _overlaps_itself(data: bytes, span: Span) -> bool:
+    start, end = span
+    return data.find(data[start:end], start + 1, 2 * end - start - 1) >= 0
 
 
 def _hint(data: bytes, old: str) -> str:
@@ -213,4 +260,4 @@ def _hint(data: bytes, old: str) -> str:
         return "The file spells its accents with other code points: match the text around them."
     if old.split() and "".join(old.split()) in re.sub(r"\s+", "", text):
         return "It is there with other whitespace: copy it exactly, without the line numbers."
-    return "Read the file again and copy the text exactly, without the line numbers."
+    return "Copy it exactly as the file has it, without the line numbers."

@@ -8,7 +8,7 @@ BUILT_IN_RETURNS = {
     "bash": "{'output': str, 'exit_code': int}",
     "edit": "str",
     "glob": "list[str]",
-    "grep": "list[{'path': str, 'line': int, 'text': str}]",
+    "grep": "list[{'path': str, 'line': int, 'text': str} | {'path': str, 'count': NotRequired[int]}]",
     "read": "{'path': str, 'text': str, 'first_line': int, 'last_line': int, 'total_lines': int}",
     "write": "str",
 }

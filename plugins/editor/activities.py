@@ -10,6 +10,7 @@ from pydantic import Field
 from ...plugin import (
     INVALID_ARGS,
     LF,
+    Edit,
     ToolContext,
     ToolError,
     ToolOutput,
@@ -18,16 +19,18 @@ from ...plugin import (
     Workspace,
     aborted,
     change_file,
+    edit_file,
+    find_path,
     line_end_at,
     read_window,
-    replace_text,
     require_same_encoding,
-    require_text,
     resumable,
+    revise_text,
     show_window,
     tool,
     unmasks,
     with_line_ends,
+    write_file,
 )
 
 T = TypeVar("T")
@@ -67,26 +70,23 @@ async def str_replace_editor(
     config = ctx.config(Config)
     if command == "view":
         return aborted(dispatched=False) if ctx.cancelled else await _view(ctx, path, view_range, config)
-    mask = await ctx.mask()
+    most = config.max_diff_chars
+    if command == "create":
+        return await write_file(
+            ctx, path, _needed(file_text, "file_text"), replaces="never", max_diff_chars=most
+        )
+    if command == "str_replace":
+        edit = Edit(old_string=_needed(old_str, "old_str"), new_string=new_str or "")
+        return await edit_file(ctx, path, [edit], must_be_seen=False, max_diff_chars=most)
+    mask, lines, after = await ctx.mask(), _needed(new_str, "new_str"), _needed(insert_line, "insert_line")
 
-    def revise(old: bytes | None) -> tuple[bytes, str]:
-        if command == "create":
-            if old is not None:
-                raise ToolError(f"{path} already exists. Change it with str_replace.", code="FS_EXISTS")
-            return mask.restored(_needed(file_text, "file_text"), old, path).encode(), f"Created {path}."
-        if old is None:
-            raise ToolError(f"{path} does not exist.", code="FS_NOT_FOUND")
-        require_text(old, path)
-        if command == "insert":
-            text = mask.restored(_needed(new_str, "new_str"), old, path)
-            new = _inserted(old, _needed(insert_line, "insert_line"), text, path)
-        else:
-            new, _ = replace_text(
-                old, _needed(old_str, "old_str"), new_str or "", everywhere=False, name=path, mask=mask
-            )
-        return new, f"Edited {path}."
+    def insert(old: bytes | None) -> tuple[bytes, str]:
+        new, note = revise_text(
+            old, path, lambda text, _: _inserted(text, after, mask.restored(lines, text, path), path)
+        )
+        return new, f"Edited {path}. {note}".rstrip()
 
-    return await change_file(ctx, path, revise, must_be_seen=False, max_diff_chars=config.max_diff_chars)
+    return await change_file(ctx, path, insert, must_be_seen=False, max_diff_chars=most)
 
 
 def _needed(value: T | None, name: str) -> T:
@@ -109,19 +109,19 @@ def _inserted(data: bytes, after: int, text: str, name: str) -> bytes:
 
 
 async def _view(ctx: ToolContext, name: str, lines: list[int] | None, config: Config) -> ToolOutput:
-    path, limit = await ctx.workspace.resolve(name), config.max_output_bytes
+    (path, note), limit = await find_path(ctx.workspace, name), config.max_output_bytes
     if (found := await ctx.workspace.stat(path)) and found.kind == "folder":
         listing = os.fsencode("\n".join(names := await _listing(ctx.workspace, path, depth=2)))
         more = len(listing) > limit or len(names) >= MAX_LISTED
         cut = "\n[There is more. View a folder inside.]" if more else ""
-        return ToolOutput.of(listing[:limit].decode(errors="replace") + cut or "(empty folder)")
+        return ToolOutput.of((listing[:limit].decode(errors="replace") + cut or "(empty folder)") + note)
     first, last = lines or (1, -1)
     if first < 1 or (last < first and last != -1):
         raise ToolError("view_range must be [first, last] from line 1, or [first, -1].", code=INVALID_ARGS)
     window = Window(first, limit if last == -1 else min(last - first + 1, limit), limit // 4, limit)
     await read_window(ctx, path, name, window)
     shown = os.fsencode(path).decode(errors="replace")
-    return ToolOutput.of(show_window(window, "See others with view_range."), meta={"path": shown})
+    return ToolOutput.of(show_window(window, "See others with view_range.") + note, meta={"path": shown})
 
 
 async def _listing(workspace: Workspace, folder: Path, *, depth: int) -> list[str]:

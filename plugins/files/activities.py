@@ -3,30 +3,41 @@
 import os
 from typing import Annotated
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, WithJsonSchema
 
 from ...plugin import (
-    CRLF,
     INVALID_ARGS,
-    Revise,
+    Edit,
     ToolContext,
     ToolError,
     ToolOutput,
     Typed,
     Window,
-    change_file,
+    edit_file,
+    find_path,
     read_window,
-    replace_text,
-    require_text,
     resumable,
-    rewrite_text,
     show_window,
     tool,
     unmasks,
+    write_file,
 )
 from ..sandbox.records import Escalation, Justification
 
 FilePath = Annotated[str, Field(min_length=1, description="Absolute, or relative to the working folder.")]
+MAX_EDITS = 100
+_EDIT_FIELDS = {"old_string": "string", "new_string": "string", "replace_all": "boolean"}
+# Spelled out, since `$defs` would stay in the schema of a preset that does not offer the argument.
+InlineEdit = Annotated[
+    Edit,
+    WithJsonSchema(
+        {
+            "type": "object",
+            "properties": {name: {"type": kind} for name, kind in _EDIT_FIELDS.items()},
+            "required": ["old_string", "new_string"],
+        }
+    ),
+]
 
 
 class Config(Typed):
@@ -35,7 +46,7 @@ class Config(Typed):
     max_line_chars: int = Field(default=2000, gt=0)
     max_read_bytes: int = Field(default=50 * 1024, gt=0)
     read_before_edit: bool = True
-    """A file can be changed only in the version that the session last read or wrote."""
+    """A file must be read before it is replaced, or before one edit changes several places in it."""
     max_diff_chars: int = Field(default=2000, gt=0, le=10_000)
     """How much of a change's diff is logged for front ends."""
 
@@ -46,17 +57,20 @@ async def read(
     file_path: FilePath,
     offset: Annotated[int, Field(ge=0, description="The first line to show.")] = 1,
     limit: Annotated[int, Field(gt=0, description="The most lines to show.")] = 2000,
+    page: Annotated[int | None, Field(gt=0, description="For a PDF: the page to start at.")] = None,
 ) -> ToolOutput:
-    """Read a text file. Each line comes after its number and a tab, which are not part of the file.
+    """Read a text file, PDF or notebook. Lines come after a number and a tab, which are not in the file.
 
     A long file comes in parts: go on with `offset`.
     """
-    config, path = ctx.config(Config), await ctx.workspace.resolve(file_path)
+    config = ctx.config(Config)
     window = Window(
         max(offset, 1), min(limit, config.max_lines), config.max_line_chars, config.max_read_bytes
     )
     try:
-        await read_window(ctx, path, file_path, window)
+        advice = f"If the task is to create it, call the write tool on {file_path} now."
+        path, note = await find_path(ctx.workspace, file_path, advice)
+        await read_window(ctx, path, file_path, window, page or 1)
     except OSError as error:
         raise ToolError(f"could not read {file_path}: {error.strerror}", code="FS_IO_ERROR") from None
     shown = os.fsencode(path).decode(errors="replace")
@@ -67,8 +81,8 @@ async def read(
         "last_line": window.last,
         "total_lines": window.total,
     }
-    text = show_window(window, f"Go on with offset={window.last + 1}.")
-    return ToolOutput.of(text, value=value, meta={"path": shown})
+    text = show_window(window, f"Go on with {f'page={page} and ' if page else ''}offset={window.last + 1}.")
+    return ToolOutput.of(text + note, value=value, meta={"path": shown})
 
 
 @tool(summary="file_path")
@@ -87,17 +101,9 @@ async def write(
     """
     if file_path.endswith("/"):
         raise ToolError(f"{file_path} names a folder, not a file.", code=INVALID_ARGS)
-    mask = await ctx.mask()
-
-    def revise(old: bytes | None) -> tuple[bytes, str]:
-        text = mask.restored(content, old, file_path)
-        if old is None:
-            return text.encode(), f"Created {file_path}."
-        new = rewrite_text(old, text, file_path)
-        kept = ", keeping its CRLF line ends" if CRLF in new and "\r\n" not in content else ""
-        return new, f"Replaced {file_path}{kept}."
-
-    return await _change(ctx, file_path, revise)
+    config = ctx.config(Config)
+    replaces = "seen" if config.read_before_edit else "any"
+    return await write_file(ctx, file_path, content, replaces=replaces, max_diff_chars=config.max_diff_chars)
 
 
 @tool(summary="file_path")
@@ -111,27 +117,17 @@ async def edit(
     replace_all: Annotated[bool, Field(description="Replace every occurrence.")] = False,
     sandbox_permissions: Escalation = None,
     justification: Justification = None,
+    more_edits: Annotated[
+        list[InlineEdit] | None,
+        Field(max_length=MAX_EDITS, description="Further edits to this file, made in order: all or none."),
+    ] = None,
 ) -> ToolOutput:
-    """Replace literal text in a file that you have read.
+    """Replace literal text in a file.
 
     `old_string` must occur exactly once, unless `replace_all` is set: add nearby lines to make it unique.
     """
-    mask = await ctx.mask()
-
-    def revise(old: bytes | None) -> tuple[bytes, str]:
-        if old is None:
-            raise ToolError(f"{file_path} does not exist. To create it, use write.", code="FS_NOT_FOUND")
-        require_text(old, file_path)
-        new, count = replace_text(
-            old, old_string, new_string, everywhere=replace_all, name=file_path, mask=mask
-        )
-        return new, f"Edited {file_path}" + (f" in {count} places." if count > 1 else ".")
-
-    return await _change(ctx, file_path, revise)
-
-
-async def _change(ctx: ToolContext, name: str, revise: Revise) -> ToolOutput:
     config = ctx.config(Config)
-    return await change_file(
-        ctx, name, revise, must_be_seen=config.read_before_edit, max_diff_chars=config.max_diff_chars
+    edits = [Edit(old_string=old_string, new_string=new_string, replace_all=replace_all), *(more_edits or ())]
+    return await edit_file(
+        ctx, file_path, edits, must_be_seen=config.read_before_edit, max_diff_chars=config.max_diff_chars
     )

@@ -9,6 +9,7 @@ from ...plugin import (
     ToolContext,
     ToolError,
     ToolOutput,
+    find_path,
     images,
     require_file,
     tool,
@@ -21,8 +22,8 @@ async def read_image(ctx: ToolContext, file_path: str) -> ToolOutput:
     if (context := ctx.session.context) and context.accepts_images is False:
         message = f"the model {context.model} does not accept images. The user can switch with /model."
         raise ToolError(message, code="IMAGES_UNSUPPORTED")
-    path = await ctx.workspace.resolve(file_path)
     try:
+        path, note = await find_path(ctx.workspace, file_path)
         require_file(await ctx.workspace.stat(path), file_path)
         data = await ctx.workspace.read(path, 0, images.MAX_SOURCE_BYTES + 1)
     except OSError as error:
@@ -32,4 +33,5 @@ async def read_image(ctx: ToolContext, file_path: str) -> ToolOutput:
     except PerdureError as error:
         raise ToolError(f"could not read {file_path}: {error}", code=error.code) from None
     block = Image(media_type=image.media_type, blob=await ctx.store.keep(image.data))
-    return ToolOutput(content=(Text(text=f"{file_path}, shown at {image.width}x{image.height}"), block))
+    caption = Text(text=f"{file_path}, shown at {image.width}x{image.height}{note}")
+    return ToolOutput(content=(caption, block))

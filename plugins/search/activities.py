@@ -4,9 +4,9 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path, PurePosixPath
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, JsonValue
 from wcmatch import glob as patterns
@@ -19,7 +19,9 @@ from ...plugin import (
     ToolError,
     ToolOutput,
     Typed,
+    as_it_looks,
     binaries,
+    find_path,
     repository_root,
     spill,
     tool,
@@ -29,7 +31,12 @@ _RIPGREP = (
     *("--no-config", "--hidden", "--no-messages", "--null", "--color=never"),
     *(f"--glob=!{folder}" for folder in (".git", ".hg", ".svn", ".jj", ".bzr")),
 )
-_MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
+_ROW = {
+    "lines": re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n"),
+    "files": re.compile(rb"([^\0]+)\0"),
+    "counts": re.compile(rb"([^\0]+)\0(\d+)\r?\n"),
+}
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*+\]?|\n")
 _SYNTAX = patterns.GLOBSTAR | patterns.BRACE | patterns.DOTGLOB | patterns.NEGATE | patterns.NEGATEALL
 
 Pattern = Annotated[str, Field(min_length=1, max_length=20_000)]
@@ -46,10 +53,22 @@ class Config(Typed):
     timeout_ms: int = Field(default=60_000, gt=0)
 
 
-class Match(NamedTuple):
+Rows = Sequence[tuple[str, re.Match[bytes]]]
+
+
+class Line(NamedTuple):
     path: str
-    line: int
+    number: int
+    mark: str
+    """`:` for a match, and `-` for a line around one."""
     text: str
+
+
+class Report(NamedTuple):
+    shown: list[str]
+    whole: list[str]
+    unit: str
+    value: JsonValue
 
 
 @tool(parallel=True, read_only=True, summary="pattern")
@@ -62,7 +81,7 @@ async def glob(
 ) -> ToolOutput:
     """Find files by name, newest first. Hidden files are included, and those that git ignores are not."""
     fixed, rest = _split_fixed_folder(pattern)
-    folder = await ctx.workspace.resolve(Path(path or ".") / fixed)
+    folder, spelling = await find_path(ctx.workspace, str(Path(path or ".") / fixed))
     if (found := await ctx.workspace.stat(folder)) is None or found.kind != "folder":
         raise ToolError(f"there is no folder {_shown(ctx, folder)}.", code="FS_NOT_FOUND")
     wanted = _matcher(rest, anywhere="/" not in pattern)
@@ -75,7 +94,7 @@ async def glob(
     names, limit = await asyncio.to_thread(select), ctx.config(Config).max_paths
     note = await _note(ctx, names, limit, "files", partial)
     text = "\n".join([*names[:limit], *note]) or "No files match."
-    return ToolOutput.of(text, value=[*names] if ctx.nested else None)
+    return ToolOutput.of(text + spelling, value=[*names] if ctx.nested else None)
 
 
 @tool(parallel=True, read_only=True, summary="pattern")
@@ -86,58 +105,105 @@ async def grep(
     include: Annotated[
         str | None, Field(description="Only files that match this glob, such as `*.py`.")
     ] = None,
+    context: Annotated[int, Field(ge=0, le=100, description="Lines to show around each match.")] = 0,
+    output: Annotated[
+        Literal["lines", "files", "counts"],
+        Field(description="Or only the files' names, or a count for each."),
+    ] = "lines",
+    multiline: Annotated[bool, Field(description="Let `.` and `\\s` match line ends.")] = False,
 ) -> ToolOutput:
     """Search the contents of files, and get the matching lines with their numbers, grouped by file.
 
     Binary files and those that git ignores are skipped.
     """
-    config, target = ctx.config(Config), await ctx.workspace.resolve(path or ".")
+    config, (target, spelling) = ctx.config(Config), await find_path(ctx.workspace, path or ".")
     if (found := await ctx.workspace.stat(target)) is None or found.kind == "special":
         raise ToolError(f"there is no file or folder {_shown(ctx, target)}.", code="FS_NOT_FOUND")
     folder, name = (target, ".") if found.kind == "folder" else (target.parent, f"./{target.name}")
     include = (include or "*").removeprefix("./")
     if "," in include and "{" not in include:
         raise ToolError("include takes one glob. For several, write `{*.py,*.js}`.", code=INVALID_ARGS)
-    wanted = _matcher(include, anywhere="/" not in include)
-    layout = ["--line-number", "--with-filename", "--no-heading", "--crlf", "--max-columns-preview"]
-    options = [*layout, f"--max-columns={config.max_line_bytes}", *_name_filter(include)]
-    data, partial = await _ripgrep(ctx, folder, [*options, f"--regexp={pattern}", "--", name])
+    wanted, prefix = _matcher(include, anywhere="/" not in include), _prefix(ctx, folder)
+    lines = ["--line-number", "--no-heading", f"--context={context}", "--no-context-separator"]
+    lines += ["--max-columns-preview", f"--max-columns={config.max_line_bytes}"]
+    layout = {"lines": lines, "files": ["--files-with-matches"], "counts": ["--count"]}[output]
+    options = [*layout, "--with-filename", "--crlf", *_name_filter(include), *_regexp(pattern, multiline)]
+    data, partial = await _ripgrep(ctx, folder, [*options, "--", name])
 
-    def select() -> list[Match]:
-        prefix, matches = _prefix(ctx, folder), []
-        for raw, rows in groupby(_rows(data), key=lambda row: row[1]):
+    def select() -> list[tuple[str, re.Match[bytes]]]:
+        selected = []
+        for raw, rows in groupby(_rows(data, _ROW[output]), key=lambda row: row[1]):
             inner = raw.decode(errors="replace").rpartition("\n")[2].removeprefix("./")
             if wanted(inner) or wanted(prefix + inner):
-                matches += (Match(prefix + inner, int(row[2]), _line(row[3])) for row in rows)
-        return sorted(matches)
+                selected += ((prefix + inner, row) for row in rows)
+        return sorted(selected, key=lambda one: one[0])
 
-    matches = await asyncio.to_thread(select)
-    if not matches and data.rstrip().endswith(b")") and b"binary file matches" in data:
+    rows = await asyncio.to_thread(select)
+    if not rows and data.rstrip().endswith(b")") and b"binary file matches" in data:
         return ToolOutput.of(f"{_shown(ctx, target)} matches, but it is a binary file.", value=[])
-    note = await _note(ctx, ["{}:{}:{}".format(*m) for m in matches], config.max_matches, "matches", partial)
-    value: JsonValue = [match._asdict() for match in matches] if ctx.nested else None
-    return ToolOutput.of(
-        "\n".join([*_grouped(matches[: config.max_matches]), *note]) or "No matches.", value=value
-    )
+    report = await asyncio.to_thread(_REPORT[output], rows, config.max_matches, context > 0)
+    note = await _note(ctx, report.whole, config.max_matches, report.unit, partial)
+    text = "\n".join([*report.shown, *note]) or "No matches."
+    return ToolOutput.of(text + spelling, value=report.value if ctx.nested else None)
 
 
-def _rows(data: bytes) -> list[re.Match[bytes]]:
+def _regexp(pattern: str, multiline: bool) -> list[str]:
+    """The model sees every line end as LF, so one in a pattern also matches CRLF, and needs no flag."""
+    either = _ESCAPE_OR_CLASS.sub(lambda one: r"(?:\r?\n)" if one[0] in ("\n", r"\n") else one[0], pattern)
+    # Where whitespace is ignored, a line break is only layout.
+    either = pattern if re.match(r"\(\?\w*x", pattern) else either
+    spanning = ["--multiline"] if multiline or either != pattern else []
+    return [*spanning, *(["--multiline-dotall"] if multiline else []), f"--regexp={either}"]
+
+
+def _rows(data: bytes, shape: re.Pattern[bytes]) -> list[re.Match[bytes]]:
     rows, position = [], 0
-    while row := _MATCH.match(data, position):
+    while row := shape.match(data, position):
         rows.append(row)
         position = row.end()
     return rows
 
 
-def _line(raw: bytes) -> str:
+def _lines(rows: Rows, limit: int, context: bool) -> Report:
+    found = [Line(path, int(row[2]), row[3].decode(), _text(row[4])) for path, row in rows]
+    shown: list[str] = []
+    for previous, line in pairwise([None, *found[:limit]]):
+        if previous is None or previous.path != line.path:
+            shown += [*([""] if shown else []), line.path]
+        elif context and line.number > previous.number + 1:
+            shown.append("--")
+        shown.append(f"{line.number}{line.mark} {line.text}")
+    whole = [f"{one.path}{one.mark}{one.number}{one.mark}{one.text}" for one in found]
+    value: JsonValue = [
+        {
+            "path": one.path,
+            "line": one.number,
+            "text": one.text,
+            **({"match": one.mark == ":"} if context else {}),
+        }
+        for one in found
+    ]
+    return Report(shown, whole, "lines" if context else "matches", value)
+
+
+def _files(rows: Rows, limit: int, _context: bool) -> Report:
+    names = [path for path, _ in rows]
+    return Report(names[:limit], names, "files", [{"path": name} for name in names])
+
+
+def _counts(rows: Rows, limit: int, _context: bool) -> Report:
+    counts = {path: int(row[2]) for path, row in rows}
+    whole = [f"{path}: {count}" for path, count in counts.items()]
+    total = [f"[{sum(counts.values()):,} in {len(counts):,} files.]"] if len(counts) > 1 else []
+    value: JsonValue = [{"path": path, "count": count} for path, count in counts.items()]
+    return Report(whole[:limit] + total, whole, "files", value)
+
+
+_REPORT = {"lines": _lines, "files": _files, "counts": _counts}
+
+
+def _text(raw: bytes) -> str:
     return raw.decode(errors="replace").removesuffix("\r")
-
-
-def _grouped(matches: Sequence[Match]) -> list[str]:
-    lines: list[str] = []
-    for path, group in groupby(matches, key=lambda match: match.path):
-        lines += [*([""] if lines else []), path, *(f"{match.line}: {match.text}" for match in group)]
-    return lines
 
 
 async def _note(ctx: ToolContext, found: Sequence[str], limit: int, what: str, partial: bool) -> list[str]:
@@ -184,15 +250,14 @@ def _split_fixed_folder(pattern: str) -> tuple[str, str]:
 
 def _matcher(pattern: str, *, anywhere: bool) -> Callable[[str], bool]:
     """ripgrep's own `--glob` would bring back ignored files, so paths are matched here."""
-    return patterns.compile(pattern, flags=_SYNTAX | (patterns.MATCHBASE if anywhere else 0)).match
+    compiled = patterns.compile(as_it_looks(pattern), flags=_SYNTAX | (patterns.MATCHBASE if anywhere else 0))
+    return lambda name: compiled.match(as_it_looks(name))
 
 
 def _name_filter(pattern: str) -> list[str]:
     """Lets ripgrep skip the files that a plain last part, such as `*.py`, rules out."""
     name = pattern.rpartition("/")[2]
-    plain = (
-        re.fullmatch(r"\*?[\w.-]*(\{[\w.-]+(,[\w.-]+)*\})?", name) and name and not pattern.startswith("!")
-    )
+    plain = re.fullmatch(r"(?a)\*?[\w.]*(\{[\w.]+(,[\w.]+)*\})?", name) and name and pattern[0] != "!"
     return [f"--type-add=wanted:{name}", "--type=wanted"] if plain else []
 
 

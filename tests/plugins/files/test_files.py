@@ -95,7 +95,7 @@ async def test_a_program_gets_the_text_of_a_change_as_its_prompt_declares(tools)
     assert (output.value, output.text) == (None, "Created f.")
 
 
-async def test_only_the_version_that_this_session_saw_can_be_changed(tools):
+async def test_only_the_version_that_this_session_saw_can_be_replaced(tools):
     async def code(name, **arguments):
         error = (await tools(name, file_path="deep/er/f", **arguments)).error
         return error and error.code
@@ -118,7 +118,7 @@ async def test_only_the_version_that_this_session_saw_can_be_changed(tools):
     [
         (b"x\ny\nx\n", "x", "z", "more than once (line 1, 3)"),
         (b"aaa", "aa", "b", "more than once"),
-        (b"\tx = 1\n", "    x = 1", "y", "other whitespace"),
+        (b"\tx = 10\n", "    x = 1", "y", "other whitespace"),
         ("cafe\u0301".encode(), "café", "y", "accents"),
         (b"caf\xe9 x", "x", "é", "not UTF-8"),
         (b"a\rb\r", "a\nb", "y", "CR alone"),
@@ -135,10 +135,10 @@ async def test_an_edit_that_is_unclear_says_why_and_changes_nothing(tools, data,
 
 async def test_what_is_not_a_text_file_is_refused_at_once(tools):
     os.mkfifo(tools.cwd / "pipe")
-    tools.put("wide", "text".encode("utf-16"))
+    tools.put("wide", "text".encode("utf-16-le"))
     tools.put("binary", b"\x7fELF\0")
     (tools.cwd / "loop").symlink_to("loop")
-    causes = {"pipe": "pipe", "/dev/zero": "device", ".": "folder", "wide": "UTF-16", "binary": "NUL"}
+    causes = {"pipe": "pipe", "/dev/zero": "device", ".": "folder", "wide": "NUL", "binary": "NUL"}
     for name, cause in (causes | {"loop": "symbolic links", "none": "not exist", "a\0": "NUL"}).items():
         output = await tools("read", file_path=name)
         assert output.error and cause in output.text

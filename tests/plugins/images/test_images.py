@@ -7,7 +7,7 @@ from perdure.testing import call, calls
 
 
 async def test_an_image_reaches_the_model_scaled_down_and_other_files_are_named_as_such(world, model):
-    Image.new("RGB", (4096, 100), "red").save(world.cwd / "Écran large.PNG")
+    Image.new("RGB", (4096, 100), "red").save(world.cwd / "Écran\u202flarge.PNG")
     (world.cwd / "notes.png").write_text("not an image")
     names = ["Écran large.PNG", "notes.png", "missing.png", "."]
     model.add(calls(*(call("read_image", file_path=name) for name in names)), "It is red.")

@@ -62,3 +62,28 @@ async def test_a_long_list_is_cut_and_saved_whole(tools):
     assert len(saved) == 301 and len(saved[-1]) < 2100
     await tools.open(search={"max_search_bytes": 200})
     assert "stopped before its end" in (await tools("grep", pattern="hit")).text
+
+
+async def test_grep_shows_context_names_counts_and_matches_over_lines(tools):
+    async def grep(pattern, **arguments):
+        return (await tools("grep", pattern=pattern, **arguments)).text
+
+    text = "hit\n2\n3\n4\n5-\nhit hit\nend\\n\n"
+    tools.put("a", text), tools.put("b", text.replace("\n", "\r\n").encode("utf-16")), tools.put("c", "none")
+
+    def both(lines):
+        return f"a\n{lines}\n\nb\n{lines}"
+
+    assert await grep("hit", context=1) == both("1: hit\n2- 2\n--\n5- 5-\n6: hit hit\n7- end\\n")
+    assert await grep("hit", output="files") == "a\nb"
+    assert await grep("hit", output="files", include="b", context=2) == "b"
+    assert await grep("hit", output="counts") == "a: 2\nb: 2\n[4 in 2 files.]"
+    assert await grep("absent", output="counts") == "No matches."
+    assert "unclosed group" in await grep("(", output="files")
+    assert await grep(r"^2\n+3$") == await grep("2\n3") == both("2: 2\n3: 3")
+    assert await grep(r"3.*?5", multiline=True) == both("3: 3\n4: 4\n5: 5-")
+    assert await grep(r"3.*?5") == "No matches."
+    assert await grep(r"e[^\n]d\\n") == both("7: end\\n")
+    request = tools.request(pattern="^2", path="a", context=1).replace(nested=True)
+    rows = (await tools.attempt("grep", request)).value
+    assert [(row["line"], row["match"]) for row in rows] == [(1, False), (2, True), (3, False)]
