@@ -33,6 +33,7 @@ from ..activities.workspace.text import (
     require_same_encoding,
     require_text,
     rewrite_text,
+    unified_diff,
     with_line_ends,
 )
 from ..core.activity_types import Locate, Located
@@ -46,6 +47,6 @@ __all__ = [
     "find_path", "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv", "line_end_at",
     "look_alike", "make_folder", "masked", "provides_workspace", "read_if_there", "read_window",
     "replace_text", "report_exit", "require_file", "require_same_encoding", "require_text", "revise_text",
-    "rewrite_text", "see_through", "shortened", "show_window", "spill", "with_line_ends", "wrappers_of",
-    "write_file",
+    "rewrite_text", "see_through", "shortened", "show_window", "spill", "unified_diff",
+    "with_line_ends", "wrappers_of", "write_file",
 ]  # fmt: skip
