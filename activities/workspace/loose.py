@@ -144,9 +144,10 @@ def _merged(own: Tokens, old: Tokens, new: Tokens, layout: "_Layout") -> Iterato
     from rapidfuzz.distance import Levenshtein
 
     source, touched = {-1: -1, len(new.words): len(old.words)}, list[str]()
-    for kind, i1, i2, j1, j2 in Levenshtein.opcodes(old.words, new.words):
+    for step in Levenshtein.opcodes(old.words, new.words):
+        i1, i2, j1, j2 = step.src_start, step.src_end, step.dest_start, step.dest_end
         source |= dict(zip(range(j1, j2), range(i1, i2), strict=False))
-        touched += [] if kind == "equal" else old.words[i1:i2] + new.words[j1:j2]
+        touched += [] if step.tag == "equal" else old.words[i1:i2] + new.words[j1:j2]
     # Where the lines break elsewhere, a new comment or line could swallow code that the model put apart.
     if any(("\n" in a) != ("\n" in b) for a, b in zip(old.gaps[1:-1], own.gaps[1:-1], strict=True)):
         breaks = [[gap for gap in one.gaps if "\n" in gap] for one in (old, new)]

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, NamedTuple
 
@@ -167,7 +167,7 @@ def _rows(data: bytes, shape: re.Pattern[bytes]) -> list[re.Match[bytes]]:
 def _lines(rows: Rows, limit: int, context: bool) -> Report:
     found = [Line(path, int(row[2]), row[3].decode(), _text(row[4])) for path, row in rows]
     shown: list[str] = []
-    for previous, line in pairwise([None, *found[:limit]]):
+    for previous, line in zip([None, *found], found[:limit], strict=False):
         if previous is None or previous.path != line.path:
             shown += [*([""] if shown else []), line.path]
         elif context and line.number > previous.number + 1:
