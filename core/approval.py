@@ -7,15 +7,19 @@ from .tools import ToolOutput
 NEEDS_APPROVAL = "NEEDS_APPROVAL"
 APPROVED = "approved"
 """In a call's grants: those of its requests that a person has agreed to."""
+REFUSED = "refused"
+"""In a call's grants: those of its requests under way that were turned down, each with what was said."""
 
 
 class ApprovalRequest(Record):
-    """What a tool finds that it needs only as it runs, before it has had any effect."""
+    """What a tool finds that it needs only as it runs: before it has had any effect, unless `underway`."""
 
     grant: str
     reason: str
     lasting: bool = False
     """Any yes holds for the rest of the session."""
+    underway: bool = False
+    """A resumable tool's work has begun, and waits. It is also called again after a no or a cancel."""
 
     def as_output(self) -> ToolOutput:
         failed = ToolOutput.failed(

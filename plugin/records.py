@@ -2,11 +2,12 @@
 
 from ..core import blobs
 from ..core.activity_types import Aside, Effect, Nothing
-from ..core.approval import APPROVED, ApprovalRequest, NeedsApproval
+from ..core.approval import APPROVED, REFUSED, ApprovalRequest, NeedsApproval
 from ..core.ceilings import Ceiling
 from ..core.composition import Composition, Entry
 from ..core.description import Description
 from ..core.drafts import Draft, on_compose
+from ..core.encryption import Cipher
 from ..core.errors import (
     PASSING_FAILURES,
     Failure,
@@ -54,6 +55,7 @@ from ..core.stepping import (
     Programs,
     ProgramSource,
 )
+from ..core.stream import Frame
 from ..core.surface import Node
 from ..core.survey import SURVEY, Finding, Findings, Surveyed, briefing_bytes
 from ..core.tools import (
@@ -84,18 +86,18 @@ from ..core.wire import (
 
 __all__ = [
     "APPROVED", "DENIED", "FOLDER_MISSING", "IMAGE_TOKENS", "INVALID_ARGS", "MAX_PENDING_MESSAGES",
-    "MIN_ROOM", "PASSING_FAILURES", "SURVEY", "TOOL_OUTCOME_UNKNOWN", "TOOL_TIMEOUT", "UNKNOWN_TOOL",
-    "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "Answer", "ApprovalRequest", "Aside",
-    "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling", "CommandInfo", "Composition", "Content",
-    "ContentBlock", "Description", "Draft", "Effect", "EndReason", "Entry", "Event", "Failure", "Finding",
-    "Findings",
-    "FinishReason", "Fold", "Folded", "Fork", "Head", "Image", "InProgram", "Json", "Message", "ModelError",
-    "NeedsApproval", "Node", "Nothing", "Notice", "Options", "Parent", "PerdureError", "Permission", "Price",
-    "ProgramFunction", "ProgramLimits", "ProgramSource", "Programs", "Prompt", "Question", "Reasoning",
-    "Record", "Relocate", "ReplayState", "Reply", "RetryPolicy", "SessionState", "SetupError", "Source",
-    "StoreUnavailable", "Surveyed", "Text", "TooLarge", "ToolCall", "ToolError", "ToolFault", "ToolOutput",
-    "ToolResult", "ToolSchema", "ToolSpec", "Typed", "Usage", "aborted", "as_object", "blobs",
-    "briefing_bytes", "digest_of", "estimate_tokens", "event_bodies", "excerpt", "explain", "fair_share",
-    "history_tokens", "hook", "implements", "map_text", "on_compose", "one_line", "parse_arguments",
-    "properties_of", "referred", "room_within", "shorten", "text_of", "tokens_of", "tool", "without_middle",
+    "MIN_ROOM", "PASSING_FAILURES", "REFUSED", "SURVEY", "TOOL_OUTCOME_UNKNOWN", "TOOL_TIMEOUT",
+    "UNKNOWN_TOOL", "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "Answer",
+    "ApprovalRequest", "Aside", "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling", "Cipher",
+    "CommandInfo", "Composition", "Content", "ContentBlock", "Description", "Draft", "Effect", "EndReason",
+    "Entry", "Event", "Failure", "Finding", "Findings", "FinishReason", "Fold", "Folded", "Fork", "Frame",
+    "Head", "Image", "InProgram", "Json", "Message", "ModelError", "NeedsApproval", "Node", "Nothing",
+    "Notice", "Options", "Parent", "PerdureError", "Permission", "Price", "ProgramFunction", "ProgramLimits",
+    "ProgramSource", "Programs", "Prompt", "Question", "Reasoning", "Record", "Relocate", "ReplayState",
+    "Reply", "RetryPolicy", "SessionState", "SetupError", "Source", "StoreUnavailable", "Surveyed", "Text",
+    "TooLarge", "ToolCall", "ToolError", "ToolFault", "ToolOutput", "ToolResult", "ToolSchema", "ToolSpec",
+    "Typed", "Usage", "aborted", "as_object", "blobs", "briefing_bytes", "digest_of", "estimate_tokens",
+    "event_bodies", "excerpt", "explain", "fair_share", "history_tokens", "hook", "implements", "map_text",
+    "on_compose", "one_line", "parse_arguments", "properties_of", "referred", "room_within", "shorten",
+    "text_of", "tokens_of", "tool", "without_middle",
 ]  # fmt: skip

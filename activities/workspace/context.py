@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from pydantic import JsonValue
 
 from ...core.activity_types import RunTool
-from ...core.approval import APPROVED
+from ...core.approval import APPROVED, REFUSED
 from ...core.errors import SetupError
 from ...core.extension import Hook, Mark, marking
 from ...core.masks import Mask
@@ -128,6 +128,12 @@ class ToolContext(Context):
         """The grants that a person gave this call after it raised `NeedsApproval`."""
         given = self.grants.get(APPROVED)
         return set(map(str, given)) if isinstance(given, list) else set()
+
+    @property
+    def refused(self) -> dict[str, str]:
+        """The grants that a person denied this call when it was `underway`, each with what they said."""
+        given = self.grants.get(REFUSED)
+        return {grant: str(said) for grant, said in given.items()} if isinstance(given, dict) else {}
 
     @property
     def nested(self) -> bool:

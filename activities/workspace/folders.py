@@ -53,6 +53,10 @@ class SessionFolder:
     def processes(self) -> Path:
         return self.path / "processes"
 
+    def control(self, key: str) -> Path:
+        """The FIFO on which a command's supervisor takes orders."""
+        return self.processes / file_name(key) / "control"
+
     @property
     def scratch(self) -> Path:
         """Outside the home, so that commands can read it."""

@@ -4,7 +4,8 @@ A script: `python -I -S supervisor.py FOLDER`, with the command marshalled on st
 once for every command, so it imports nothing of Perdure and only what loads quickly. In FOLDER:
 
     claim     a link to "run" or "never", made by whoever comes first
-    control   a FIFO, read for as long as the supervisor lives: "s" stops the command, "i" announces input
+    control   a FIFO, read for as long as the supervisor lives: "s" stops the command, "i" announces input,
+              and each "w" puts the deadline off by a second, for a command that waits for a person
     input/    what to write to the command's standard input
     output    its standard output and errors
     exit      a link to "REASON CODE SIZE"
@@ -135,9 +136,11 @@ class Supervisor:
     def _obey(self, orders: bytes) -> None:
         if b"s" in orders:
             self.stop_reason = self.stop_reason or "stopped"
+        if self.deadline is not None:
+            self.deadline += orders.count(b"w")
         if b"i" in orders:
             names = [name for name in os.listdir("input") if name not in self.sent and name[0] != "."]
-            for name in sorted(names, key=lambda name: os.stat(f"input/{name}").st_mtime_ns):
+            for name in sorted(names, key=lambda name: (os.stat(f"input/{name}").st_mtime_ns, name)):
                 with open(f"input/{name}", "rb") as file:
                     self.unsent += file.read()
                 self.sent.add(name)

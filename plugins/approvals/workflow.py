@@ -9,6 +9,7 @@ from pydantic_core import to_json
 from ...plugin import (
     APPROVED,
     DENIED,
+    REFUSED,
     ApprovalRequest,
     Call,
     Cancelled,
@@ -17,6 +18,7 @@ from ...plugin import (
     ToolError,
     ToolOutput,
     aborted,
+    as_object,
     digest_of,
     hook,
     hooks,
@@ -44,21 +46,35 @@ class Approvals(Plugin):
     async def ask_as_it_runs(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
         """A tool that turns out to need approval is called again once it has it."""
         while request := ApprovalRequest.of(output := await next()):
-            given = call.grants.get(APPROVED)
-            if request.grant in (given := given if isinstance(given, list) else []):
+            given, refused = call.grants.get(APPROVED), as_object(call.grants.get(REFUSED))
+            if (
+                request.grant in (given := given if isinstance(given, list) else [])
+                or request.grant in refused
+            ):
                 break
-            ask = AskAsItRuns(request.reason, request.grant, request.lasting)
-            # Calls that overlap and need the same take turns, so that one answer can serve them all.
-            async with self._asking.setdefault(request.grant, asyncio.Lock()):
-                if call.scope.cancelled:
-                    return aborted(dispatched=False)
-                approval = await self.agent.hooks.waterfall(
-                    hooks.APPROVAL, call, ask, default=lambda: "unavailable"
-                )
-            if approval != "allowed-once":
+            said = ""
+            try:
+                approval = await self._ask_in_turn(call, request)
+            except ToolError as error:
+                if not request.underway:
+                    raise
+                approval, said = "rejected", str(error)
+            if approval == "allowed-once":
+                call.grants[APPROVED] = [*given, request.grant]
+            elif request.underway:
+                # As resumed, it reaches its worker even after a cancel, and so its command is stopped.
+                call.grants[REFUSED], call.resumed = {**refused, request.grant: said}, True
+            else:
                 return aborted(dispatched=False) if approval == "cancelled" else output
-            call.grants[APPROVED] = [*given, request.grant]
         return output
+
+    async def _ask_in_turn(self, call: Call, request: ApprovalRequest) -> hooks.Approval:
+        """Calls that overlap and need the same take turns, so that one answer can serve them all."""
+        ask = AskAsItRuns(request.reason, request.grant, request.lasting)
+        async with self._asking.setdefault(request.grant, asyncio.Lock()):
+            if call.scope.cancelled:
+                return "cancelled"
+            return await self.agent.hooks.waterfall(hooks.APPROVAL, call, ask, default=lambda: "unavailable")
 
     @hook(hooks.APPROVAL)
     async def decide(self, call: Call, ask: hooks.Ask, next: hooks.Next[hooks.Approval]) -> hooks.Approval:
