@@ -136,7 +136,13 @@ class Display:
         if told:
             key = (name := told.ends or told.begins) and f"wait {name}"
             ended = at["time"] if told.ends else None
-            yield Notice(**at, key=key, ended=ended, text=told.text, detail=told.detail, tone=told.tone)
+            shown: dict[str, Any] = {
+                "text": told.text,
+                "detail": told.detail,
+                "tone": told.tone,
+                "link": told.link,
+            }
+            yield Notice(**at, key=key, ended=ended, **shown)
             if told.ends and (failed := self._failed):
                 self._failed = None
                 yield Request(**at, key="request", turn=failed.turn, step=failed.step)

@@ -86,6 +86,8 @@ class Notice(Shown):
     kind: Literal["notice"] = "notice"
     text: str | None = None
     detail: str | None = None
+    link: str | None = None
+    """A URL in `text`."""
     minor: bool = False
     """Only `perdure log` shows it."""
 

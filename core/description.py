@@ -18,6 +18,8 @@ class Description(Record):
     detail: str | None = None
     """Lines to show below `text`."""
     tone: Tone | None = None
+    link: str | None = None
+    """An http or https URL in `text`, which a page lets people click."""
     begins: str | None = None
     """Names something that takes time, such as the wait before a retry."""
     ends: str | None = None

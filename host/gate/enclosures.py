@@ -6,6 +6,7 @@ import os
 import socket
 import struct
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,7 @@ from .seccomp import start_supplied
 EnclosureName = Literal["namespace", "signed", "none"]
 
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_SIOCSIFFLAGS, _IFF_UP, _NS_GET_USERNS = 0x8914, 1, 0xB701
 _TCP_MD5SIG_EXT, _FOR_A_PREFIX = 32, 1
 
 
@@ -46,12 +47,22 @@ class Namespace(Enclosure):
             fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
 
 
+class Joined(Enclosure):
+    """Moves this process to a network that another one made. The sockets that it has already stay."""
+
+    def __init__(self, network: int) -> None:
+        with suppress(OSError):  # Not needed if this is the user namespace that owns it.
+            call("setns", fcntl.ioctl(network, _NS_GET_USERNS), _CLONE_NEWUSER)
+        call("setns", network, _CLONE_NEWNET)
+
+
 class Signed(Enclosure):
     """Gives the server's sockets a secret key (RFC 2385). The kernel drops what is not signed with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, secret: bytes | None = None) -> None:
         # With a prefix of no bits, the key is asked of every address, and not just of 127.0.0.1.
-        self._option = struct.pack("H126xBBHi80s", socket.AF_INET, _FOR_A_PREFIX, 0, 32, 0, os.urandom(32))
+        key = secret or os.urandom(32)
+        self._option = struct.pack("H126xBBHi80s", socket.AF_INET, _FOR_A_PREFIX, 0, len(key), 0, key)
 
     def start(self, command: list[str]) -> subprocess.Popen[bytes]:
         return start_supplied(command, self.new_socket)

@@ -4,7 +4,7 @@ import selectors
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from . import LOOPBACK, pages
@@ -27,7 +27,7 @@ class Door:
 
 class Relay:
     def __init__(self, inside: Enclosure, peers: Peers | None) -> None:
-        self._inside, self._peers = inside, peers
+        self.inside, self._peers = inside, peers
 
     def serve(self, doors: list[Door]) -> None:
         waiting = selectors.DefaultSelector()
@@ -52,19 +52,21 @@ class Relay:
             outer.send(_STRANGER)
             outer.recv(CHUNK_BYTES)
 
+    def connect(self, outer: socket.socket, door: Door) -> socket.socket:
+        """To the server, which has got whatever was read for a check. Raises `pages.Refused`."""
+        opening = pages.admit(read_head(outer)) if door.for_browsers else b""
+        return reach(self.inside.new_socket(), (LOOPBACK, door.inner_port), opening)
+
     def _carry(self, outer: socket.socket, door: Door) -> None:
-        with suppress(OSError), outer, self._inside.new_socket() as inner:
-            for end in (outer, inner):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                end.settimeout(PATIENCE_SECONDS)
+        with suppress(OSError), outer, ExitStack() as opened:
+            outer.settimeout(PATIENCE_SECONDS)
             try:
-                opening = pages.admit(_read_head(outer)) if door.for_browsers else b""
+                inner = opened.enter_context(self.connect(outer, door))
             except pages.Refused as refusal:
                 outer.sendall(refusal.response())
                 return
-            inner.connect((LOOPBACK, door.inner_port))
-            inner.sendall(opening)
             for end in (outer, inner):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 end.settimeout(None)
             inward = threading.Thread(target=_copy, args=[outer, inner], daemon=True)
             inward.start()
@@ -72,7 +74,18 @@ class Relay:
             inward.join()
 
 
-def _read_head(source: socket.socket) -> bytes:
+def reach(inner: socket.socket, address: tuple[str, int], opening: bytes) -> socket.socket:
+    try:
+        inner.settimeout(PATIENCE_SECONDS)
+        inner.connect(address)
+        inner.sendall(opening)
+    except OSError:
+        inner.close()
+        raise
+    return inner
+
+
+def read_head(source: socket.socket) -> bytes:
     received = b""
     while pages.END_OF_HEAD not in received and len(received) < pages.MAX_HEAD_BYTES:
         if not (chunk := source.recv(CHUNK_BYTES)):

@@ -22,7 +22,7 @@ def find_chromium():
 async def chromium():
     """A browser that can reach nothing but loopback."""
     async with async_playwright() as playwright:
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost"
         browser = await playwright.chromium.launch(
             executable_path=find_chromium(), args=[offline, "--disable-gpu"]
         )

@@ -28,6 +28,20 @@ export const RowView = memo(({ feed, item }: { feed: Feed; item: Item }) => (
   </div>
 ));
 
+function linked(text = "", link?: string) {
+  const at = link && /^https?:\/\//.test(link) ? text.indexOf(link) : -1;
+  if (!link || at < 0) return text;
+  return (
+    <>
+      {text.slice(0, at)}
+      <a href={link} target="_blank" rel="noreferrer">
+        {link}
+      </a>
+      {text.slice(at + link.length)}
+    </>
+  );
+}
+
 function draw(feed: Feed, item: Item) {
   const note = (Icon: LucideIcon, body: ComponentChildren, below?: string) => (
     <div class={item.tone === "error" ? "note failed" : "note"}>
@@ -57,7 +71,7 @@ function draw(feed: Feed, item: Item) {
     case "slash":
       return note(SquareSlash, <b>{item.typed}</b>, item.result);
     case "notice":
-      return note(item.tone ? CircleAlert : Info, item.text, item.detail);
+      return note(item.tone ? CircleAlert : Info, linked(item.text, item.link), item.detail);
     case "turn":
       return note(item.tone === "error" ? CircleAlert : CircleStop, item.text);
     default:
