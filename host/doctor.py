@@ -22,7 +22,7 @@ from ..core.records import Record, digest_of, explain
 from ..core.registry import INSTALLED, SERVER_LACKS
 from ..core.stacking import with_defaults
 from ..core.wire import workspace_queue
-from ..plugins.sandbox.activities.backends import probe
+from ..plugins.sandbox.activities.backends import fix, probe
 from ..plugins.sandbox.records import WorkerConfig as SandboxConfig
 from ..store import open_store
 from .discovery import load_plugins
@@ -125,7 +125,8 @@ class Doctor:
         if self._role == "agents":
             raise _Skipped("an `agents` worker runs no commands")
         backend = await probe(self._configured().section("sandbox", SandboxConfig).backend)
-        return f"{backend.name} confines commands"
+        better = f". Bubblewrap would give sessions a network of their own. {fix()}"
+        return f"{backend.name} confines commands" + (better if backend.name == "landlock" else "")
 
     async def _check_provider(self) -> str:
         if self._role == "workspace":

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from ...plugin import (
     Body,
     Ceiling,
+    Description,
     Effect,
     Event,
     Failure,
@@ -31,6 +32,8 @@ from ..plan.records import PlanState
 
 NO_SANDBOX = "NO_SANDBOX"
 SANDBOX_DENIED = "SANDBOX_DENIED"
+LEFT_RUNNING = "left_running"
+"""In a result's meta: the call has left a command or a background process in the session's network."""
 ANY_HOST = "*"
 """Every host with a public address."""
 
@@ -243,10 +246,38 @@ class SandboxProbed(Body, Readiness, type="sandbox/probed"):
     pass
 
 
+class Links(Record):
+    urls: tuple[str, ...] = ()
+
+
+class Ports(Record):
+    running: bool
+    """A command of the session still lives."""
+    links: dict[int, str] = Field(default_factory=dict)
+    """The new ones, by the port in the session's network."""
+
+
+class LeftRunning(Body, type="sandbox/left-running"):
+    """A command has outlasted its call, or the last of those has ended."""
+
+    running: bool
+
+
+class PortOpened(Body, type="sandbox/port-opened"):
+    port: int
+    url: str
+
+    def describe(self) -> Description:
+        return Description(text=f"Port {self.port} is open to you at {self.url}", link=self.url)
+
+
 class Probed(Folded):
     readiness: Readiness = Readiness()
     fresh: bool = False
     """The probe passed, and neither the options nor the worker are known to have changed since."""
+    left_running: bool = False
+    links: tuple[str, ...] = ()
+    """The latest that were shown since then."""
 
     def apply(self, event: Event) -> None:
         match event.body:
@@ -254,6 +285,12 @@ class Probed(Folded):
                 self.readiness, self.fresh = Readiness(**dict(probed)), probed.failure is None
             case SessionOpened() | SessionConfigured() | EndSeed():
                 self.fresh = False
+            case PortOpened(url=url):
+                self.links = (*self.links[-99:], url)
+            case LeftRunning(running=running):
+                self.left_running, self.links = running, ()
+        if isinstance(event.body, EndSeed) and event.body.inherited:
+            self.left_running, self.links = False, ()
 
 
 class Folder(Record):
@@ -268,3 +305,5 @@ class Folder(Record):
 
 PROBE = Effect("probe_sandbox", Nothing, Readiness)
 FIND_FOLDER = Effect("find_folder", Folder, Folder)
+WATCH_PORTS = Effect("watch_ports", Links, Ports)
+STOP_COMMANDS = Effect("stop_commands", Nothing, Nothing)

@@ -1,16 +1,23 @@
 """Confines commands and file tools, and lets the model ask for more."""
 
+import asyncio
+from contextlib import suppress
+
 from pydantic import JsonValue
 from temporalio import workflow
 
 from ...plugin import (
     INVALID_ARGS,
+    ActivityFailed,
     Call,
+    Cancelled,
     Nothing,
     Notice,
     PerdureError,
     Plugin,
+    Scope,
     ToolError,
+    ToolOutput,
     command,
     fact,
     hook,
@@ -24,13 +31,20 @@ from .records import (
     FOLDER,
     GRANTS,
     HOST,
+    LEFT_RUNNING,
     LEVELS,
     PORT,
     PROBE,
+    STOP_COMMANDS,
+    WATCH_PORTS,
     Access,
     Config,
     Folder,
     Grant,
+    LeftRunning,
+    Links,
+    PortOpened,
+    Ports,
     Probed,
     Readiness,
     SandboxProbed,
@@ -44,6 +58,9 @@ from .records import (
 
 Decision = hooks.Allow | hooks.Deny | hooks.Ask
 
+STOP_PATIENCE_SECONDS = 60
+"""How long a closing session waits for a workspace that has no worker."""
+
 _WANTS: dict[Grant, str] = {
     "network": "use the network",
     "workspace-write": "write in the workspace",
@@ -54,6 +71,58 @@ _WANTS: dict[Grant, str] = {
 class Sandbox(Plugin):
     config: Config
     state: Probed
+
+    def start(self) -> None:
+        self._watching, self._called, self._complained = False, False, False
+        if self.state.left_running:
+            self._watch_ports()
+
+    async def stop(self) -> None:
+        """The session's network ends with its last command."""
+        if not self.state.left_running:
+            return
+        scope = Scope()
+        timer = asyncio.get_running_loop().call_later(STOP_PATIENCE_SECONDS, scope.cancel)
+        with suppress(Cancelled):
+            await self.run(STOP_COMMANDS, Nothing(), scope=scope)
+            timer.cancel()
+            self.agent.log.emit(LeftRunning(running=False))
+
+    @hook(hooks.RESULT)
+    def notice_what_is_left(self, call: Call, output: ToolOutput) -> None:
+        meta = output.meta or {}
+        left = meta.get(LEFT_RUNNING) or (
+            "job_id" in meta and self._access().confined and workflow.patched("session-network")
+        )
+        if left and not self.state.left_running:
+            self.agent.log.emit(LeftRunning(running=True))
+        if self.state.left_running:
+            self._watch_ports()
+
+    def _watch_ports(self) -> None:
+        self._called = True
+        if not self._watching:
+            self._watching = True
+            self.agent.spawn(self._show_links())
+
+    async def _show_links(self) -> None:
+        """It gives up some minutes after the last call, so a resting session runs no activity for it."""
+        agent, ports = self.agent, Ports(running=True)
+        try:
+            while (self._called or ports.links) and not agent.closing:
+                self._called = False
+                ports = await self.run(WATCH_PORTS, Links(urls=self.state.links))
+                for port, url in () if agent.closing else ports.links.items():
+                    agent.log.emit(PortOpened(port=port, url=url))
+            if not (ports.running or agent.closing):
+                agent.log.emit(LeftRunning(running=False))
+        except ActivityFailed as error:
+            if not (self._complained or agent.closing):
+                self._complained = True
+                text = f"The session's servers get no link: {error}"
+                agent.log.emit(Notice(source=self.entry.id, text=text))
+        finally:
+            self._watching = False
 
     @hook(hooks.PRE_STEP)
     async def refuse_without_sandbox(
@@ -116,7 +185,7 @@ class Sandbox(Plugin):
                 network=_network(access),
             )
         ]
-        if self.state.readiness.backend == "bubblewrap":
+        if self.state.readiness.backend in ("bubblewrap", "landlock"):
             facts.append(self.text("isolated"))
         if may_ask(options) and not is_planning(self.agent.log.fold):
             facts.append(self.text("asking"))

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,12 +50,15 @@ from .asking import READING_TOOLS, approved_paths, request_to_read, shown_path
 from .backends import Backend
 from .closed import ClosedWorkspace
 from .confined import ConfinedWorkspace
+from .connection import Connection
 from .drafts import settle_drafts
 from .folders import objection
 from .git import repository_of
 from .git_settings import CANNOT_SAVE, UNSAVED
 from .landlock import Landlock
 from .layout import Layout
+from .ports import stop_commands as stop_commands
+from .ports import watch_ports as watch_ports
 from .rollback import Watch
 from .rules import Places, layout_for
 
@@ -72,6 +75,8 @@ _NO_WRITE = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES",
     re.IGNORECASE,
 )
+_REMARK = "[Sandbox: "
+"""The proxy has said itself what it refused."""
 _SEARCHED_CHARS = 8000
 
 
@@ -115,11 +120,11 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
         return await next()
     await _ask_before_showing(ctx, workspace)
-    spec = _spec(ctx)
+    spec, connection = _spec(ctx), workspace.connection
     changes = not (spec and spec.read_only)
     tripwire = _set_tripwire(ctx, workspace) if changes else None
     try:
-        output = await next()
+        output = await (connection.asking_for_hosts(next) if connection and changes else next())
     finally:
         if changes:
             _lay_out.cache_clear()
@@ -128,6 +133,7 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
         [f"[Sandbox: {UNSAVED}]"] if CANNOT_SAVE.search(output.text[-_SEARCHED_CHARS:]) and changes else []
     )
     notes += _what_was_kept_from_it(ctx, output, workspace)
+    notes += connection.notes(output) if connection else []
     if blocked := _what_blocked(output, workspace.access):
         notes.append(_advice(ctx, *blocked, can_ask=spec is not None and can_escalate(spec)))
     if not notes or not all(isinstance(block, Text) and block.blob is None for block in output.content):
@@ -195,7 +201,9 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
     environment = load_environment(options.environment, ctx.services.settings)
     key: tuple[Any, ...] = (places, ceiling, backend, access, tuple(environment.items()), second)
     layout = lay_out(*key)
-    return ConfinedWorkspace(inner, backend, replace(layout, rules={**layout.rules}), access, environment)
+    connection = None if ctx.name in READING_TOOLS else Connection(ctx, partial(_access, ctx))
+    layout = replace(layout, rules={**layout.rules})
+    return ConfinedWorkspace(inner, backend, layout, access, environment, connection)
 
 
 @lru_cache(maxsize=256)
@@ -252,7 +260,7 @@ def _what_blocked(output: ToolOutput, access: Access) -> tuple[str, Grant] | Non
     if (code := (output.meta or {}).get("exit_code")) is None and not output.error:
         return None
     tail = output.text[-_SEARCHED_CHARS:]
-    if not access.includes("network") and _NO_NETWORK.search(tail):
+    if not access.includes("network") and _NO_NETWORK.search(tail) and _REMARK not in tail:
         return "It may have failed because the network is closed to it.", "network"
     if code and _NO_WRITE.search(tail):
         return f"It may have failed because the permission is {access.permission}.", wider

@@ -13,11 +13,12 @@ from ..records import NO_SANDBOX
 from .bubblewrap import Bubblewrap
 from .landlock import Landlock
 from .layout import Layout
-from .network import Proxy
+from .network import Network, Reach, policy_for
 from .seatbelt import Seatbelt
 
 PROBE_SECONDS = 60
 _WAY_OUT = "In a disposable container or VM, run with `--permission danger-full-access` instead."
+_LANDLOCK = " Or use Linux 6.7 or later with Landlock on." if sys.platform == "linux" else ""
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
@@ -28,7 +29,11 @@ class Backend(Protocol):
     nests: bool
     """It can protect a path inside a writable folder."""
 
-    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]: ...
+    def reach(self, ports: Sequence[int], *, granted: bool) -> Reach: ...
+
+    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, reach: Reach | None) -> list[str]:
+        """With `reach`, the result runs only after the words of `Network.prepare`. Without, it is offline."""
+        ...
 
 
 _working: dict[str | None, Backend] = {}
@@ -46,7 +51,7 @@ async def probe(wanted: str | None = None) -> Backend:
                 return _working.setdefault(wanted, backend)
             except (SetupError, OSError, subprocess.TimeoutExpired) as error:
                 problems.append(f"{name}: {str(error).rstrip('.')}.")
-        message = f"no sandbox works on this machine. {' '.join(problems)} {fix()} {_WAY_OUT}"
+        message = f"no sandbox works on this machine. {' '.join(problems)} {fix()}{_LANDLOCK} {_WAY_OUT}"
         raise SetupError(message, code=NO_SANDBOX)
     return _working[wanted]
 
@@ -63,7 +68,7 @@ def fix() -> str:
         )
     return (
         "Install bubblewrap (`sudo apt install bubblewrap`) and allow user namespaces "
-        "(`sudo sysctl user.max_user_namespaces=15000`), or use Linux 6.7 or later with Landlock on."
+        "(`sudo sysctl user.max_user_namespaces=15000`)."
     )
 
 
@@ -79,12 +84,14 @@ async def _open(name: str) -> Backend:
 
 def _try(backend: Backend) -> None:
     """A sandbox that lets everything through is no better than one that does not start."""
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         (inside := folder / "inside").mkdir()
         layout = Layout(folder)
         layout.rules[inside] = "write"
-        argv = backend.wrap(layout, ["/bin/sh", "-c", "echo >allowed && echo >../denied"], inside, None)
+        reach = backend.reach((), granted=False)
+        argv = Network(folder / "network").prepare("probe", reach, policy_for(()))
+        argv += backend.wrap(layout, ["/bin/sh", "-c", "echo >allowed && echo >../denied"], inside, reach)
         done = subprocess.run(
             argv, cwd=inside, env={}, input="", capture_output=True, errors="replace", timeout=PROBE_SECONDS
         )

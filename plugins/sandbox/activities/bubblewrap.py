@@ -1,4 +1,4 @@
-"""Linux namespaces: a command gets its own mounts, processes and network."""
+"""Linux namespaces: a command gets its own mounts and processes, and its session's network."""
 
 import os
 import re
@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from .companion import LIFELINE
+from .drafts import can_show_drafts, drafts_of, with_drafts
 from .layout import TMP, Layout
-from .network import Proxy
+from .network import Reach
 
 # Without --die-with-parent, what a command leaves in the background lives on, under its supervisor.
 _ISOLATION = (
-    *("--unshare-user-try", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-cgroup-try"),
+    *("--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try"),
     *("--new-session", "--cap-drop", "ALL"),
 )
 _SUPPLIED = {Path("/dev"): "--dev", Path("/proc"): "--proc"}
@@ -26,18 +28,24 @@ class Bubblewrap:
     mounts: bool = True
     nests: bool = True
 
-    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]:
-        sandbox = [str(self.program), *_ISOLATION, *_mounts(layout), "--chdir", str(cwd), "--"]
-        return proxy.around_namespace(sandbox, argv) if proxy else [*sandbox, *argv]
+    def reach(self, ports: Sequence[int], *, granted: bool) -> Reach:
+        return Reach("namespace", ports, granted, str(self.program))
+
+    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, reach: Reach | None) -> list[str]:
+        network = ("--sync-fd", str(LIFELINE)) if reach else ("--unshare-net",)
+        drafts = drafts_of(layout) if layout.drafted and can_show_drafts(self.program) else []
+        mounts = _mounts(layout, [draft.config for draft in drafts])
+        sandbox = [str(self.program), *_ISOLATION, *network, *mounts, "--chdir", str(cwd), "--"]
+        return [*with_drafts(drafts, sandbox), *argv]
 
 
-def _mounts(layout: Layout) -> Iterator[str]:
+def _mounts(layout: Layout, covered: Sequence[Path]) -> Iterator[str]:
     emptied = []
     for path, mode in layout.mounts():
         name = str(path)
         if path.parent == TMP and layout.private_tmp:
             _clear_mount_point(layout.tmp / path.name)
-        if path in _SUPPLIED:
+        if path in _SUPPLIED or path in covered:
             continue
         if mode != "hide":
             yield from ("--bind" if mode == "write" else "--ro-bind", str(layout.on_host(path)), name)

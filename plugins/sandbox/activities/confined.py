@@ -8,12 +8,22 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ....plugin import INVALID_ARGS, Command, FileInfo, Process, ToolError, Workspace, WrappedWorkspace
+from ....plugin import (
+    INVALID_ARGS,
+    Command,
+    FileInfo,
+    Process,
+    Terminal,
+    ToolError,
+    Workspace,
+    WrappedWorkspace,
+)
 from ..records import SANDBOX_DENIED, Access
 from .backends import Backend
 from .caches import prepare_private_folders, private_variables
+from .connection import Connection
 from .layout import TMP, Layout
-from .network import proxy_for, proxy_variables
+from .network import VARIABLES
 from .pinning import make_folders, pinned, pinned_entry
 from .rules import expose
 from .spelling import lies_in
@@ -30,9 +40,12 @@ class ConfinedWorkspace(WrappedWorkspace):
         layout: Layout,
         access: Access,
         environment: Mapping[str, str],
+        connection: Connection | None,
     ) -> None:
         super().__init__(inner)
         self.backend, self.layout, self.access, self.environment = backend, layout, access, environment
+        self.connection = connection
+        """None for a call whose commands need no network at all."""
 
     @property
     def confinement(self) -> str:
@@ -84,16 +97,29 @@ class ConfinedWorkspace(WrappedWorkspace):
 
     async def start(self, key: str, command: Command) -> Process:
         if not await self.process(key).started():
-            command = await asyncio.to_thread(self._confined, command)
+            command = await asyncio.to_thread(self._confined, key, command)
         return await self.inner.start(key, command)
 
-    def _confined(self, command: Command) -> Command:
-        layout, hosts = self.layout, self.access.hosts
+    def process(self, key: str) -> Process:
+        if self.connection:
+            self.connection.attend(key)
+        return self.inner.process(key)
+
+    def terminal(self, key: str) -> Terminal:
+        if self.connection:
+            self.connection.attend(key)
+        return super().terminal(key)
+
+    def _confined(self, key: str, command: Command) -> Command:
+        layout, connection = self.layout, self.connection
         environment = {**self.environment, **command.env}
         prepare_private_folders(layout)
         expose(layout, [Path(command.argv[0])])
-        argv = self.backend.wrap(layout, command.argv, command.cwd, proxy_for(hosts) if hosts else None)
-        variables = {**private_variables(layout, environment), **proxy_variables(hosts), **command.env}
+        entry, reach = (
+            connection.prepare(key, command, self.backend, environment) if connection else ([], None)
+        )
+        argv = [*entry, *self.backend.wrap(layout, command.argv, command.cwd, reach)]
+        variables = {**private_variables(layout, environment), **VARIABLES, **command.env}
         return replace(command, argv=argv, cwd=layout.on_host(command.cwd), env=variables)
 
     def _readable(self, path: Path) -> Path:

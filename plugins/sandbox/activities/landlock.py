@@ -6,6 +6,7 @@ siblings is named, and those of its parents.
 
 import json
 import os
+import socket
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,18 +14,31 @@ from pathlib import Path
 
 from ....plugin import SetupError, config_folder, paths
 from ..records import NO_SANDBOX
+from .companion import PORT_ARGUMENT
 from .layout import ROOT, Layout
-from .network import PORT_ARGUMENT, Proxy
+from .network import Reach, signature
 
 RESTRICT = Path(__file__).with_name("restrict.py")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/shm")
 """Terminals are left out: the user's are among them. Locks between processes need /dev/shm."""
+_TCP_MD5SIG_EXT = 32
 
 
 class Landlock:
     name = "landlock"
     mounts = False
     nests = False
+
+    def __init__(self) -> None:
+        self.signs = False
+        """The kernel can sign TCP segments, which gives a session servers of its own."""
+        with suppress(OSError), socket.socket() as trial:
+            trial.setsockopt(socket.IPPROTO_TCP, _TCP_MD5SIG_EXT, signature(b"trial"))
+            self.signs = True
+
+    def reach(self, ports: Sequence[int], *, granted: bool) -> Reach:
+        """The machine's servers drop what is signed, so a command has those or the session's."""
+        return Reach("signed" if self.signs and not ports else "machine", ports, granted)
 
     def check(self, layout: Layout) -> None:
         """Raise `SetupError` if it could not keep Perdure's secrets under this layout."""
@@ -37,11 +51,11 @@ class Landlock:
                     code=NO_SANDBOX,
                 )
 
-    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]:
+    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, reach: Reach | None) -> list[str]:
         readable = [name for path in layout.paths("read") for name in _around_hidden(layout, path)]
         rules = {"read": [*readable, "/proc"], "write": [*map(str, layout.paths("write")), *DEVICES]}
-        command = [sys.executable, "-I", "-S", str(RESTRICT), PORT_ARGUMENT, json.dumps(rules), *argv]
-        return proxy.around(command) if proxy else command
+        plan = rules | {"ports": reach.ports if reach else (), "granted": bool(reach and reach.granted)}
+        return [sys.executable, "-I", "-S", str(RESTRICT), PORT_ARGUMENT, json.dumps(plan), *argv]
 
 
 def _around_hidden(layout: Layout, path: Path) -> Iterator[str]:

@@ -1,54 +1,143 @@
-"""The worker's side of a network grant: what a command's proxy is told, and how it is started."""
+"""The worker's side of a session's network: what each command's companion is told, and how it is started."""
 
 import json
+import marshal
 import os
 import re
+import socket
+import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
+from typing import Literal
 from urllib.parse import parse_qs, urlsplit
 
 import psutil
 from temporalio import activity
 
+from ....plugin import SessionFolder, file_name, read_if_there, without_credentials, write_once
 from ..records import split_host
+from .companion.proxy import Endpoint, Policy, is_forbidden
 
-PORT_ARGUMENT = "PROXY_PORT=0"
-"""In a sandbox's arguments, the proxy puts its port here."""
-_TUNNEL = (sys.executable, "-I", "-S", str(Path(__file__).with_name("proxy.py")))
+Kind = Literal["namespace", "signed", "machine"]
+"""`companion/enter.py` explains them."""
+
+_DIRECT = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
+VARIABLES = {"NO_PROXY": _DIRECT, "no_proxy": _DIRECT, "NODE_USE_ENV_PROXY": "1"}
+"""The session's own servers, and the granted ports of this machine, are reached with no proxy."""
+_ENTER = (
+    *(sys.executable, "-I", "-S", "-c"),
+    "import sys; sys.path.append(sys.argv.pop(1)); from companion.enter import main; main()",
+    str(Path(__file__).parent),
+)
 _OUR_PROGRAMS = re.compile(r"(.*/)?(temporal|temporal-server|perdure(\.[\w.]+)?)")
-
-Endpoint = tuple[str, int | None]
 
 
 @dataclass(frozen=True)
-class Proxy:
-    allowed: Sequence[Endpoint]
-    forbidden: Sequence[Endpoint]
-    """Perdure's own services, which no grant opens."""
+class Reach:
+    """What a sandbox has to leave open for a command with a companion."""
 
-    def around(self, command: Sequence[str]) -> list[str]:
-        """For a sandbox that shares the machine's network."""
-        return [*_TUNNEL, "beside", json.dumps(vars(self)), *command]
+    kind: Kind
+    ports: Sequence[int] = ()
+    """Those of this machine."""
+    granted: bool = False
+    """The command was given a host, so it should rather fail than run with no network."""
+    maker: str = ""
+    """The bubblewrap that makes a namespace."""
 
-    def around_namespace(self, sandbox: Sequence[str], command: Sequence[str]) -> list[str]:
-        return [*_TUNNEL, "outside", json.dumps(vars(self)), *sandbox, *_TUNNEL, "inside", "", *command]
+
+@dataclass(frozen=True)
+class Network:
+    """One session's. `companion/__init__.py` lists what is in its folder."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, session: SessionFolder) -> "Network":
+        return cls(session.path / "network")
+
+    def command(self, key: str) -> Path:
+        return self.folder / "commands" / file_name(key)
+
+    def secret(self) -> bytes:
+        path = self.folder / "secret"
+        return read_if_there(path) or write_once(path, os.urandom(32))
+
+    def prepare(
+        self,
+        key: str,
+        reach: Reach,
+        policy: Policy,
+        *,
+        control: Path | None = None,
+        proxies: Mapping[str, str] | None = None,
+        speaks: bool = False,
+        hosted: bool = False,
+    ) -> list[str]:
+        """The words to put before the sandbox's.
+
+        With `speaks`, refusals are told in the command's output. A `hosted` command has a terminal's host
+        between itself and its supervisor.
+        """
+        plan = {
+            "network": reach.kind,
+            "maker": reach.maker,
+            "ports": list(reach.ports),
+            "signature": signature(self.secret()) if reach.kind == "signed" else b"",
+            "control": str(control or os.devnull),
+            "proxies": dict(proxies or {}),
+            "speaks": speaks,
+            "hosted": hosted,
+        }
+        folder = self.command(key)
+        for level in (self.folder, folder.parent, folder):
+            level.mkdir(0o700, exist_ok=True)
+        put(folder / "key", key.encode())
+        if not (folder / "policy").exists():
+            put(folder / "policy", json.dumps(policy).encode())
+        put(folder / "plan", marshal.dumps(plan))
+        return [*_ENTER, str(folder)]
 
 
-def proxy_for(hosts: Sequence[str]) -> Proxy:
+def put(path: Path, data: bytes) -> None:
+    """Whole or not at all. Nothing here outlasts the machine, and no folder that is gone is made again."""
+    draft = path.with_name(f".{os.urandom(4).hex()}")
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+def signature(secret: bytes) -> bytes:
+    """The value of TCP_MD5SIG_EXT that asks every address for this key."""
+    return struct.pack("H126xBBHi80s", socket.AF_INET, 1, 0, len(secret), 0, secret)
+
+
+def policy_for(hosts: Sequence[str], *, askable: bool = False) -> Policy:
     allowed = [split_host(host) for host in hosts]
-    ports = {port for _, port in allowed if port}
-    return Proxy(allowed, [*_configured_services(), *(("localhost", port) for port in _held_by_us(ports))])
+    held = _held_by_us({port for _, port in allowed if port})
+    forbidden = [*_configured_services(), *(("localhost", port) for port in held)]
+    return Policy(allowed=allowed, forbidden=forbidden, askable=askable, asking=False, answers={})
 
 
-def proxy_variables(hosts: Sequence[str]) -> dict[str, str]:
-    """A command's own servers are reached directly, unless the user named one of this machine's."""
-    local = ("localhost", "127.0.0.1", "::1")
-    named = {split_host(host)[0] for host in hosts}
-    direct = ",".join(name for name in local if name not in named)
-    return {"NO_PROXY": direct, "no_proxy": direct, "NODE_USE_ENV_PROXY": "1" if hosts else "0"}
+def open_ports(ports: Iterable[int], policy: Policy) -> list[int]:
+    return [port for port in ports if not is_forbidden(ip_address("127.0.0.1"), port, policy["forbidden"])]
+
+
+def company_proxies(environment: Mapping[str, str]) -> dict[str, str]:
+    """Those of the user's shell, or else the worker's. The worker's also has the login, if it is the same."""
+    shell, own = _proxies_in(environment), _proxies_in(os.environ)
+    same = {kind: url for kind, url in own.items() if without_credentials(url) == shell.get(kind)}
+    return shell | same if shell.keys() - {"no"} else own
+
+
+def _proxies_in(environment: Mapping[str, str]) -> dict[str, str]:
+    return {
+        kind: value
+        for kind in ("http", "https", "all", "no")
+        if (value := environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY"))
+    }
 
 
 def _configured_services() -> Iterator[Endpoint]:

@@ -4,13 +4,16 @@ A script: `python -I -S restrict.py PROXY_PORT=N RULES COMMAND...`, where port 0
 starts once for every command, so it imports nothing of Perdure. Landlock binds files and TCP ports.
 Seccomp closes the ways around it: other kinds of socket, io_uring, and the kernel's keyring.
 
-Landlock knows ports but not addresses. So a command with a proxy makes no TCP socket itself: a helper
-outside the sandbox hands it one that is tied for good to the loopback device, where the proxy holds its
-port at every address.
+Landlock knows ports but not addresses. So a command makes no TCP socket itself: a helper outside the
+sandbox hands it one that is tied for good to the loopback device. With PERDURE_SIGNATURE, the socket also
+carries the session's key for good, and may use any port: it can talk only to sockets with the same key.
+Without, it may only connect to the ports in RULES, and to the proxy, which holds its port at every address.
 """
 
+import _socket
 import ctypes
 import errno
+import fcntl
 import json
 import os
 import stat
@@ -27,14 +30,18 @@ BIND_TCP, CONNECT_TCP = 1, 2
 OWN_ABSTRACT_SOCKETS_AND_SIGNALS = 3
 
 AF_UNIX, AF_INET, SOCK_STREAM, SOCK_SEQPACKET, IPPROTO_TCP, MSG_FASTOPEN = 1, 2, 1, 5, 6, 0x20000000
-IO_URING_SETUP = 425
-# The audit architecture, then socket, socketpair, sendto, sendmsg, sendmmsg, seccomp, and the keyring's.
+AF_INET6, TCP_SYNCNT, TCP_MD5SIG, TCP_MD5SIG_EXT = 10, 7, 14, 32
+IO_URING_SETUP, PR_SET_NAME = 425, 15
+LIFELINE, PROCESS_NAME = 198, b"perdure-net"
+"""As in `companion/__init__.py`."""
+# The audit architecture; socket, socketpair, setsockopt, sendto, sendmsg, sendmmsg, seccomp; the keyring's.
 SYSCALLS = {
-    "x86_64": (0xC000003E, 41, 53, 44, 46, 307, 317, 248, 249, 250),
-    "aarch64": (0xC00000B7, 198, 199, 206, 211, 269, 277, 217, 218, 219),
+    "x86_64": (0xC000003E, 41, 53, 54, 44, 46, 307, 317, 248, 249, 250),
+    "aarch64": (0xC00000B7, 198, 199, 208, 206, 211, 269, 277, 217, 218, 219),
 }
 LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 ALLOW, REFUSE, NO_SUCH_CALL = 0x7FFF0000, 0x50000 | errno.EACCES, 0x50000 | errno.ENOSYS
+NO_SUCH_FAMILY = 0x50000 | errno.EAFNOSUPPORT
 ASK_HELPER, NEW_LISTENER, WAIT_KILLABLE = 0x7FC00000, 1 << 3, 1 << 5
 RECEIVE, RESPOND, ADD_DESCRIPTOR, AS_RESULT = 0xC0502100, 0xC0182101, 0x40182103, 2
 NUMBER, ARCHITECTURE, ALL = 0, 4, 0xFFFFFFFF
@@ -61,19 +68,19 @@ def landlock_abi() -> int:
     return abi
 
 
-def landlock(rules: dict[str, list[str]], port: int, abi: int) -> None:
+def landlock(rules: dict[str, list[str]], ports: list[int] | None, abi: int) -> None:
+    """With no list of ports, TCP is left alone."""
     handled = (TRUNCATE << 1) - 1 | (RESOLVE_UNIX if abi >= UNIX_PATHS_ABI else 0)
     scopes = OWN_ABSTRACT_SOCKETS_AND_SIGNALS if abi >= SCOPES_ABI else 0
-    ruleset = call(
-        "syscall", CREATE_RULESET, struct.pack("QQQ", handled, BIND_TCP | CONNECT_TCP, scopes), 24, 0
-    )
+    tcp = 0 if ports is None else BIND_TCP | CONNECT_TCP
+    ruleset = call("syscall", CREATE_RULESET, struct.pack("QQQ", handled, tcp, scopes), 24, 0)
     allow(ruleset, "/", READ_DIR)
     for path in rules["read"]:
         allow(ruleset, path, EXECUTE | READ_FILE)
     # A command that was given a terminal may open that one again, as a prompt for a password does.
     for path in [*rules["write"], *(("/dev/tty", os.ttyname(0)) if os.isatty(0) else ())]:
         allow(ruleset, path, handled & ~MAKE_DEVICES)
-    if port:
+    for port in ports or ():
         call("syscall", ADD_RULE, ruleset, 2, struct.pack("QQ", CONNECT_TCP, port), 0)
     call("syscall", RESTRICT_SELF, ruleset, 0)
 
@@ -110,7 +117,9 @@ def seccomp(*, tcp: bool, unix: bool) -> int:
     """With `tcp`, returns the descriptor on which requests for sockets arrive."""
     if (machine := os.uname().machine) not in SYSCALLS:
         sys.exit(f"there is no seccomp filter for {machine}")
-    architecture, socket, socketpair, sendto, sendmsg, sendmmsg, install, *keyring = SYSCALLS[machine]
+    architecture, socket, socketpair, configure, sendto, sendmsg, sendmmsg, install, *keyring = SYSCALLS[
+        machine
+    ]
     program = [(LOAD, 0, 0, ARCHITECTURE), (IF_EQUAL, 1, 0, architecture), (RETURN, 0, 0, NO_SUCH_CALL)]
     program += [(LOAD, 0, 0, NUMBER), (IF_AT_LEAST, 0, 1, 0x40000000), (RETURN, 0, 0, NO_SUCH_CALL)]
     for number in (socket, socketpair) if unix else ():
@@ -122,7 +131,11 @@ def seccomp(*, tcp: bool, unix: bool) -> int:
     # One of a pair of datagram sockets could still send to any other.
     for kind in (SOCK_STREAM, SOCK_SEQPACKET):
         program += rule(ALLOW, socketpair, argument(0, AF_UNIX), argument(1, kind, 15))
+    # As on a machine without IPv6, so that programs go on with IPv4.
+    program += rule(NO_SUCH_FAMILY, socket, argument(0, AF_INET6))
     program += rule(REFUSE, socket) + rule(REFUSE, socketpair)
+    for option in (TCP_MD5SIG, TCP_MD5SIG_EXT):
+        program += rule(REFUSE, configure, argument(1, IPPROTO_TCP), argument(2, option))
     # Fast Open connects without the check that Landlock makes.
     for number, flags in ((sendto, 3), (sendmsg, 2), (sendmmsg, 3)):
         program += rule(REFUSE, number, argument(flags, MSG_FASTOPEN, MSG_FASTOPEN))
@@ -133,39 +146,45 @@ def seccomp(*, tcp: bool, unix: bool) -> int:
     program.append((RETURN, 0, 0, ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
     described = struct.pack("HP", len(program), ctypes.addressof(code))
+    return call("syscall", install, 1, NEW_LISTENER | WAIT_KILLABLE if tcp else 0, described)
+
+
+def supply_sockets(helper: _socket.socket, *, granted: bool, unix: bool) -> None:
+    """Where another filter already has the one listener that the kernel allows, there is no network."""
     try:
-        return call("syscall", install, 1, NEW_LISTENER | WAIT_KILLABLE if tcp else 0, described)
+        listener = seccomp(tcp=True, unix=unix)
     except OSError as error:
-        if not tcp:
-            raise
-        sys.exit(
-            f"Landlock cannot hold a command to its network grant here (seccomp: {error.strerror}). "
-            "Get bubblewrap to work: `perdure doctor` says how."
-        )
+        if granted:
+            sys.exit(
+                f"Landlock cannot hold a command to its network grant here (seccomp: {error.strerror}). "
+                "Get bubblewrap to work: `perdure doctor` says how."
+            )
+        seccomp(tcp=False, unix=unix)
+    else:
+        helper.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
 
 
-def start_helper() -> int:
+def start_helper(signature: bytes) -> _socket.socket:
     """In a grandchild, which the command cannot wait for. Send it seccomp's descriptor on the result."""
-    import socket
-
-    ours, theirs = socket.socketpair()
+    ours, theirs = _socket.socketpair()
+    call("prctl", PR_SET_NAME, PROCESS_NAME, 0, 0, 0)
     if (child := os.fork()) == 0:
         try:
             if os.fork() == 0:
                 os.closerange(0, theirs.fileno())
-                os.closerange(theirs.fileno() + 1, 1024)
-                hand_out_sockets(socket.recv_fds(theirs, 1, 1)[1][0])
+                os.closerange(theirs.fileno() + 1, LIFELINE)
+                passed = theirs.recvmsg(1, _socket.CMSG_SPACE(4))[1]
+                hand_out_sockets(struct.unpack("i", passed[0][2])[0], signature)
         finally:
             os._exit(0)
     os.waitpid(child, 0)
-    return ours.detach()
+    os.close(LIFELINE)
+    return ours
 
 
-def hand_out_sockets(listener: int) -> None:
+def hand_out_sockets(listener: int, signature: bytes) -> None:
     """Until the command's last process has ended."""
-    import fcntl
     import select
-    import socket
 
     waiting = select.poll()
     waiting.register(listener, select.POLLIN)
@@ -177,15 +196,26 @@ def hand_out_sockets(listener: int) -> None:
             continue
         id, kind = struct.unpack_from("Q32xQ", request)
         try:
-            with socket.socket() as made:
-                made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-                made.setblocking(not kind & os.O_NONBLOCK)
-                handed = struct.pack("QIIII", id, AS_RESULT, made.fileno(), 0, kind & os.O_CLOEXEC)
-                fcntl.ioctl(listener, ADD_DESCRIPTOR, handed)
+            hand_out(listener, id, kind, signature)
         except OSError as error:
             # This fails in turn if the caller is gone.
             refusal = struct.pack("QqiI", id, 0, -(error.errno or errno.EACCES), 0)
             libc.ioctl(listener, ctypes.c_ulong(RESPOND), refusal)
+
+
+def hand_out(listener: int, id: int, kind: int, signature: bytes) -> None:
+    made = _socket.socket()
+    try:
+        made.setsockopt(_socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")
+        if signature:
+            made.setsockopt(IPPROTO_TCP, TCP_MD5SIG_EXT, signature)
+            # Nothing refuses a signed connection. With no server of the session's there, it times out.
+            made.setsockopt(IPPROTO_TCP, TCP_SYNCNT, 1)
+        made.setblocking(not kind & os.O_NONBLOCK)
+        handed = struct.pack("QIIII", id, AS_RESULT, made.fileno(), 0, kind & os.O_CLOEXEC)
+        fcntl.ioctl(listener, ADD_DESCRIPTOR, handed)
+    finally:
+        made.close()
 
 
 def give_up_privileges() -> None:
@@ -195,16 +225,16 @@ def give_up_privileges() -> None:
 
 
 def main() -> None:
-    _, proxy, rules, *command = sys.argv
-    port, abi = int(proxy.partition("=")[2]), landlock_abi()
+    _, proxy, text, *command = sys.argv
+    port, rules, abi = int(proxy.partition("=")[2]), json.loads(text), landlock_abi()
+    signature = bytes.fromhex(os.environ.pop("PERDURE_SIGNATURE", ""))
     give_up_privileges()
-    helper = start_helper() if port else None
-    landlock(json.loads(rules), port, abi)
-    listener = seccomp(tcp=port != 0, unix=abi >= UNIX_PATHS_ABI)
+    helper = start_helper(signature) if port else None
+    landlock(rules, None if signature else [port, *rules["ports"]] if port else [], abi)
     if helper:
-        import socket
-
-        socket.send_fds(socket.socket(AF_UNIX, SOCK_STREAM, 0, helper), [b"."], [listener])
+        supply_sockets(helper, granted=rules["granted"], unix=abi >= UNIX_PATHS_ABI)
+    else:
+        seccomp(tcp=False, unix=abi >= UNIX_PATHS_ABI)
     # Python ignores these, and a command would inherit that.
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from .companion import PORT_ARGUMENT
 from .layout import Layout
-from .network import PORT_ARGUMENT, Proxy
+from .network import Reach
 
 PROFILE = Path(__file__).with_name("seatbelt.sb")
 _RULES = {
@@ -13,6 +14,7 @@ _RULES = {
     "hide": "(deny file-read* file-write* {0}) (allow file-read-metadata {0})",
 }
 _PROXY = '(allow network-outbound (remote tcp (string-append "localhost:" (param "PROXY_PORT"))))'
+_PORT = '(allow network-outbound (remote tcp "localhost:{0}"))'
 
 
 class Seatbelt:
@@ -20,15 +22,18 @@ class Seatbelt:
     mounts = False
     nests = True
 
-    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, proxy: Proxy | None) -> list[str]:
+    def reach(self, ports: Sequence[int], *, granted: bool) -> Reach:
+        return Reach("machine", ports, granted)
+
+    def wrap(self, layout: Layout, argv: Sequence[str], cwd: Path, reach: Reach | None) -> list[str]:
         # Paths travel as parameters, so that none needs quoting.
         rules = list(_rules(layout))
         lines = [rule.replace("PATH", f'(param "P{index}")') for index, (rule, _) in enumerate(rules)]
         values = [word for index, (_, path) in enumerate(rules) for word in ("-D", f"P{index}={path}")]
         base, _, devices = PROFILE.read_text().partition("; The layout's rules go here.\n")
-        profile = "\n".join([base, *lines, devices, *([_PROXY] if proxy else [])])
-        command = ["/usr/bin/sandbox-exec", "-D", PORT_ARGUMENT, *values, "-p", profile, "--", *argv]
-        return proxy.around(command) if proxy else command
+        network = [_PROXY, *map(_PORT.format, reach.ports)] if reach else []
+        profile = "\n".join([base, *lines, devices, *network])
+        return ["/usr/bin/sandbox-exec", "-D", PORT_ARGUMENT, *values, "-p", profile, "--", *argv]
 
 
 def _rules(layout: Layout) -> Iterator[tuple[str, Path]]:

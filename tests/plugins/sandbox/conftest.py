@@ -29,7 +29,7 @@ class Box(Toolbox):
 
     async def succeeds(self, command, grant=None):
         output = await self.sh(command, grant)
-        assert output.meta == {"exit_code": 0}, output.text
+        assert (output.meta or {}).get("exit_code") == 0, output.text
         return output.text
 
     async def fails(self, command, grant=None):

@@ -1,18 +1,35 @@
 """Grants, against this file's own servers. Rules for other addresses are checked without connecting."""
 
+import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from ipaddress import ip_address
 
 import psutil
 import pytest
 
+from perdure.activities.workspace.cleanup import discard_all
+from perdure.activities.workspace.folders import SessionFolder
+from perdure.core.environment import scrub
 from perdure.core.errors import SetupError
-from perdure.plugins.sandbox.activities import network, proxy
+from perdure.plugins.sandbox.activities import network
+from perdure.plugins.sandbox.activities.companion import proxy, roll
 from perdure.plugins.sandbox.records import Access
 from support.waiting import eventually
+
+SERVE = """
+import socket
+server = socket.create_server(("127.0.0.1", 0))
+with open("port", "w") as file:
+    file.write(str(server.getsockname()[1]))
+while True:
+    with server.accept()[0] as client:
+        client.recv(4096)
+        client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\nserved")
+"""
 
 
 def fetch(url, *flags):
@@ -20,17 +37,19 @@ def fetch(url, *flags):
 
 
 async def test_only_named_hosts_are_reached_and_never_perdures_own(box, sites, monkeypatch):
-    named, other, temporal, store = sites(), sites(), sites(), sites()
+    named, other, temporal, store = sites("127.0.0.2"), sites(), sites(), sites()
     monkeypatch.setenv("TEMPORAL_ADDRESS", f"localhost:{temporal.server_port}")
     monkeypatch.setenv("PERDURE_STORE", f"postgresql://me:pw@{store.host}/log")
     await box.under(allow_hosts=(named.host, temporal.host, store.host))
     assert await box.succeeds(f"curl -sS {named.url}") == "hello from the site"
     assert await box.succeeds(fetch(named.url, "--proxytunnel")) == "hello from the site"
     assert named.requests == ["/page", "/page"]
-    assert "not among the hosts" in await box.fails(fetch(other.url))
-    await box.fails(f"curl -sS --noproxy '*' {named.url}")
+    assert "is not granted" in await box.fails(fetch(other.url))
+    assert "[Sandbox: a.test is not among the hosts" in await box.fails("curl -s https://a.test 2>/dev/null")
+    await box.fails(f"curl -sS -m 0.5 --noproxy '*' {named.url}")
     for site in (temporal, store):
         assert "Perdure's own services" in await box.fails(fetch(site.url))
+        await box.fails(f"curl -sS -m 0.5 {site.url}")
 
     for url in (
         other.url,
@@ -47,12 +66,12 @@ async def test_only_named_hosts_are_reached_and_never_perdures_own(box, sites, m
 
 @pytest.mark.parametrize("backend", ["bubblewrap"])
 async def test_pip_is_told_to_ask_and_then_reaches_its_index(box, sites):
-    site = sites()
+    site = sites("127.0.0.2")
     pip = (
-        f"{sys.executable} -m pip --isolated --disable-pip-version-check download --retries 1 -i {site.url} x"
+        f"{sys.executable} -m pip --isolated --disable-pip-version-check download --retries 0 -i {site.url} x"
     )
     pip = f"PIP_CONFIG_FILE=/dev/null {pip}"
-    assert "network is closed" in await box.fails(pip)
+    assert f"[Sandbox: {site.host} is local to this machine" in await box.fails(pip)
     await box.under(allow_hosts=(site.host,))
     await box.sh(pip)
     assert site.requests == ["/page/x/"]
@@ -70,7 +89,7 @@ async def test_the_proxy_outlives_the_worker_and_ends_with_its_command(box, site
     await eventually(lambda: box.text("begun"), "the command")
     await first.give_up()
     lines = {process: " ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])}
-    mine = [process for process, line in lines.items() if "proxy.py" in line and site.url in line]
+    mine = [process for process, line in lines.items() if "companion.enter" in line and site.url in line]
     assert mine
     assert psutil.Process() not in mine[0].parents()
     box.put("go", "")
@@ -97,7 +116,7 @@ async def test_no_other_host_is_reached_on_the_proxys_port(box, sites):
     with pytest.raises(OSError, match="in use"):
         socket.create_server(("127.0.0.2", port))
     box.put("go", "")
-    assert (await attempt).text.startswith("b'lo\\x00'\nfor good\nPerdure sandbox: this proxy takes only")
+    assert (await attempt).text.startswith("b'lo\\x00'\nfor good\n[Sandbox: this proxy takes only")
 
 
 def test_a_port_that_perdure_listens_on_is_closed_even_if_named(tmp_path):
@@ -107,7 +126,7 @@ def test_a_port_that_perdure_listens_on_is_closed_even_if_named(tmp_path):
     )
     with subprocess.Popen([sys.executable, "-S", tmp_path / "perdure"], stdin=-1, stdout=-1) as web:
         port = int(web.stdout.readline())
-        assert ("localhost", port) in network.proxy_for([f"localhost:{port}"]).forbidden
+        assert ("localhost", port) in network.policy_for([f"localhost:{port}"])["forbidden"]
         web.send_signal(signal.SIGKILL)
 
 
@@ -116,28 +135,121 @@ def test_a_port_that_perdure_listens_on_is_closed_even_if_named(tmp_path):
     [
         *((address, "any") for address in ("93.184.216.34", "2606:2800:220:1::1")),
         *((address, "name") for address in ("10.1.2.3", "192.168.0.1", "100.64.0.1", "fc00::1", "224.0.0.1")),
-        *(
-            (address, "port")
-            for address in ("127.0.0.2", "0.0.0.0", "::", "::1", "169.254.169.254", "fe80::1")
-        ),
-        *(
-            (address, "port")
-            for address in ("::ffff:127.0.0.1", "64:ff9b::7f00:1", "2002:7f00:1::", "168.63.129.16")
-        ),
+        *((address, "port") for address in ("127.0.0.2", "0.0.0.0", "::", "::1")),
+        *((address, "port") for address in ("::ffff:127.0.0.1", "64:ff9b::7f00:1", "2002:7f00:1::")),
+        *((address, "none") for address in ("169.254.169.254", "fe80::1", "168.63.129.16")),
     ],
 )
 def test_the_nearer_an_address_the_more_exactly_it_must_be_named(address, least):
     grants = {"any": ("*", None), "name": ("a.test", None), "port": ("a.test", 443)}
 
-    def opens(grant):
+    def outcome(grant):
         try:
             proxy.check_address("a.test", 443, ip_address(address), [grant], own=False)
-        except proxy.Refused:
-            return False
-        return True
+        except proxy.Refused as refusal:
+            return getattr(refusal, "pattern", "never")
+        return "open"
 
-    opened = [name for name, grant in grants.items() if opens(grant)]
-    assert opened == list(grants)[list(grants).index(least) :]
+    assert (
+        list(map(outcome, grants.values()))
+        == {
+            "any": ["open", "open", "open"],
+            "name": ["a.test", "open", "open"],
+            "port": ["a.test:443", "a.test:443", "open"],
+            "none": ["never", "never", "never"],
+        }[least]
+    )
+
+
+@pytest.mark.parametrize("line", ["CONNECT mirror.test:443", "GET http://mirror.test/simple?a"])
+def test_a_companys_proxy_gets_the_name_and_the_login(line, monkeypatch):
+    def only_the_company_knows(host):
+        raise socket.gaierror(socket.EAI_NONAME, "unknown")
+
+    def company_answers():
+        with company.accept()[0] as connection:
+            heard.extend(proxy.read_head(connection)[0])
+            connection.sendall(b"HTTP/1.1 200 OK\r\n\r\nfrom the mirror")
+
+    def ask(proxies):
+        command, ours = socket.socketpair()
+        with command, ours:
+            command.sendall(f"{line} HTTP/1.1\r\nProxy-Authorization: forged\r\n\r\n".encode())
+            with proxy.Request(ours).open(policy, proxies) as upstream:
+                proxy.copy(upstream, ours)
+            return command.makefile("rb").read()
+
+    policy, heard = network.policy_for(["mirror.test"]) | {"forbidden": []}, []
+    monkeypatch.setattr(proxy, "resolve", only_the_company_knows)
+    with socket.create_server(("127.0.0.1", 0)) as company:
+        address = f"127.0.0.1:{company.getsockname()[1]}"
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://ada:p%40ss@{address}")
+        threading.Thread(target=company_answers, daemon=True).start()
+        proxies = network.company_proxies(
+            scrub({name: os.environ[name] for name in ("http_proxy", "https_proxy")})
+        )
+        assert ask(proxies).endswith(b"\r\n\r\nfrom the mirror")
+    assert heard[0] == f"{line} HTTP/1.1"
+    assert [field for field in heard if "Authorization" in field] == [
+        "Proxy-Authorization: Basic YWRhOnBAc3M="
+    ]
+    for exempt in ("*", "other.test, .test", "*.test", "MIRROR.test"):
+        with pytest.raises(OSError, match="cannot find mirror"):
+            ask(proxies | {"no": exempt})
+    assert proxy.company_proxy("10.1.2.3", 443, "https", proxies | {"no": "10.0.0.0/8"}) is None
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap"])
+async def test_the_users_proxy_variable_reaches_the_companion(box, sites, monkeypatch):
+    site = sites("127.0.0.2")
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:port")
+    await box.under(allow_hosts=(site.host,))
+    assert "HTTP_PROXY is not a usable proxy address" in await box.fails(fetch(site.url))
+
+
+async def test_a_sessions_commands_share_servers_but_no_grant(box, sites, backend):
+    database, python = sites(), f"{sys.executable} -S"
+    box.put("serve.py", SERVE)
+    started = await box.sh(f"{python} serve.py &")
+    assert started.meta == {"exit_code": 0, "left_running": True}
+    port = int(await eventually(lambda: box.text("port"), "the server"))
+    assert await box.succeeds(f"curl -sS localhost:{port}") == "served"
+
+    grant, waiting = f"port:{database.server_port}", "until [ -e go ]; do sleep 0.02; done"
+    direct = f"curl -sS --noproxy '*' {database.url}"
+    holders = [
+        box.attempt("bash", box.request(command=script).replace(grants={"sandbox": grant}))
+        for script in (f"echo $http_proxy >{name}; {waiting}; {direct}; {direct}" for name in "ab")
+    ]
+    await eventually(lambda: box.text("a") and box.text("b"), "both commands")
+    await box.fails(f"{direct} -m 0.5")
+    await box.fails(fetch(database.url, "-m 0.5 -x $(cat a)"))
+    assert database.connections == 0
+    box.put("go", "")
+    assert [(await holder).text for holder in holders] == ["hello from the site" * 2] * 2
+
+    mine, folder = box.session, str(network.Network.of(SessionFolder.of(box.session)).folder)
+    await box.under()
+    failure = await box.fails(f"curl -sS --connect-timeout 0.5 127.0.0.1:{port}")
+    assert "served" not in failure
+    assert ("perdure doctor" in failure) == (backend == "landlock")
+    if backend == "landlock":
+        with pytest.raises(TimeoutError):
+            socket.create_connection(("127.0.0.1", port), 0.3)
+
+    await discard_all(SessionFolder.of(mine).path.parents[1])
+    assert roll.living(folder) == []
+
+
+@pytest.mark.parametrize("backend", ["landlock"])
+async def test_under_landlock_a_command_cannot_drop_its_sessions_key(box):
+    box.put(
+        "drop.py",
+        "import socket\nfor n in 14, 32:\n"
+        " try: socket.socket().setsockopt(6, n, bytes(216))\n except PermissionError: print(n)",
+    )
+    assert await box.succeeds(f"{sys.executable} -S drop.py; echo $PERDURE_SIGNATURE") == "14\n32\n\n"
 
 
 def test_a_pattern_matches_whole_labels_and_its_own_port():
