@@ -196,6 +196,7 @@ export type Notice = {
   kind: "notice";
   text?: string;
   detail?: string;
+  link?: string;
   minor: boolean;
 };
 export type Options = {
