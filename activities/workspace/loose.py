@@ -20,6 +20,7 @@ MAX_LOOSE_BYTES = 4 * 1024 * 1024
 MAX_TOKENS = 20_000
 MAX_CANDIDATES = 200
 _TOKEN = re.compile(r"(\w+|\S)")
+_WORD = re.compile(r"\w")
 _STARTS_NO_COMMENT = re.compile(r"\w+|[,.:=+()\[\]{}]")
 _TAB = 4
 
@@ -155,16 +156,25 @@ def _merged(own: Tokens, old: Tokens, new: Tokens, layout: "_Layout") -> Iterato
             raise Unclear
     plain = {a: b for a, b in zip(old.words, own.words, strict=True) if b.isascii()}
     unused, last = set(range(len(old.gaps))), len(new.words)
+
+    def keeps_its_kind(j: int) -> bool:
+        pair = (old.words[source[j]], new.words[j]) if 0 <= j < last else ("", "")
+        return pair[0] == pair[1] or all(map(_WORD.match, pair))
+
     for j, gap in enumerate(new.gaps):
         left, right = source.get(j - 1, -2) + 1, source.get(j, -1)
         edge = [0] if j == 0 else [len(old.words)] if j == last else None
         near = edge or [i for i in (left, right) if i in unused and 0 < i < len(old.words)]
         i = next((i for i in near if _breaks(old.gaps[i]) == _breaks(gap)), None)
         unused.discard(-1 if i is None else i)
-        if i is not None and old.gaps[i] == gap and (left == right or j == last or "\n" not in gap):
-            yield own.gaps[i]
+        mine = gap if i is None else own.gaps[i]
+        same = i is not None and old.gaps[i] == gap and (left == right or j == last or "\n" not in gap)
+        # Beside a new word or mark, the file's gap could join two words or split an operator.
+        fits = bool(mine) == bool(gap) or (left == right and keeps_its_kind(j - 1) and keeps_its_kind(j))
+        if same and (fits or (j == 0 and layout.from_margin) or (j == last and "\n" in gap)):
+            yield mine
         elif "\n" in gap or (j == 0 and layout.from_margin):
-            yield _breaks(gap).replace("\n", layout.line_end) if i is None else _breaks(own.gaps[i])
+            yield (i is not None and _breaks(mine)) or _breaks(gap).replace("\n", layout.line_end)
             ends_at_margin = j == last and not _indent(old.gaps[-1])
             yield _indent(gap) if ends_at_margin else layout.indent(_indent(gap))
         else:

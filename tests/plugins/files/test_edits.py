@@ -1,8 +1,10 @@
 import random
+from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 
-from perdure.activities.workspace.loose import replace_loosely
+from perdure.activities.workspace.loose import Tokens, replace_loosely
 from perdure.core.errors import ToolError
 
 
@@ -64,6 +66,10 @@ async def test_several_edits_are_made_in_order_and_all_or_none(tools):
         ("\ufeffa\n  b", "  a\n    b\n", "  a\n    c\n", "\ufeffa\n  c"),
         ("f(a,\n  b)\n", "f(a, b)", "f(a, b, c)", "f(a,\n  b, c)\n"),
         ("  a\n    b\n  c\n", "a\nb\nc", "a\nB\nc", "  a\n    B\n  c\n"),
+        # The file's gaps join no words and split no operator.
+        ("x = a+b\n", "a + b", "a and b", "x = a and b\n"),
+        ("a < b\n", "a<b", "a<=b", "a <=b\n"),
+        ("a b\n", "a\nb", "a\nc b", "a\nc b\n"),
         # It would take a guess.
         ("  a\n    b\n  c\n", "a\nb\nc", "a\nb\nnew\nc", None),
         ("a(); b()\n", "a();\nb()", "// a();\nb()", None),
@@ -103,6 +109,27 @@ def test_an_edit_typed_with_other_indentation_gives_what_the_exact_edit_would():
         expected = typed(lines[:start] + new + lines[start + len(old) :], own)
         if (wanted := typed(old, models, margin)) not in (text := typed(lines, own)):
             assert loosely(text, wanted, typed(new, models, margin)) == expected, (wanted, new)
+
+
+def test_a_loose_edit_gives_the_words_and_marks_of_the_new_text():
+    def spaced(words):
+        gaps = (
+            rng.choice([" ", "  ", "\n", "\n  ", *[""] * 3 * (not (a + b).isalpha())])
+            for a, b in pairwise(words)
+        )
+        return words[0] + "".join(gap + word for gap, word in zip(gaps, words[1:], strict=True))
+
+    rng, applied = random.Random(4), 0
+    for _ in range(3000):
+        words = ["start", *rng.choices("ab+=(,", k=4), "end"]
+        old = spaced(words)
+        at = rng.randrange(5, len(old) - 2)
+        new = old[:at] + rng.choice(["", " x ", "+", "\n", " = "]) + old[at + rng.randint(0, 1) :]
+        with suppress(ToolError):
+            if got := loosely(spaced(words), old, new):
+                applied += 1
+                assert Tokens.of(got).words == Tokens.of(new).words, (old, new, got)
+    assert applied > 500
 
 
 async def test_an_edit_that_is_not_found_shows_the_closest_lines(tools):
