@@ -7,7 +7,6 @@ from ..core.ceilings import Ceiling
 from ..core.composition import Composition, Entry
 from ..core.description import Description
 from ..core.drafts import Draft, on_compose
-from ..core.encryption import Cipher
 from ..core.errors import (
     PASSING_FAILURES,
     Failure,
@@ -55,7 +54,6 @@ from ..core.stepping import (
     Programs,
     ProgramSource,
 )
-from ..core.stream import Frame
 from ..core.surface import Node
 from ..core.survey import SURVEY, Finding, Findings, Surveyed, briefing_bytes
 from ..core.tools import (
@@ -88,9 +86,9 @@ __all__ = [
     "APPROVED", "DENIED", "FOLDER_MISSING", "IMAGE_TOKENS", "INVALID_ARGS", "MAX_PENDING_MESSAGES",
     "MIN_ROOM", "PASSING_FAILURES", "REFUSED", "SURVEY", "TOOL_OUTCOME_UNKNOWN", "TOOL_TIMEOUT",
     "UNKNOWN_TOOL", "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "Answer",
-    "ApprovalRequest", "Aside", "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling", "Cipher",
+    "ApprovalRequest", "Aside", "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling",
     "CommandInfo", "Composition", "Content", "ContentBlock", "Description", "Draft", "Effect", "EndReason",
-    "Entry", "Event", "Failure", "Finding", "Findings", "FinishReason", "Fold", "Folded", "Fork", "Frame",
+    "Entry", "Event", "Failure", "Finding", "Findings", "FinishReason", "Fold", "Folded", "Fork",
     "Head", "Image", "InProgram", "Json", "Message", "ModelError", "NeedsApproval", "Node", "Nothing",
     "Notice", "Options", "Parent", "PerdureError", "Permission", "Price", "ProgramFunction", "ProgramLimits",
     "ProgramSource", "Programs", "Prompt", "Question", "Reasoning", "Record", "Relocate", "ReplayState",
