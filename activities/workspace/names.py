@@ -10,7 +10,6 @@ from pathlib import Path
 
 from ...core.errors import ToolError
 from .base import Workspace, wrappers_of
-from .secret_files import holds_secrets
 from .text import PLAIN_MARKS
 
 NOT_FOUND = "FS_NOT_FOUND"
@@ -49,7 +48,7 @@ async def look_alike(workspace: Workspace, path: Path) -> Path:
 async def spelled(workspace: Workspace, name: str) -> tuple[Path, str]:
     """Where a name leads, and a line for the model if it is spelled otherwise there. It need not exist."""
     given = await workspace.resolve(name)
-    if (found := await look_alike(workspace, given)) != given and not holds_secrets(found):
+    if (found := await look_alike(workspace, given)) != given:
         with suppress(OSError, ToolError):
             await workspace.stat(found)
             return found, f"\n[On disk it is spelled {_quoted(workspace, found)}.]"

@@ -26,6 +26,7 @@ from ....plugin import (
     hook,
     implements,
     load_environment,
+    look_alike,
     see_through,
     wrappers_of,
 )
@@ -143,7 +144,8 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
 
 async def _ask_before_showing(ctx: ToolContext, workspace: ConfinedWorkspace) -> None:
     if given := shown_path(ctx.name, ctx.call.arguments):
-        request = request_to_read(workspace.layout, ctx.name, given, await workspace.resolve(given))
+        real = await look_alike(workspace, await workspace.resolve(given))
+        request = request_to_read(workspace.layout, ctx.name, given, real)
         if request and request.grant not in _read_grants(ctx):
             raise NeedsApproval(request)
 

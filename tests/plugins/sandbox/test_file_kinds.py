@@ -5,9 +5,17 @@ import re
 
 import pytest
 
+from perdure.core.approval import APPROVED, ApprovalRequest
 from support.pdfs import pdf
 
 KEY = "fk9Xw2Lq7Zt4Vb8Nm3Rc6Hd1"
+
+
+async def approved(box, name, **arguments):
+    """What it asked, and its result once that is granted."""
+    asked = ApprovalRequest.of(await box(name, **arguments))
+    request = box.request(**arguments).replace(grants={APPROVED: [asked.grant]})
+    return asked.reason, await box.attempt(name, request)
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap"])
@@ -40,3 +48,29 @@ async def test_no_part_of_a_secret_shows_in_any_kind_of_file_or_result(box):
     await box.under(("local", "sandbox", "editor"))
     guess = await box("str_replace_editor", command="str_replace", path=".env", old_str="OWNER=bob")
     assert guess.error and "ada" not in guess.text
+
+
+async def test_a_look_alike_is_as_guarded_as_the_file_itself(box, tmp_path):
+    box.git("init")
+    box.put("my\u00a0app.env", f"API_KEY={KEY}\n")
+    reason, output = await approved(box, "read", file_path="my app.env")
+    assert "my\u00a0app.env" in reason and "API_KEY=[masked:" in output.text
+
+    box.put(tmp_path / "user/Desktop/Scan 9.41\u202fAM.pdf", pdf(["receipt"]))
+    reason, output = await approved(box, "read", file_path="~/Desktop/Scan 9.41 AM.pdf")
+    assert "\u202fAM.pdf, in your home folder" in reason and "2\treceipt" in output.text
+
+    key = box.put(tmp_path / "user/.ssh/id\u00a0key", "private")
+    (box.cwd / "a\u00a0link").symlink_to(key)
+    config = box.text(".git/config")
+    for output in (
+        await box("read", file_path="a link"),
+        await box("grep", pattern=".", path="a link"),
+        await box("read", file_path="~/.ssh/id key"),
+        await box("read", file_path="~/.ssh/id-key"),
+        await box("edit", file_path="a link", old_string="privat", new_string="x"),
+        await box("edit", file_path=".git/con\ufb01g", old_string="[core]", new_string="[x]"),
+    ):
+        assert output.error.code in ("SANDBOX_DENIED", "FS_NOT_FOUND")
+        assert "private" not in output.text and not re.search("id(\u00a0|.u00a0)key", output.text)
+    assert (key.read_text(), box.text(".git/config")) == ("private", config)
