@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from ....plugin import digest_of, paths
-from .drafts import drafts_of
 from .git import repository_of
 from .layout import Layout
 from .pinning import make_folders, pinned
@@ -48,6 +47,11 @@ def all_caches() -> Path:
     return paths.cache().resolve() / "packages"
 
 
+def cache_of(root: Path) -> Path:
+    repository = repository_of(root)
+    return all_caches() / _identity(repository.project if repository else root)
+
+
 def share_caches(layout: Layout, root: Path, *, writable: bool) -> None:
     """A session that may not change its project may not change what the project is built from."""
     with suppress(OSError):
@@ -56,8 +60,7 @@ def share_caches(layout: Layout, root: Path, *, writable: bool) -> None:
         return
     layout.rules[all_caches()] = "hide"
     with suppress(OSError):
-        repository = repository_of(root)
-        folder = all_caches() / _identity(repository.project if repository else root)
+        folder = cache_of(root)
         if os.access(all_caches(), os.W_OK) and (writable or folder.is_dir()):
             layout.packages, layout.rules[folder] = folder, "write" if writable else "read"
 
@@ -83,14 +86,16 @@ def private_variables(layout: Layout, environment: Mapping[str, str]) -> dict[st
 def prepare_private_folders(layout: Layout) -> None:
     for folder in (layout.tmp, layout.cache):
         folder.mkdir(0o700, exist_ok=True)
+
+
+def prepare_caches(layout: Layout) -> None:
+    prepare_private_folders(layout)
     if layout.packages:
         layout.packages.with_suffix(".used").touch()
         layout.packages.mkdir(0o700, exist_ok=True)
         _sweep_if_due(layout.packages.parent)
     with suppress(OSError):
         _copy_cargo_config(layout)
-    for draft in drafts_of(layout):
-        draft.prepare()
 
 
 def sweep(caches: Path) -> None:

@@ -20,8 +20,9 @@ from ....plugin import (
 )
 from ..records import SANDBOX_DENIED, Access
 from .backends import Backend
-from .caches import prepare_private_folders, private_variables
+from .caches import prepare_caches, prepare_private_folders, private_variables
 from .connection import Connection
+from .drafts import drafts_of
 from .layout import TMP, Layout
 from .network import VARIABLES
 from .pinning import make_folders, pinned, pinned_entry
@@ -113,7 +114,9 @@ class ConfinedWorkspace(WrappedWorkspace):
     def _confined(self, key: str, command: Command) -> Command:
         layout, connection = self.layout, self.connection
         environment = {**self.environment, **command.env}
-        prepare_private_folders(layout)
+        prepare_caches(layout)
+        for draft in drafts_of(layout):
+            draft.prepare()
         expose(layout, [Path(command.argv[0])])
         entry, reach = (
             connection.prepare(key, command, self.backend, environment) if connection else ([], None)
