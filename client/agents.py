@@ -27,12 +27,13 @@ from .exchange import Exchange, Outcome
 from .follow import CaughtUp, Follower, Update
 from .review import Reviewer
 from .runs import Run, Runs
+from .terminals import Attacher
 
 CLOSE_SECONDS = 10
 """How long deleting a session waits for its commands to stop, before it terminates the run."""
 
 
-class AgentClient(Reviewer):
+class AgentClient(Reviewer, Attacher):
     """Agents on one Temporal namespace, and their logs in one store.
 
         async with await AgentClient.connect() as agents:

@@ -20,7 +20,10 @@ _LOCAL = {
     "resend": "Send again what a cancel or a close last discarded.",
     "exit": "Leave. The agent goes on.",
 }
-_DIFF = "/diff [PATH...]: show the agent's changes to files."
+_IN_THE_CHAT = {
+    "diff": "/diff [PATH...]: show the agent's changes to files.",
+    "terminals": "List the terminals. /terminals take [ID]: type in one. /terminals close ID: close one.",
+}
 _KEYS = {
     "Enter": "Send. While the agent works, this steers its next step.",
     "Tab": "Complete a /command or an @file. While the agent works, queue for a turn of its own.",
@@ -34,7 +37,7 @@ _KEYS = {
 
 def known_commands(status: Status) -> dict[str, str]:
     """The help of each, by name."""
-    known = {command.name: _DIFF if command.name == "diff" else command.help for command in status.commands}
+    known = {command.name: _IN_THE_CHAT.get(command.name, command.help) for command in status.commands}
     return {name: _sentence(name, help) for name, help in sorted((known | _LOCAL).items())}
 
 

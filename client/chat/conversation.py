@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 
+from prompt_toolkit.application import in_terminal
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -28,6 +29,7 @@ from . import footer
 from .commands import COMMAND, facts, help_page, known_commands
 from .completion import ChatCompleter
 from .form import Form
+from .holding import hold
 from .painting import diff, excerpt, indented, paint, plain
 from .screen import Screen
 from .streaming import Streaming
@@ -247,6 +249,8 @@ class Conversation:
                 self._send_command(partial(self._client.command, self._id, name, full_path(args)), text)
             case "diff" if name in known:
                 self._send_command(partial(self._diff, text, shlex.split(args)), text)
+            case "terminals" if name in known and args.casefold().split()[:1] == ["take"]:
+                self._send_command(partial(self._take_terminal, text, args[len("take") :].strip()), text)
             case _ if name in known:
                 self._send_command(partial(self._client.command, self._id, name, args), text)
             case _:
@@ -262,6 +266,11 @@ class Conversation:
         patch = (await self._client.diff(self._id, paths=paths)).decode(errors="replace")
         nothing = f"The agent has changed no file{' there' if paths else ''}."
         self._page(command, indented(diff(excerpt(patch or nothing, MAX_PAGE_LINES))))
+
+    async def _take_terminal(self, command: str, terminal: str) -> None:
+        async with in_terminal():
+            ending = await hold(self._client, self._id, terminal or None)
+        self._page(command, indented(plain(ending)))
 
     async def _unqueue(self) -> None:
         queued = [one for one in (await self._client.status(self._id)).inbox if one.source == "user"]

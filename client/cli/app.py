@@ -11,14 +11,42 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from . import answers, chat, config, copying, models, review, running, sessions, stack, verbs, watching, web
+from . import (
+    answers,
+    attaching,
+    chat,
+    config,
+    copying,
+    models,
+    review,
+    running,
+    sessions,
+    stack,
+    verbs,
+    watching,
+    web,
+)
 from .exits import ExitCode, explain_error
 from .terminal import note, say
 
 if TYPE_CHECKING:
     from ..login import Trial
 
-GROUPS = (chat, running, web, models, verbs, answers, watching, sessions, review, stack, copying, config)
+GROUPS = (
+    chat,
+    running,
+    web,
+    models,
+    verbs,
+    answers,
+    attaching,
+    watching,
+    sessions,
+    review,
+    stack,
+    copying,
+    config,
+)
 
 app = typer.Typer(
     add_completion=False,

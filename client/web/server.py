@@ -22,6 +22,7 @@ from .api import Api
 from .guard import Guard
 from .problems import answer_error
 from .setup import Setup
+from .terminals import Holds
 
 DEFAULT_PORT = 3080
 STATIC = Path(__file__).with_name("static")
@@ -62,6 +63,7 @@ def application(agents: AgentClient, token: str, defaults: Options, trial: Trial
     files = {f"/{path.name}": path for path in STATIC.iterdir()} | {"/": STATIC / "index.html"}
     routes = [
         *Api(agents, defaults).routes(),
+        *Holds(agents).routes(),
         *Setup(trial).routes(),
         *(_file(url, path) for url, path in files.items()),
     ]

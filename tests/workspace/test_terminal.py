@@ -91,10 +91,10 @@ def test_what_a_person_types_is_hidden_as_an_echo_and_wherever_it_comes_again():
 @tool
 async def size_of_a_terminal(ctx: ToolContext):
     await ctx.workspace.start(ctx.key, in_terminal(Command(["stty", "size"], ctx.workspace.root), 7, 33))
-    terminal, mask = ctx.workspace.terminal(ctx.key), await ctx.mask()
+    terminal, mask = ctx.workspace.terminal(ctx.key), ctx.mask
     screen = await terminal.screen(mask)
     while screen.exit_code is None:
-        screen = await terminal.screen(mask, after=screen.version, patience=1)
+        screen = await terminal.screen(mask, after=screen, patience=1)
     return f"{screen.lines[0]}, {screen.exit_code}"
 
 

@@ -1,6 +1,6 @@
 """What a workspace offers of a terminal. The agent has it, except while a person holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +24,8 @@ class Screen:
     """How many of `above` are that recent."""
     cursor: tuple[int, int] | None
     """Its row and column from 1, while a full-screen program runs."""
+    prompting: bool
+    """It looks as if the program waits for input: it fills the screen, or has left a line unfinished."""
     quiet: float
     """Seconds since the last input or output."""
     exit_code: int | None
@@ -53,8 +55,13 @@ class Terminal(Protocol):
         """Type each part after a short pause, once for each key."""
         ...
 
-    async def screen(self, mask: Mask, *, after: int = -1, patience: float = 0) -> Screen:
-        """First wait, for up to `patience` seconds, until its version is not `after`."""
+    async def screen(
+        self, mask: Callable[[], Awaitable[Mask]], *, after: Screen | None = None, patience: float = 0
+    ) -> Screen:
+        """First wait, for up to `patience` seconds, until it differs from `after`.
+
+        The mask is asked for last, since the program may just have written the secret that it shows.
+        """
         ...
 
     async def hold(self, holder: str) -> bytes:

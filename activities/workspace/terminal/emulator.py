@@ -95,7 +95,10 @@ class Emulator(pyte.Screen):
         return "".join(row[x].data for x in range(self.cursor.x))
 
     def above(self) -> list[Line]:
-        return [] if self.full_screen else [*self._history]
+        lines = [] if self.full_screen else [*self._history]
+        if len(lines) == KEPT_LINES:
+            lines[0] = Line("[Earlier lines were not kept.]", lines[0].drawn, False)
+        return lines
 
     def shown(self) -> Iterator[Line]:
         rows = [] if self.full_screen else [*self._leaving]

@@ -94,13 +94,14 @@ class Host:
     async def screen(self, after: int, patience: float) -> dict[str, Any]:
         await self._await_change(after, patience)
         self._require_turn(None)
-        emulator = self._emulator
-        return self._state() | {
+        emulator, state = self._emulator, self._state() | {"quiet": time.monotonic() - self._changed_at}
+        if after == self._version:
+            return state
+        return state | {
             "above": emulator.above(),
             "lines": [*emulator.shown()],
             "inputs": emulator.inputs,
             "full_screen": emulator.full_screen,
-            "quiet": time.monotonic() - self._changed_at,
             "hidden": [*self._hidden],
         }
 

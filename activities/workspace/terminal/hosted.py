@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -72,10 +72,13 @@ class HostedTerminal:
     async def type(self, key: str, parts: Sequence[str]) -> None:
         await self._ask("type", key=key, parts=parts)
 
-    async def screen(self, mask: Mask, *, after: int = -1, patience: float = 0) -> Screen:
-        return await asyncio.to_thread(
-            screen_of, await self._ask("screen", after=after, patience=patience), mask
-        )
+    async def screen(
+        self, mask: Callable[[], Awaitable[Mask]], *, after: Screen | None = None, patience: float = 0
+    ) -> Screen:
+        reply = await self._ask("screen", after=after.version if after else -1, patience=patience)
+        if after and after.version == reply["version"]:
+            return replace(after, quiet=reply["quiet"])
+        return await asyncio.to_thread(screen_of, reply, await mask())
 
     async def hold(self, holder: str) -> bytes:
         return bytes.fromhex(await self._ask("hold", holder=holder))

@@ -34,6 +34,7 @@ def screen_of(reply: dict[str, Any], mask: Mask) -> Screen:
         news="\n".join(texts[at] for at in range(first, len(lines)) if at in recent or not texts[at]),
         new_above=max(top - first, 0),
         cursor=(row + 1, column + 1) if reply["full_screen"] else None,
+        prompting=reply["full_screen"] or column > 0,
         quiet=reply["quiet"],
         exit_code=reply["exit_code"],
     )

@@ -1,7 +1,7 @@
 import { withQuery } from "./api";
 import { Store } from "./store";
 
-export type View = "chat" | "changes" | "trajectory";
+export type View = "chat" | "changes" | "terminals" | "trajectory";
 export type Route = { id?: string; view: View; at?: number; cwd?: string };
 
 export const linkTo = (id: string, view: View = "chat", at?: number) =>
@@ -24,7 +24,7 @@ function read(): Route {
   const at = query.get("at") ?? "";
   return {
     id: id ? (new URLSearchParams(`id=${id.replaceAll("+", "%2B")}`).get("id") ?? id) : undefined,
-    view: view === "changes" || view === "trajectory" ? view : "chat",
+    view: view === "changes" || view === "terminals" || view === "trajectory" ? view : "chat",
     at: /^\d{1,15}$/.test(at) ? Number(at) : undefined,
     cwd: query.get("cwd") ?? undefined,
   };

@@ -10,6 +10,7 @@ export type Reports = {
   plan?: { active: boolean };
   goals?: { objective: string; phase: string; rounds: number; max_rounds: number; reason?: string };
   jobs?: { jobs: { id: string; command: string; status: string; exit_code?: number | null }[] };
+  terminals?: { terminals: { id: string; command: string; held: boolean }[] };
   schedule?: { schedules: { id: string; prompt: string; due: number; every_seconds?: number | null }[] };
   budget?: Record<string, { spent: number; limit: number }>;
   orchestration?: { phase?: string | null; working: number; ended: number; failed: number };

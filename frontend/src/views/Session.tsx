@@ -15,11 +15,13 @@ import { ChangesView } from "./ChangesView";
 import { Details } from "./Details";
 import { RequestView } from "./RequestView";
 import { MenuButton } from "./Sidebar";
+import { TerminalsView } from "./TerminalsView";
 import { Trajectory } from "./Trajectory";
 
 const VIEWS: [View, string][] = [
   ["chat", "Chat"],
   ["changes", "Changes"],
+  ["terminals", "Terminals"],
   ["trajectory", "Trajectory"],
 ];
 
@@ -31,6 +33,7 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
   const about = useLoad(() => get<{ header?: SessionHeader; ui_url?: string }>(sessionPath(id)), id).value;
   const [detailed, setDetailed] = useState(() => matchMedia("(min-width: 1200px)").matches);
   const state = status && stateOf(status, !!status.questions.length);
+  const views = VIEWS.filter(([each]) => each !== "terminals" || each === view || status?.plugins.terminals);
   useEffect(() => void (state && refreshSessions()), [state, status?.title]);
   return (
     <>
@@ -45,7 +48,7 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
             </span>
           )}
           <nav class="tabs" aria-label="Views">
-            {VIEWS.map(([each, name]) => (
+            {views.map(([each, name]) => (
               <a key={each} href={linkTo(id, each)} aria-current={each === view ? "page" : undefined}>
                 {name}
               </a>
@@ -63,6 +66,7 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
             {view === "chat" && <Chat feed={feed} log={log} status={status} at={at} />}
             {view === "chat" && <Controls status={status} />}
             {view === "changes" && <ChangesView status={status} />}
+            {view === "terminals" && <TerminalsView key={id} status={status} />}
             {view === "trajectory" && <Trajectory feed={feed} log={log} uiUrl={about?.ui_url} />}
           </>
         )}
