@@ -49,7 +49,7 @@ class Opened(Record):
     """That of the call which opened it, by which the workspace knows it."""
     command: str
     limits: Limits
-    """The session's, at that time."""
+    """The session's, as of the last call about it: a host that is allowed while it runs opens to it too."""
     grant: str | None = None
     """What was approved beyond those for that call. Each call that types needs the same."""
 
@@ -62,6 +62,11 @@ class Terminal(Opened):
 
 class TerminalOpened(Body, Opened, type="terminal/open"):
     pass
+
+
+class TerminalWidened(Body, type="terminal/widen"):
+    id: str
+    limits: Limits
 
 
 class TerminalClosing(Body, type="terminal/closing"):
@@ -107,6 +112,8 @@ class TerminalsState(Folded):
             case TerminalOpened() as opened:
                 self.terminals[opened.id] = Terminal(**dict(opened))
                 self.opened += 1
+            case TerminalWidened(id=id, limits=limits):
+                self._change(id, limits=limits)
             case TerminalTaken(id=id, holder=holder):
                 self._change(id, holder=holder)
             case TerminalReturned(id=id):

@@ -45,6 +45,8 @@ class Terminals(Plugin):
         opening = call.name == "terminal_open"
         terminal = self._open(call) if opening else self._subject(call)
         call.grants[GRANT] = terminal.model_dump(mode="json", include=set(Opened.model_fields))
+        if (limits := Limits.of(self.agent.log.fold)) != terminal.limits:
+            self.agent.log.emit(records.TerminalWidened(id=terminal.id, limits=limits))
         over = opening
         try:
             output = await next()

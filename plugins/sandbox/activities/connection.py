@@ -171,7 +171,7 @@ class Connection:
         if read_if_there(folder / "wants") is None:
             return
         policy = _policy(folder)
-        if key != self._ctx.key:
+        if key != self._ctx.key or self._ctx.name == "terminal_open":
             hosts = filter(None, map(host_of, self._ctx.approved - standing_grants(self._ctx.fold)))
             once = set(map(split_host, hosts))
             policy["allowed"] = [(name, port) for name, port in policy["allowed"] if (name, port) not in once]

@@ -140,6 +140,25 @@ async def test_a_terminal_does_not_outlast_the_limits_that_it_was_opened_under(
     assert "term-2 was closed: the limits" in model.requests[-1].text
 
 
+async def test_a_host_that_is_allowed_in_a_terminal_lasts_no_longer_than_its_grant(world, model, sites):
+    site = sites("127.0.0.2")
+    fetch, wait = f"curl -sS {site.url}", {"wait_for": "hello from", "timeout_ms": 100_000}
+    model.add(
+        call("terminal_open", command=f"{fetch}; echo; exec bash --norc", **wait),
+        call("terminal_send", terminal_id="term-1", text=fetch, **wait),
+        "Done.",
+    )
+    session = await world.start("Go.", using=PLUGINS)
+    for number, answer in enumerate(("once", "session"), 1):
+        assert site.host in (await session.until("person/asked", number)).body.title
+        await session.signal("answer", answer)
+    await model.arrived(3, timeout=200)
+    assert site.connections == 2
+    await world.client.command(session.id, "permission", "workspace-write")
+    await session.until("terminal/close")
+    assert hosts(session) == []
+
+
 async def test_the_user_types_a_password_on_a_remote_workspace_and_nobody_else_sees_it(
     world, model, have, tmp_path
 ):
