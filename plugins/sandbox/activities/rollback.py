@@ -79,14 +79,15 @@ class Watch(Record):
 
 
 def _sift(path: Path, before: Entry, after: Entry, workspace: Path) -> tuple[Entry, list[str]] | None:
-    """For git's config: what it should be now, and the keys that were refused."""
+    """For git's config with changed settings: what it should be now, and the keys that were refused."""
     are_files = before.mode == after.mode and stat.S_ISREG(after.mode)
     if are_files and not (before.oversized or after.oversized):
         old, new = bytes.fromhex(before.content), bytes.fromhex(after.content)
         with suppress(GitFailed, OSError):
             if is_config(path):
                 kept, refused = carry_over(old, new, old, workspace)
-                return (before.replace(content=kept.hex()) if refused else after), refused
+                if refused or kept != old:
+                    return (before.replace(content=kept.hex()) if refused else after), refused
     return None
 
 
