@@ -73,6 +73,8 @@ class Host:
                 reply = {"result": await getattr(self, name)(**arguments)}
             except Refusal as refusal:
                 reply = {"refusal": refusal.args}
+            except Exception as error:  # With no answer, the worker would ask for ever.
+                reply = {"refusal": ("UNKNOWN", f"the terminal failed: {error}")}
             writer.write(json.dumps(reply).encode())
             await writer.drain()
         writer.close()
@@ -136,18 +138,18 @@ class Host:
 
     async def release(self, holder: str) -> bool:
         if holder == self._holder:
-            self._hide(self._keyboard.finish())
             self._holder = None
             self._change()
+            self._hide(self._keyboard.finish())
         return self._news and self._holder is None
 
     def _hide(self, lines: Iterable[tuple[str, bool]]) -> None:
         for line, secret in lines:
             from ..typed_secrets import keep_typed  # It loads slowly, and most terminals never need it.
 
-            keep_typed(self._session, line, secret=secret)
             if secret or len(line) >= SHORTEST_HIDDEN:
                 self._hidden.add(line)
+            keep_typed(self._session, line, secret=secret)
 
     def _require_turn(self, holder: str | None) -> None:
         if holder != self._holder:
