@@ -118,6 +118,7 @@ class Tool(Mark):
     on_demand: str | None = None
     runs: str | None = None
     types: str | None = None
+    waits: bool = False
 
     @cached_property
     def _parameters(self) -> tuple[str | None, dict[str, Any]]:
@@ -156,6 +157,7 @@ class Tool(Mark):
             on_demand=self.on_demand,
             runs=self.runs,
             types=self.types,
+            waits=self.waits or None,
         )
 
     def bind(self, arguments: JsonValue, context: CallContext) -> Mapping[str, Any]:
@@ -188,6 +190,7 @@ def tool(
     on_demand: str | None = None,
     runs: str | None = None,
     types: str | None = None,
+    waits: bool = False,
 ) -> Callable[[F], F]: ...
 def tool(
     function: Any = None,
@@ -203,6 +206,7 @@ def tool(
     on_demand: str | None = None,
     runs: str | None = None,
     types: str | None = None,
+    waits: bool = False,
 ) -> Any:
     """Offer a typed function to the model. Its docstring is the description.
 
@@ -211,8 +215,8 @@ def tool(
     """
 
     def decorate(function: F) -> F:
-        options = (parallel, read_only or brief, brief, timeout_ms, summary, place, on_demand, runs, types)
-        return marking(Tool(function, name or function.__name__, *options))(function)
+        options = (parallel, read_only or brief, brief, timeout_ms, summary, place, on_demand)
+        return marking(Tool(function, name or function.__name__, *options, runs, types, waits))(function)
 
     return decorate(function) if function else decorate
 

@@ -52,6 +52,8 @@ class ToolSpec(ToolSchema):
     """The argument that is a shell script. The user's rules for commands are held against it."""
     types: str | None = None
     """The argument that is typed into a running program, which may be a shell."""
+    waits: bool | None = None
+    """It may wait for days, so checkpoints do not take what changes meanwhile for its work."""
 
     def for_model(self) -> ToolSchema:
         return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)

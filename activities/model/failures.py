@@ -1,15 +1,13 @@
 """What a provider's errors mean."""
 
-import math
 import re
-import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ...core.errors import Failure, ModelError
 from ...core.json_values import as_object
 from ...core.records import one_line
+from .resets import retry_after_ms
 from .routes import Route
 
 _OVERFLOW = re.compile(
@@ -24,7 +22,7 @@ _OVER_A_MINUTE = re.compile(r"request too large for .{0,200} tokens per min", re
 """One request is more than a minute's allowance, so waiting never helps."""
 _QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits)|credit[_ ]balance([_ ]exhausted| is too low)"
-    r"|spend_limit_(exceeded|reached)|organization_usage_limit_exceeded"
+    r"|spend_limit_(exceeded|reached)|organization_usage_limit_exceeded|usage_limit_reached"
     r"|reached your [a-z ]{0,30}API usage limits",
     re.IGNORECASE,
 )
@@ -40,6 +38,7 @@ NO_IMAGES = re.compile(
     r"|required for image input",
     re.IGNORECASE,
 )
+_LIMITS = ("RATE_LIMIT", "QUOTA")
 SHOWN_KEY_CHARS = 4
 _UNREADABLE_CALL = "Failed to parse tool call arguments"
 """llama.cpp reports this fault of the request with status 500."""
@@ -94,7 +93,7 @@ def refused(route: Route, url: str, status: int, headers: Mapping[str, str], bod
             message=f"{url} answered {status}{': ' if said else ''}{said}{_advice(route, code)}",
             code=code,
             status=status,
-            provider_retry_after_ms=_retry_after_ms(headers),
+            provider_retry_after_ms=retry_after_ms(headers, body if code in _LIMITS else None),
             request_id=one_line(headers.get("x-request-id") or headers.get("request-id", ""), 200) or None,
         )
     )
@@ -108,7 +107,12 @@ def error_in_reply(route: Route, body: Any) -> ModelError:
     code = _code(status or 500, kinds, message)
     said = one_line(route.redact(message), 1000) or "The provider reported an error."
     return ModelError(
-        Failure(message=said + (_advice(route, code) if code == "AUTH" else ""), code=code, status=status)
+        Failure(
+            message=said + (_advice(route, code) if code == "AUTH" else ""),
+            code=code,
+            status=status,
+            provider_retry_after_ms=retry_after_ms({}, body) if code in _LIMITS else None,
+        )
     )
 
 
@@ -165,17 +169,3 @@ def _advice(route: Route, code: str) -> str:
             return " (check the model's name and the base URL, which often ends in /v1)"
         case _:
             return ""
-
-
-def _retry_after_ms(headers: Mapping[str, str]) -> int | None:
-    text = headers.get("retry-after", "")
-    for read in (
-        lambda: float(headers.get("retry-after-ms", "")),
-        lambda: float(text) * 1000,
-        lambda: (parsedate_to_datetime(text).timestamp() - time.time()) * 1000,
-    ):
-        try:
-            return min(max(math.ceil(read()), 0), 2**40)
-        except (ValueError, OverflowError):
-            continue
-    return None

@@ -21,6 +21,8 @@ class FileInfo:
 
     kind: Literal["file", "folder", "special"]
     size: int
+    modified_ns: int | None = field(default=None, compare=False)
+    """Since the epoch, if the workspace knows."""
 
 
 @dataclass(frozen=True)

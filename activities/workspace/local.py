@@ -54,7 +54,7 @@ class LocalWorkspace:
         kind = (
             "file" if stat.S_ISREG(found.st_mode) else "folder" if stat.S_ISDIR(found.st_mode) else "special"
         )
-        return FileInfo(kind, found.st_size)
+        return FileInfo(kind, found.st_size, found.st_mtime_ns)
 
     async def list(self, path: Path) -> Sequence[str]:
         return sorted(await asyncio.to_thread(os.listdir, path))

@@ -22,7 +22,18 @@ class Config(Typed):
     )
     """The plugins that an authored preset may add, drop and configure."""
     optional: tuple[str, ...] = (
-        *("files", "search", "shell", "jobs", "images", "web", "mcp", "orchestration"),
+        *(
+            "files",
+            "search",
+            "shell",
+            "jobs",
+            "terminals",
+            "waiting",
+            "images",
+            "web",
+            "mcp",
+            "orchestration",
+        ),
         *("skills", "questions", "goals", "schedule", "switch", "environment", "authoring"),
     )
     """Those that it may only drop. Every other plugin of its author has to stay as it is."""

@@ -1,6 +1,7 @@
 """What a session has spent, and what is left of its budgets."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from ...plugin import Adjustable, Fold, Folded, Price, SessionState, ToolError
 from ...plugin import events as ev
@@ -22,13 +23,30 @@ class Delegating(ev.Body, type="budget/delegating"):
     active: bool
 
 
+class Pausing(ev.Body):
+    """The base of an event after which a step only waits, so that the time does not count as work."""
+
+    until: int
+    """When the wait ends at the latest, in milliseconds since the epoch."""
+
+
+class Unpausing(ev.Body):
+    """The base of an event that ends such a wait."""
+
+
+def moment(ms: int) -> str:
+    """The end of a wait, for people."""
+    return f"{datetime.fromtimestamp(ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
 class Spending(Folded):
     worked_ms: int = 0
-    """Time in turns up to the last event, less the waits for a person, and while subagents work."""
+    """Time in turns up to the last event, less the waits, and while subagents work."""
     last_time: int = 0
     in_turn: bool = False
     delegating: bool = False
     questions: list[str] = []
+    paused: bool = False
     stopped: bool = False
     """A budget ended the last turn."""
     reconfigured: bool = False
@@ -36,7 +54,7 @@ class Spending(Folded):
 
     @property
     def working(self) -> bool:
-        return self.delegating or (self.in_turn and not self.questions)
+        return self.delegating or (self.in_turn and not self.questions and not self.paused)
 
     def worked_by(self, now_ms: int) -> int:
         gap = min(max(now_ms - self.last_time, 0), MAX_GAP_MS)
@@ -51,6 +69,10 @@ class Spending(Folded):
                 self.in_turn, self.stopped, self.reconfigured = False, reason.code == BUDGET, False
             case Delegating(active=active):
                 self.delegating = active
+            case Pausing():
+                self.paused = True
+            case Unpausing() | ev.StepEnd():
+                self.paused = False
             case ev.PersonAsked(id=id):
                 self.questions.append(id)
             case ev.PersonAnswered(id=id):

@@ -1,7 +1,8 @@
-"""The events of a retry."""
+"""The events of a retry, and of a sleep until a quota resets."""
 
 from ...plugin import Description, Failure, one_line
 from ...plugin import events as ev
+from ..budget.records import Pausing, Unpausing, moment
 
 
 class RetryPlanned(ev.InStep, type="llm/retry"):
@@ -25,3 +26,19 @@ class RetryStarted(ev.InStep, type="llm/retry-started"):
 
     def describe(self) -> Description | None:
         return Description(ends="retry")
+
+
+class QuotaSleep(Pausing, type="llm/quota-sleep"):
+    provider: str
+
+    def describe(self) -> Description | None:
+        text = f"Sleeping until the provider's quota resets at {moment(self.until)}. A message tries sooner."
+        return Description(text=text, tone="warning", begins="quota")
+
+
+class QuotaWake(Unpausing, type="llm/quota-wake"):
+    due: bool
+    """The sleep ran to its end."""
+
+    def describe(self) -> Description | None:
+        return Description(ends="quota")

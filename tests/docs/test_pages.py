@@ -73,6 +73,6 @@ def test_the_index_lists_every_page():
 
 def test_the_generated_pages_are_current():
     pages = runpy.run_path(str(ROOT / "scripts" / "reference.py"))["pages"]()
-    assert "- `read(file_path, offset=, limit=)`: Read a text file." in "".join(pages.values())
+    assert "- `read(file_path, offset=, limit=, page=)`: Read a text file" in "".join(pages.values())
     for path, text in pages.items():
         assert path.read_text(encoding="utf-8") == text, "run `make docs`"

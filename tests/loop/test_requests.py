@@ -287,7 +287,7 @@ async def test_a_long_retry_after_is_waited_out_on_a_timer_that_a_cancel_ends(wo
         (chunks(delta("stop")), {}, 5, "error"),
         (hang_up(), {}, 5, "error"),
         (error(401), {}, 0, "error"),
-        (error(429, headers={"retry-after": "7200"}), {}, 0, "error"),
+        (error(503, headers={"retry-after": "7200"}), {}, 0, "error"),
         (error(401), {"mode": "always"}, 7, "completed"),
     ],
     ids=["outage", "no patience", "empty", "never reached", "wrong key", "too long a wait", "always"],

@@ -31,7 +31,7 @@ SHOWN_LINES = 100
 async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> ToolOutput:
     """A checkpoint that fails never fails the call."""
     tools = ctx.session.composition.tools
-    if ctx.opened is None or any(spec.read_only for spec in tools if spec.name == ctx.name):
+    if ctx.opened is None or any(spec.read_only or spec.waits for spec in tools if spec.name == ctx.name):
         return await next()
     shadow, author = await _open(ctx, ctx.key)
 

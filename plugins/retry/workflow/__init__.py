@@ -1,16 +1,22 @@
-"""Retries a failed model request, waiting on durable timers."""
+"""Retries a failed model request, waiting on durable timers, if need be until a quota resets."""
 
 from typing import Literal
 
 from temporalio import workflow
 
-from ...plugin import PASSING_FAILURES, Failure, Folded, Plugin, hook, hooks, new_id
-from ...plugin import events as ev
-from .records import RetryPlanned, RetryStarted
+from ....plugin import PASSING_FAILURES, Failure, Folded, Plugin, Typed, hook, hooks, new_id
+from ....plugin import events as ev
+from ..records import RetryPlanned, RetryStarted
+from .quota import Quota, is_worth_a_sleep, sleep_until_reset
 
 JITTER = 0.1
 UNREACHED_DELAY_MS = 1000
 """The longest wait for an endpoint that has never answered, which is more likely wrong than down."""
+
+
+class Config(Typed):
+    on_quota: Literal["ask", "sleep", "stop"] = "ask"
+    """When a used-up quota has a known end. With nobody to ask, `ask` is as `stop`."""
 
 
 class Retries(Folded):
@@ -19,8 +25,10 @@ class Retries(Folded):
     """In this step. Only planned waits count, so that a sleeping laptop uses up nothing."""
     endpoint: str = ""
     reached: bool = False
+    quota: Quota = Quota()
 
     def apply(self, event: ev.Event) -> None:
+        self.quota.apply(event)
         match event.body:
             case ev.StepStart():
                 self.count = self.waited_ms = 0
@@ -34,6 +42,7 @@ class Retries(Folded):
 
 
 class Retry(Plugin):
+    config: Config
     state: Retries
 
     @hook(hooks.REQUEST_ERROR)
@@ -43,7 +52,7 @@ class Retry(Plugin):
         if answer := await next():
             return answer
         if (delay_ms := self._delay_ms(error)) is None:
-            return None
+            return "retry" if await self._outlast_quota(error) else None
         number, id, bounded = self.state.count + 1, new_id(), self._bounded(error)
         self.agent.log.emit(
             RetryPlanned(
@@ -62,6 +71,12 @@ class Retry(Plugin):
         await self.agent.scope.sleep(delay_ms / 1000, summary=f"retry {number} after {error.failure.code}")
         self.agent.log.emit(RetryStarted(turn=error.turn, step=error.step, retry_id=id, retry=number))
         return "retry"
+
+    async def _outlast_quota(self, error: hooks.RequestError) -> bool:
+        quota, choice = self.state.quota, self.config.on_quota
+        if choice == "stop" or not is_worth_a_sleep(error, quota) or not workflow.patched("quota-sleep"):
+            return False
+        return await sleep_until_reset(self, error, quota, agreed=choice == "sleep")
 
     def _unreached(self, error: hooks.RequestError) -> bool:
         return error.policy.mode == "normal" and error.failure.code == "TRANSPORT" and not self.state.reached
