@@ -111,3 +111,13 @@ bench-web: browser
 
 screenshots: browser
 	PYTHONPATH=tests $(BIN)/python scripts/screenshots.py $(INTO)
+
+.PHONY: test-language-servers
+SERVERS := .venv/language-servers
+$(SERVERS)/ready: Makefile | $(READY)
+	npm install --ignore-scripts --silent --prefix $(SERVERS)/native typescript@7.1.2
+	npm install --ignore-scripts --silent --prefix $(SERVERS)/tsserver typescript@5.9.3 typescript-language-server@5.1.3
+	touch $@
+
+test-language-servers: $(READY) $(SERVERS)/ready
+	$(BIN)/pytest -m '' tests/plugins/language_servers/test_real_servers.py $(ARGS)

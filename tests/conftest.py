@@ -34,6 +34,7 @@ def home(tmp_path_factory):
         patch.setenv("GOGC", "400")
         patch.setenv("GOMAXPROCS", "1")
         patch.setenv("PERDURE_HEARTBEAT_MS", "150")  # As on the local stack, so that cancels are quick.
+        patch.setenv("PERDURE_LANGUAGE_SERVERS", "0")  # Or each edit of a .py file might start one.
         patch.setenv("TEMPORAL_CONFIG_FILE", str(path / "temporal.toml"))
         patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
         yield path
