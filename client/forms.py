@@ -8,6 +8,7 @@ from ..core.records import Record
 _CHOSEN = {
     "once": "Allowed once",
     "session": "Allowed for this session",
+    "project": "Always allowed in this project",
     "approve": "Approved",
     "reject": "Rejected",
 }

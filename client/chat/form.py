@@ -15,6 +15,7 @@ from .painting import indented, marked, plain
 _KEYS = {
     "once": ("y", "Allow it once"),
     "session": ("s", "Allow it for the rest of the session"),
+    "project": ("p", "Always allow it in this project"),
     "approve": ("y", "Approve"),
     "reject": ("n", "Reject"),
 }

@@ -43,6 +43,7 @@ async def answer(
 async def approve(
     id: SessionId,
     session: Annotated[bool, typer.Option("--session", help="Also for the rest of the session.")] = False,
+    project: Annotated[bool, typer.Option("--project", help="Always in this project.")] = False,
     question: Which = None,
 ) -> None:
     """Approve what an agent asks to do, or its plan."""
@@ -51,7 +52,8 @@ async def approve(
 
     async with connected() as client:
         asked = questions.pick(id, (await client.status(id)).questions, question, ("approval", "plan"))
-        choice = "session" if session else "approve" if asked.kind == "plan" else "once"
+        plain = "approve" if asked.kind == "plan" else "once"
+        choice = "project" if project else "session" if session else plain
         if asked.choices and choice not in asked.choices:
             raise SetupError(f"{asked.title!r} takes only {' or '.join(asked.choices)}")
         await client.answer(id, asked.id, choice=choice)

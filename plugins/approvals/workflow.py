@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 from pydantic_core import to_json
+from temporalio import workflow
 
 from ...plugin import (
     APPROVED,
@@ -24,9 +25,26 @@ from ...plugin import (
     hooks,
     one_line,
 )
-from .records import ApprovalAsked, ApprovalDecided, Standing, may_ask
+from ..sandbox.records import can_remember, gains_from_memory, standing_grants
+from .records import (
+    ALSO,
+    COMMAND,
+    JUDGE,
+    JUDGE_AT_WORKSPACE,
+    UNREAD,
+    ApprovalAsked,
+    ApprovalDecided,
+    Script,
+    Standing,
+    Verdict,
+    may_ask,
+)
 
 CHOICES = ("once", "session", "reject")
+CHOICES_WITH_PROJECT = ("once", "session", "project", "reject")
+
+
+Decision = hooks.Allow | hooks.Deny | hooks.Ask
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,22 @@ class Approvals(Plugin):
 
     def start(self) -> None:
         self._asking: dict[str, asyncio.Lock] = {}
+
+    @hook(hooks.PRE_EXECUTE)
+    async def obey_rules(self, call: Call, next: hooks.Next[Decision]) -> Decision:
+        decision = await next()
+        if isinstance(decision, hooks.Deny) or self._is_judged_as_it_runs(call):
+            return decision
+        verdict, standing = await self._judge(call), standing_grants(self.agent.log.fold)
+        verdict.refuse_if_denied()
+        if verdict.asks:
+            # Unless the question below gets a yes, the call ends.
+            call.grants[APPROVED] = [*verdict.asks]
+        asks = {grant: reason for grant, reason in verdict.asks.items() if grant not in standing}
+        if not asks or (grant := " and ".join(asks)) in standing:
+            return decision
+        also = f"{ALSO}{decision.reason or 'a plugin asks first.'}" if isinstance(decision, hooks.Ask) else ""
+        return hooks.Ask(" ".join(asks.values()) + also, grant)
 
     @hook(hooks.EXECUTE)
     async def ask_as_it_runs(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
@@ -83,14 +117,22 @@ class Approvals(Plugin):
         if isinstance(ask, AskAsItRuns):
             id += f"-{digest_of(grant.encode())[:6]}"
         if id not in self.state.open:
-            if grant in self.state.grants:
+            if grant in standing_grants(log.fold):
                 return "allowed-once"
+            try:
+                by_rule = await self._is_allowed_by_rule(call, ask)
+            except Cancelled:
+                return "cancelled"
             log.emit(ApprovalAsked(id=id, call_id=call.id, tool=call.name, grant=grant, reason=ask.reason))
-            if not may_ask(self.agent.state.options):
+            if by_rule:
+                log.emit(ApprovalDecided(id=id, grant=grant, outcome="allowed-once", by="policy"))
+                return "allowed-once"
+            if not self._may_ask(grant):
                 log.emit(ApprovalDecided(id=id, grant=grant, outcome="rejected", by="policy"))
                 raise ToolError(self.text("never"), code=DENIED)
+        choices = CHOICES_WITH_PROJECT if can_remember(log.fold, grant) and self._knows_rules() else CHOICES
         try:
-            answer = await self.agent.people.ask(call, _question(id, call, ask))
+            answer = await self.agent.people.ask(call, _question(id, call, ask, choices))
         except Cancelled:
             log.emit(ApprovalDecided(id=id, grant=grant, outcome="cancelled"))
             return "cancelled"
@@ -99,17 +141,53 @@ class Approvals(Plugin):
             said = f"They said: {answer.text}" if answer.text else ""
             raise ToolError(self.text("rejected", said=said), code=DENIED)
         lasting = answer.choice == "session" or (isinstance(ask, AskAsItRuns) and ask.lasting)
-        outcome = "allowed-session" if lasting else "allowed-once"
-        log.emit(ApprovalDecided(id=id, grant=grant, outcome=outcome, by="person"))
+        always = answer.choice == "project"
+        outcome = "allowed-session" if lasting and not always else "allowed-once"
+        log.emit(ApprovalDecided(id=id, grant=grant, outcome=outcome, by="person", always=always or None))
         return "allowed-once"
 
     def report(self) -> JsonValue:
         return {"grants": [*self.state.grants]} if self.state.grants else None
 
+    def _may_ask(self, grant: str) -> bool:
+        """Whoever wrote an ask rule wants to be asked, also with full access."""
+        options = self.agent.state.options
+        return may_ask(options) or (options.approvals is None and grant.startswith((COMMAND, UNREAD)))
 
-def _question(id: str, call: Call, ask: hooks.Ask) -> Question:
+    def _is_judged_as_it_runs(self, call: Call) -> bool:
+        """The usual call of `bash` is left to its activity, which saves a round trip."""
+        arguments = as_object(call.arguments)
+        usual = not (arguments.get("run_in_background") or arguments.get("sandbox_permissions"))
+        in_activity = call.tool is not None and call.tool.spec.place == "workspace"
+        return call.name == "bash" and usual and in_activity and not self.agent.state.options.workspace
+
+    async def _is_allowed_by_rule(self, call: Call, ask: hooks.Ask) -> bool:
+        """A rule answers for the sandbox, and for no other plugin."""
+        if not ask.grant or ALSO in (ask.reason or "") or not gains_from_memory(self.agent.log.fold):
+            return False
+        return not ask.grant.startswith((COMMAND, UNREAD)) and (await self._judge(call)).allows(ask.grant)
+
+    async def _judge(self, call: Call) -> Verdict:
+        """The ask and deny rules of a remote workspace's worker hold as well."""
+        script = Script.of(call.tool and call.tool.spec, call.arguments)
+        if script is None or not self._knows_rules():
+            return Verdict()
+        if call.block.blob:
+            # Its text is cut here, and no rule can read a NUL.
+            script = Script(text=f"\0{call.key}")
+        verdict = await self.run(JUDGE, script, scope=call.scope)
+        if verdict.denied or not self.agent.state.options.workspace:
+            return verdict
+        there = await self.run(JUDGE_AT_WORKSPACE, script, scope=call.scope)
+        return verdict.replace(denied=there.denied, asks=verdict.asks | there.asks)
+
+    def _knows_rules(self) -> bool:
+        return workflow.patched(f"rules-and-project-grants-{self.agent.state.turn}")
+
+
+def _question(id: str, call: Call, ask: hooks.Ask, choices: tuple[str, ...]) -> Question:
     title = one_line(ask.reason or f"Allow this call of {call.name}?", 500)
-    return Question(id=id, kind="approval", title=title, detail=_shown(call), choices=CHOICES)
+    return Question(id=id, kind="approval", title=title, detail=_shown(call), choices=choices)
 
 
 def _shown(call: Call) -> str:

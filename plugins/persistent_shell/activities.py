@@ -49,7 +49,7 @@ class Place(Record):
     replaces_one: bool = False
 
 
-@tool(summary="command")
+@tool(summary="command", runs="command")
 @resumable
 async def bash(
     ctx: ToolContext, command: Annotated[str, Field(description="The script to run.")]

@@ -27,7 +27,7 @@ from ...plugin import (
     properties_of,
 )
 from ...plugin.events import EndSeed, SessionConfigured, SessionOpened
-from ..approvals.records import Standing
+from ..approvals.records import COMMAND, ApprovalDecided, Standing
 from ..plan.records import PlanState
 
 NO_SANDBOX = "NO_SANDBOX"
@@ -213,19 +213,48 @@ def is_planning(fold: Fold) -> bool:
     return any(isinstance(state, PlanState) and state.active for state in fold.plugins.values())
 
 
-def standing_grants(fold: Fold) -> set[str]:
+def is_memorable(grant: Grant) -> bool:
+    """A project remembers no permission level, and nothing that shows a secret."""
+    return grant == "network" or grant.startswith((HOST, PORT, FOLDER, COMMAND, "fetch:"))
+
+
+def session_grants(fold: Fold) -> set[Grant]:
     return {grant for state in fold.plugins.values() if isinstance(state, Standing) for grant in state.grants}
 
 
-def session_access(fold: Fold, *once: str) -> Access:
+def gains_from_memory(fold: Fold) -> bool:
+    """Whether the project's grants and the user's allow rules count. While read-only, they do not."""
+    grants = session_grants(fold) - {"danger-full-access"}
+    return (
+        access_of(fold.session.options, planning=is_planning(fold), grants=grants).permission != "read-only"
+    )
+
+
+def can_remember(fold: Fold, grant: Grant) -> bool:
+    has_memory = any(isinstance(state, Probed) for state in fold.plugins.values())
+    return has_memory and is_memorable(grant) and gains_from_memory(fold)
+
+
+def standing_grants(fold: Fold, remembered: Collection[Grant] | None = None) -> set[Grant]:
+    """The session's and its project's. `remembered` stands in for what the log last heard of the latter."""
+    if remembered is None:
+        states = fold.plugins.values()
+        remembered = [grant for state in states if isinstance(state, Probed) for grant in state.remembered]
+    return session_grants(fold).union(remembered if remembered and gains_from_memory(fold) else ())
+
+
+def session_access(fold: Fold, *once: str, remembered: Collection[Grant] | None = None) -> Access:
     """Full access that was granted for the session goes only to the calls that ask for it."""
-    grants = (standing_grants(fold) - {"danger-full-access"}) | set(once)
+    grants = (standing_grants(fold, remembered) - {"danger-full-access"}) | set(once)
     return access_of(fold.session.options, planning=is_planning(fold), grants=grants)
 
 
 def inherited(fold: Fold) -> Options:
-    """The parent's options for a subagent: no wider, read-only in plan mode, and with nobody to ask."""
-    access, options = session_access(fold), fold.session.options
+    """The parent's options for a subagent: no wider, read-only in plan mode, and with nobody to ask.
+
+    It finds what the project remembers by itself, and so loses what is taken back.
+    """
+    access, options = session_access(fold, remembered=()), fold.session.options
     folders = (*(options.add_dirs or ()), *access.folders)
     return options.replace(
         permission=access.permission, allow_hosts=access.hosts, add_dirs=folders, approvals="never"
@@ -240,10 +269,27 @@ class Readiness(Record):
     backend: str | None = None
     """None while the session is not confined."""
     failure: Failure | None = None
+    remembered: tuple[Grant, ...] | None = None
 
 
 class SandboxProbed(Body, Readiness, type="sandbox/probed"):
     pass
+
+
+class Memory(Record):
+    """A change to what the project remembers."""
+
+    add: tuple[Grant, ...] = ()
+    drop: tuple[Grant, ...] = ()
+
+
+class Remembered(Record):
+    grants: tuple[Grant, ...] = ()
+
+
+class GrantsRemembered(Body, Remembered, type="sandbox/remembered"):
+    settled: tuple[Grant, ...] = ()
+    """Those that no longer wait to be saved."""
 
 
 class Links(Record):
@@ -275,6 +321,9 @@ class Probed(Folded):
     readiness: Readiness = Readiness()
     fresh: bool = False
     """The probe passed, and neither the options nor the worker are known to have changed since."""
+    remembered: tuple[Grant, ...] = ()
+    unsaved: tuple[Grant, ...] = ()
+    """A person has answered that these hold always."""
     left_running: bool = False
     links: tuple[str, ...] = ()
     """The latest that were shown since then."""
@@ -283,6 +332,12 @@ class Probed(Folded):
         match event.body:
             case SandboxProbed() as probed:
                 self.readiness, self.fresh = Readiness(**dict(probed)), probed.failure is None
+                self.remembered = probed.remembered or ()
+            case ApprovalDecided(grant=grant, always=True):
+                self.unsaved += (grant,)
+            case GrantsRemembered(grants=grants, settled=settled):
+                self.remembered = grants
+                self.unsaved = tuple(grant for grant in self.unsaved if grant not in settled)
             case SessionOpened() | SessionConfigured() | EndSeed():
                 self.fresh = False
             case PortOpened(url=url):
@@ -290,7 +345,7 @@ class Probed(Folded):
             case LeftRunning(running=running):
                 self.left_running, self.links = running, ()
         if isinstance(event.body, EndSeed) and event.body.inherited:
-            self.left_running, self.links = False, ()
+            self.left_running, self.links, self.unsaved = False, (), ()
 
 
 class Folder(Record):
@@ -305,5 +360,6 @@ class Folder(Record):
 
 PROBE = Effect("probe_sandbox", Nothing, Readiness)
 FIND_FOLDER = Effect("find_folder", Folder, Folder)
+REMEMBER = Effect("remember_grants", Memory, Remembered)
 WATCH_PORTS = Effect("watch_ports", Links, Ports)
 STOP_COMMANDS = Effect("stop_commands", Nothing, Nothing)

@@ -35,7 +35,7 @@ class Config(Typed):
     """Longer output is saved to a file, and the result has its start and its end."""
 
 
-@tool(summary="command")
+@tool(summary="command", runs="command")
 @resumable
 async def bash(
     ctx: ToolContext,

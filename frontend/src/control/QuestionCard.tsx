@@ -10,6 +10,7 @@ const KINDS: Record<string, string> = { approval: "Approval needed", plan: "Plan
 const CHOICE_LABELS: Record<string, string> = {
   once: "Allow once",
   session: "Allow for this session",
+  project: "Always in this project",
   approve: "Approve",
   reject: "Reject",
 };

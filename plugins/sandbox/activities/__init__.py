@@ -1,5 +1,7 @@
 """Confines the workspace. The worker's ceiling is applied here, on every call."""
 
+import asyncio
+import json
 import os
 import re
 import time
@@ -23,6 +25,7 @@ from ....plugin import (
     ToolSpec,
     Workspace,
     WrappedWorkspace,
+    as_object,
     hook,
     implements,
     load_environment,
@@ -34,51 +37,41 @@ from ...approvals.records import may_ask
 from ...skills import records as skills
 from ..records import (
     FIND_FOLDER,
+    FOLDER,
+    HOST,
+    PORT,
     PROBE,
-    SANDBOX_DENIED,
     Access,
     Folder,
-    Grant,
     Readiness,
     WorkerConfig,
     can_escalate,
+    grant_of,
     is_planning,
     session_access,
     standing_grants,
 )
 from . import backends
+from .advice import SEARCHED_CHARS, Diagnosis
 from .asking import READING_TOOLS, approved_paths, request_to_read, shown_path
 from .backends import Backend
 from .closed import ClosedWorkspace
 from .confined import ConfinedWorkspace
 from .connection import Connection
 from .drafts import settle_drafts
-from .folders import objection
+from .folders import git_folder_around, objection
 from .git import repository_of
 from .git_settings import CANNOT_SAVE, UNSAVED
 from .landlock import Landlock
 from .layout import Layout
+from .memory import remember as remember
+from .memory import remembered
 from .ports import stop_commands as stop_commands
 from .ports import watch_ports as watch_ports
 from .rollback import Watch
-from .rules import Places, layout_for
+from .rules import MAX_FOLDERS, Places, layout_for
 
 W = TypeVar("W", bound=WrappedWorkspace)
-
-_NO_NETWORK = re.compile(
-    r"could(?: not|n't) resolve|name resolution|name or service not known|nodename nor servname|"
-    r"network is unreachable|EAI_AGAIN|ENOTFOUND|ENETUNREACH|dns error|no such host|dial (?:tcp|udp)|"
-    r"UnknownHostException|failed to establish a new connection|failed to connect to (?!localhost|127)|"
-    r"not among the hosts that this command|tunnel failed, response 403|\(from versions: none\)",
-    re.IGNORECASE,
-)
-_NO_WRITE = re.compile(
-    r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES",
-    re.IGNORECASE,
-)
-_REMARK = "[Sandbox: "
-"""The proxy has said itself what it refused."""
-_SEARCHED_CHARS = 8000
 
 
 @hook(WORKSPACE)
@@ -98,14 +91,18 @@ async def probe(ctx: ToolContext, request: Nothing) -> Readiness:
         hosts=ceiling.allow_hosts,
         backend=confined and confined.backend.name,
         failure=closed and Failure(message=str(closed.error), code=closed.error.code),
+        remembered=remembered(ctx.workspace.root) or None,
     )
 
 
 @implements(FIND_FOLDER)
 async def find_folder(ctx: ToolContext, request: Folder) -> Folder:
     if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
-        return request.replace(objection="the session is not in a sandbox")
+        closed = _layer(ctx, ClosedWorkspace)
+        return request.replace(objection=str(closed.error) if closed else "the session is not in a sandbox")
     layout, real = workspace.layout, Path(os.path.realpath(workspace.root / os.path.expanduser(request.path)))  # noqa: PTH111
+    if len(workspace.access.folders) >= MAX_FOLDERS:
+        return request.replace(objection=f"a session can be granted at most {MAX_FOLDERS} folders")
     if layout.mode(real) == "write" and not (layout.is_private(real) or layout.is_guarded(real)):
         return Folder(path=str(real), writable=True)
     if refused := objection(real, layout.secrets, ctx.services.settings.workspace_roots):
@@ -131,12 +128,13 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
             _lay_out.cache_clear()
     notes = await _take_back(workspace, tripwire)
     notes += (
-        [f"[Sandbox: {UNSAVED}]"] if CANNOT_SAVE.search(output.text[-_SEARCHED_CHARS:]) and changes else []
+        [f"[Sandbox: {UNSAVED}]"] if CANNOT_SAVE.search(output.text[-SEARCHED_CHARS:]) and changes else []
     )
     notes += _what_was_kept_from_it(ctx, output, workspace)
     notes += connection.notes(output) if connection else []
-    if blocked := _what_blocked(output, workspace.access):
-        notes.append(_advice(ctx, *blocked, can_ask=spec is not None and can_escalate(spec)))
+    notes += _what_it_had(ctx, workspace.access) if spec and can_escalate(spec) else []
+    if output.error or "exit_code" in (output.meta or {}):
+        notes += await _what_to_ask_for(ctx, output, workspace)
     if not notes or not all(isinstance(block, Text) and block.blob is None for block in output.content):
         return output
     return output.replace(content=(Text(text="\n".join([output.text, *notes])),))
@@ -158,7 +156,7 @@ def _what_was_kept_from_it(ctx: ToolContext, output: ToolOutput, workspace: Conf
     """For a command that failed, and names a variable or a path that it did not get."""
     if not (output.meta or {}).get("exit_code"):
         return []
-    tail, layout, notes = output.text[-_SEARCHED_CHARS:], workspace.layout, []
+    tail, layout, notes = output.text[-SEARCHED_CHARS:], workspace.layout, []
     withheld = set(workspace.environment.get(WITHHELD, "").split())
     if names := sorted(withheld.intersection(re.findall(r"\b[A-Z][A-Z0-9]*_\w+", tail))):
         notes.append(
@@ -166,7 +164,9 @@ def _what_was_kept_from_it(ctx: ToolContext, output: ToolOutput, workspace: Conf
             "a variable to new sessions with pass_env under [worker.local] in the config.]"
         )
     named = (Path(name.rstrip(".")) for name in re.findall(r"(?<![\w./])/(?!/)[\w./@+-]{1,1000}", tail)[-20:])
-    if path := next((path for path in named if layout.is_personal(path)), None):
+    if path := next(
+        (path for path in named if layout.is_personal(path) and not git_folder_around(path)), None
+    ):
         notes.append(
             f"[Sandbox: {path} is hidden, like most of the home folder. The user can show it with "
             "reveal under [worker.sandbox] in the config.]"
@@ -184,7 +184,11 @@ def _ceiling(ctx: ToolContext) -> WorkerConfig:
 
 def _access(ctx: ToolContext, *more: str) -> Access:
     ceiling, once = _ceiling(ctx), str(ctx.grants.get(ctx.entry.id))
-    return session_access(ctx.fold, once, *ctx.approved, *more).under(ceiling.highest, ceiling.allow_hosts)
+    cwd = ctx.session.session.cwd
+    # From the disk, so that what one session takes back ends at once in the others.
+    kept = remembered(Path(cwd)) if cwd else ()
+    access = session_access(ctx.fold, once, *ctx.approved, *more, remembered=kept)
+    return access.under(ceiling.highest, ceiling.allow_hosts)
 
 
 async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
@@ -192,6 +196,8 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
     if not access.confined:
         return inner
     backend = await backends.probe(ceiling.backend)
+    if access.folders:
+        _have_masked(ctx, access.folders)
     approved = approved_paths(_read_grants(ctx)) if ctx.name in READING_TOOLS else ()
     roots = ctx.services.settings.workspace_roots
     scratch, skill_folders = await inner.scratch(), _skill_folders(ctx)
@@ -227,6 +233,12 @@ def _lay_out(
     return layout
 
 
+def _have_masked(ctx: ToolContext, folders: tuple[str, ...]) -> None:
+    """The mask looks for files of secrets in these too."""
+    if ctx.folder.recall("granted folders") != (listed := json.dumps(folders)):
+        ctx.folder.remember("granted folders", listed)
+
+
 def _skill_folders(ctx: ToolContext) -> tuple[str, ...]:
     entries = (entry for entry in ctx.session.composition.entries if entry.plugin == "skills")
     return tuple(folder for entry in entries for folder in skills.Config.model_validate(entry.config).folders)
@@ -254,23 +266,27 @@ async def _take_back(workspace: ConfinedWorkspace, tripwire: Watch | None) -> li
     return [f"[Sandbox: {note}]" for note in (*notes, *await settle_drafts(workspace.layout, workspace.root))]
 
 
-def _what_blocked(output: ToolOutput, access: Access) -> tuple[str, Grant] | None:
-    wider: Grant = "workspace-write" if access.permission == "read-only" else "danger-full-access"
-    if output.error and output.error.code == SANDBOX_DENIED:
-        return "", wider
-    # A pipeline such as `pip install x | tail` fails with the exit code 0.
-    if (code := (output.meta or {}).get("exit_code")) is None and not output.error:
-        return None
-    tail = output.text[-_SEARCHED_CHARS:]
-    if not access.includes("network") and _NO_NETWORK.search(tail) and _REMARK not in tail:
-        return "It may have failed because the network is closed to it.", "network"
-    if code and _NO_WRITE.search(tail):
-        return f"It may have failed because the permission is {access.permission}.", wider
-    return None
+def _what_it_had(ctx: ToolContext, access: Access) -> list[str]:
+    """For a request that nobody was asked about."""
+    asked = as_object(ctx.call.arguments).get("sandbox_permissions")
+    if not (isinstance(asked, str) and asked) or ctx.entry.id in ctx.grants:
+        return []
+    if (grant := grant_of(asked)) == "network" and not access.includes(grant):
+        return [f"[Sandbox: this worker allows no more than {', '.join(access.hosts)}, which you had.]"]
+    return [f"[Sandbox: you already had {grant}, so asking for it changed nothing.]"]
 
 
-def _advice(ctx: ToolContext, cause: str, grant: Grant, *, can_ask: bool) -> str:
+async def _what_to_ask_for(ctx: ToolContext, output: ToolOutput, workspace: ConfinedWorkspace) -> list[str]:
+    folder = workspace.root / str(as_object(ctx.call.arguments).get("workdir") or "")
+    diagnosis = Diagnosis(workspace, folder, ctx.services.settings.workspace_roots)
+    if (obstacle := await asyncio.to_thread(diagnosis.of, output)) is None:
+        return []
+    spec, grant = _spec(ctx), obstacle.grant
     helps = not is_planning(ctx.fold) and _access(ctx, grant) != _access(ctx)
-    prompt = "ask-again" if can_ask and helps and may_ask(ctx.session.options) else "cannot-ask"
-    advice = ctx.entry.prompts.get(prompt, "").replace("{{grant}}", grant)
-    return f"[Sandbox: {f'{cause} {advice}'.strip()}]"
+    can_ask = spec is not None and can_escalate(spec) and may_ask(ctx.session.options)
+    advice = ctx.entry.prompts.get("ask-again" if can_ask and helps else "cannot-ask", "")
+    if helps and not can_ask and grant.startswith((FOLDER, HOST, PORT)):
+        verb = "/add-dir" if grant.startswith(FOLDER) else "/allow-host"
+        advice += f" The user can allow it with {verb} {grant.partition(':')[2]}"
+    note = f"{obstacle.cause} {advice.replace('{{grant}}', grant)}".strip()
+    return [f"[Sandbox: {note.encode(errors='replace').decode()}]"]

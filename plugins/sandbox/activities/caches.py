@@ -48,8 +48,13 @@ def all_caches() -> Path:
 
 
 def cache_of(root: Path) -> Path:
+    return all_caches() / project_id(root)
+
+
+def project_id(root: Path) -> str:
+    """All folders and working trees of a repository have the same."""
     repository = repository_of(root)
-    return all_caches() / _identity(repository.project if repository else root)
+    return _identity(repository.project if repository else root)
 
 
 def share_caches(layout: Layout, root: Path, *, writable: bool) -> None:

@@ -31,13 +31,13 @@ def objection(folder: Path, secrets: Sequence[Path], roots: Sequence[Path]) -> s
         return f"{folder} belongs to Perdure or to the system"
     if roots and not any(map(folder.is_relative_to, roots)):
         return f"the worker's workspace_roots do not include {folder}"
-    if above := git_folder_above(folder):
+    if above := git_folder_around(folder.parent):
         return f"{folder} is a part of the repository {above}, whose hooks and config stay read-only"
     return None
 
 
-def git_folder_above(path: Path) -> Path | None:
-    return next((above for above in reversed(path.parents) if _is_git_folder(above)), None)
+def git_folder_around(path: Path) -> Path | None:
+    return next((above for above in (*reversed(path.parents), path) if _is_git_folder(above)), None)
 
 
 def repositories_in(folder: Path) -> Iterator[Repository]:

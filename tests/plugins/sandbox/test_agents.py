@@ -71,7 +71,7 @@ async def test_a_denial_says_how_to_ask_and_each_answer_has_its_effect(world, mo
     status = await session.rest()
 
     denied, failed, rejected, *_, unasked, unknown = await texts(session)
-    assert all(f'sandbox_permissions="{OUTSIDE}"' in text for text in (denied, failed, unasked))
+    assert all(f'="folder:{world.cwd.parent}"' in text for text in (denied, failed, unasked))
     assert "Not there." in rejected
     assert "must be one of" in unknown
     assert (world.cwd.parent / "count").read_text() == "once\nsession\ngranted\n"
@@ -100,7 +100,8 @@ async def test_the_network_is_asked_for_once_and_a_subagent_gets_no_more(world, 
     await session.rest()
     hint, *rest = await texts(session)
     assert 'sandbox_permissions="network"' in hint
-    assert rest == ["proxy=on\n"] * 3
+    had = "proxy=on\n\n[Sandbox: you already had network, so asking for it changed nothing.]"
+    assert rest == ["proxy=on\n", had, "proxy=on\n"]
 
     fold = Fold(world.services.registry)
     for event in await session.events():

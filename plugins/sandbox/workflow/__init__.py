@@ -6,7 +6,7 @@ from contextlib import suppress
 from pydantic import JsonValue
 from temporalio import workflow
 
-from ...plugin import (
+from ....plugin import (
     INVALID_ARGS,
     ActivityFailed,
     Call,
@@ -23,9 +23,9 @@ from ...plugin import (
     hook,
     hooks,
 )
-from ...plugin.events import SessionConfigured
-from ..approvals.records import GrantsRevoked, may_ask
-from .records import (
+from ....plugin.events import SessionConfigured
+from ...approvals.records import ALSO, GrantsRevoked, may_ask
+from ..records import (
     ANY_HOST,
     FIND_FOLDER,
     FOLDER,
@@ -55,6 +55,7 @@ from .records import (
     session_access,
     standing_grants,
 )
+from .granting import Granting
 
 Decision = hooks.Allow | hooks.Deny | hooks.Ask
 
@@ -73,6 +74,7 @@ class Sandbox(Plugin):
     state: Probed
 
     def start(self) -> None:
+        self._granting = Granting(self)
         self._watching, self._called, self._complained = False, False, False
         if self.state.left_running:
             self._watch_ports()
@@ -136,6 +138,21 @@ class Sandbox(Plugin):
                 return hooks.Reject(failure.message, failure.code)
         return await next()
 
+    @hook(hooks.TURN_STARTING)
+    async def recall_the_project(self, turn: int) -> None:
+        await self._granting.save_answers()
+        await self._granting.refresh(self.agent.scope)
+
+    @hook(hooks.APPROVAL)
+    async def remember_the_answer(
+        self, call: Call, ask: hooks.Ask, next: hooks.Next[hooks.Approval]
+    ) -> hooks.Approval:
+        if ask.grant in self.state.remembered:
+            await self._granting.refresh(call.scope)
+        approval = await next()
+        await self._granting.save_answers()
+        return approval
+
     @hook(hooks.PRE_EXECUTE)
     async def escalate(self, call: Call, next: hooks.Next[Decision]) -> Decision:
         decision, access = await next(), self._access()
@@ -147,11 +164,15 @@ class Sandbox(Plugin):
             reason = f"{call.name} runs outside the sandbox and may change things, in a read-only session."
             return self._ask(decision, f"tool:{call.name}", reason)
         wanted, why = _request_of(call)
-        if wanted is None or access.includes(wanted):
+        if wanted is not None:
+            await self._granting.refresh(call.scope)
+        if wanted is None or self._access().includes(wanted):
             return decision
         if is_planning(self.agent.log.fold):
             return hooks.Deny(self.text("planning"))
         await self._probe()
+        if self.state.remembered and self._access().includes(wanted):
+            return decision
         wants = _wants(wanted)
         if wanted.startswith(FOLDER):
             if access.permission == "read-only":
@@ -209,6 +230,27 @@ class Sandbox(Plugin):
         grants = ", ".join(sorted(standing_grants(agent.log.fold))) or "nothing"
         return f"Permission: {access.permission}{capped}. Network: {_network(access)}. Granted: {grants}."
 
+    @command("allow-host")
+    async def allow_host(self, args: str) -> str:
+        """/allow-host [--project] HOST...: let commands reach a host, or a port of this machine."""
+        return await self._granting.allow_hosts(args, await self.run(PROBE, Nothing()))
+
+    @command("add-dir")
+    async def add_dir(self, args: str) -> str:
+        """/add-dir [--project] PATH: let the agent write in one more folder."""
+        return await self._granting.add_folder(args)
+
+    @command("grants")
+    async def grants(self, args: str) -> str:
+        """/grants: list what is granted. /grants revoke NAME: take one back, or `all`."""
+        match args.split(maxsplit=1):
+            case []:
+                return await self._granting.listing()
+            case ["revoke", name]:
+                return await self._granting.revoke(name)
+            case _:
+                raise PerdureError("use /grants, or /grants revoke NAME")
+
     def report(self) -> JsonValue:
         if not self.state.fresh:
             return None
@@ -246,7 +288,7 @@ class Sandbox(Plugin):
         """A grant of ours must not answer another plugin's question."""
         if grant in standing_grants(self.agent.log.fold):
             return inner
-        also = f" Also: {inner.reason or 'a plugin asks first.'}" if isinstance(inner, hooks.Ask) else ""
+        also = f"{ALSO}{inner.reason or 'a plugin asks first.'}" if isinstance(inner, hooks.Ask) else ""
         return hooks.Ask(reason + also, grant)
 
 
