@@ -106,7 +106,14 @@ def can_escalate(spec: ToolSpec) -> bool:
 class Config(Typed):
     tell_model: bool = True
     """State the limits in the runtime context."""
-    confined_plugins: tuple[str, ...] = ("shell", "persistent_shell", "files", "editor", "terminals")
+    confined_plugins: tuple[str, ...] = (
+        "shell",
+        "persistent_shell",
+        "files",
+        "editor",
+        "terminals",
+        "waiting",
+    )
     """Plugins whose tools act only through the workspace. In a read-only session, the others ask first."""
 
 

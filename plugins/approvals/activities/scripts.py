@@ -62,7 +62,7 @@ def parse(text: str) -> Script:
             body = node.child_by_field_name("body")
             while body and body.type != "command" and body.named_children:
                 body = body.named_children[-1]
-            if body in words:
+            if body and body in words:
                 words[body] += late
             else:
                 script.certain = False

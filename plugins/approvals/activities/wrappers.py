@@ -11,7 +11,7 @@ MAX_PARTS = 2000
 _SHELLS = frozenset(("bash", "sh", "dash", "ash", "zsh", "ksh", "fish"))
 _TRANSPARENT = frozenset(("command", "env", "exec", "nice", "nohup", "time", "timeout"))
 """With no options, they change nothing about what a command may do."""
-_WRAPPERS = dict.fromkeys(
+_WRAPPERS: dict[str, int] = dict.fromkeys(
     (
         *_TRANSPARENT,
         *("builtin", "busybox", "caffeinate", "chronic", "chrt", "coproc", "doas", "fakeroot", "ionice"),

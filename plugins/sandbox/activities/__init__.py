@@ -120,7 +120,9 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     await _ask_before_showing(ctx, workspace)
     spec, connection = _spec(ctx), workspace.connection
     changes = not (spec and spec.read_only)
-    tripwire = _set_tripwire(ctx, workspace) if changes else None
+    # A call that only watches may last for days, and would take back the user's own changes.
+    watches = spec and spec.waits and not as_object(ctx.call.arguments).get(spec.runs or "")
+    tripwire = _set_tripwire(ctx, workspace) if changes and not watches else None
     try:
         output = await (connection.asking_for_hosts(next) if connection and changes else next())
     finally:
