@@ -25,6 +25,7 @@ class Config(Typed):
         *(
             "files",
             "search",
+            "language_servers",
             "shell",
             "jobs",
             "terminals",

@@ -9,7 +9,9 @@ BUILT_IN_RETURNS = {
     "edit": "str",
     "glob": "list[str]",
     "grep": "list[{'path': str, 'line': int, 'text': str} | {'path': str, 'count': NotRequired[int]}]",
+    "lsp": "str",
     "read": "{'path': str, 'text': str, 'first_line': int, 'last_line': int, 'total_lines': int}",
+    "rename_symbol": "str",
     "write": "str",
 }
 

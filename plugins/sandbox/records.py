@@ -110,6 +110,7 @@ class Config(Typed):
         "shell",
         "persistent_shell",
         "files",
+        "language_servers",
         "editor",
         "terminals",
         "waiting",

@@ -114,8 +114,10 @@ async def report_new_errors(ctx: ToolContext, next: Callable[[], Awaitable[ToolO
 @implements(STOP_SERVERS)
 async def stop_servers(ctx: ToolContext, _: Nothing) -> Nothing:
     await _load_library()
+    from .checks import abandon
     from .pool import stop_all
 
+    await abandon(ctx.session.session.id)
     await stop_all(ctx)
     return Nothing()
 

@@ -15,7 +15,8 @@ from .wording import listed, quoted, shown
 BRIEF_WAIT_MS = 1000
 """For an edit that comes while the server is still behind."""
 
-_checks: set[asyncio.Task[list[Problem]]] = set()
+_checks: dict[asyncio.Task[list[Problem]], str] = {}
+"""Those under way, with their sessions."""
 
 
 class Late(Exception):
@@ -33,7 +34,8 @@ async def report(ctx: ToolContext, before: Document | None, after: Document) -> 
         ctx.folder.remember(behind, "")
         return problems
 
-    _checks.add(task := asyncio.create_task(check()))
+    task = asyncio.create_task(check())
+    _checks[task] = ctx.session.session.id
     task.add_done_callback(_forget)
     if not (await asyncio.wait([task], timeout=wait_ms / 1000))[0]:
         ctx.folder.remember(behind, "yes")
@@ -48,6 +50,12 @@ async def report(ctx: ToolContext, before: Document | None, after: Document) -> 
         return f"[{name} was not checked: {await quoted(ctx, str(error), 400)}]"
     heading = f"New errors in {name}:" if before else f"Errors in {name}:"
     return f"{heading}\n{await describe(ctx, after, problems, config.max_errors)}" if problems else None
+
+
+async def abandon(session: str) -> None:
+    """A check that is left waiting would start a server again."""
+    if late := [task for task, owner in _checks.items() if owner == session and task.cancel()]:
+        await asyncio.wait(late)
 
 
 async def describe(ctx: ToolContext, document: Document, problems: Sequence[Problem], most: int) -> str:
@@ -87,6 +95,6 @@ def _unmatched(
 
 
 def _forget(task: asyncio.Task[list[Problem]]) -> None:
-    _checks.discard(task)
+    del _checks[task]
     if not task.cancelled():
         task.exception()

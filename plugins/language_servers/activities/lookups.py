@@ -20,6 +20,9 @@ from .wording import listed, quoted, shown
 
 MAX_FILES = 500
 """The most files that are opened for one name."""
+CROWDED = (
+    f"\n[{MAX_FILES} or more files have this name, so the server may have missed some. Check with grep.]"
+)
 MAX_HOVER_CHARS = 8000
 
 
@@ -91,6 +94,7 @@ async def look_up(
         lsp.TextDocumentIdentifier(document.uri),
         await position_of(ctx, document, line, symbol, occurrence),
     )
+    crowded = False
     async with asking(ctx, document) as server:
         if operation == "hover":
             hover = await server.ask(lsp.TEXT_DOCUMENT_HOVER, lsp.HoverParams(name, at))
@@ -102,12 +106,11 @@ async def look_up(
         if operation == "definition":
             found = await server.ask(lsp.TEXT_DOCUMENT_DEFINITION, lsp.DefinitionParams(name, at))
         else:
-            await show_mentions(ctx, server, document, last_part(symbol or ""))
+            crowded = len(await show_mentions(ctx, server, document, last_part(symbol or ""))) >= MAX_FILES
             params = lsp.ReferenceParams(lsp.ReferenceContext(True), name, at)
             found = await server.ask(lsp.TEXT_DOCUMENT_REFERENCES, params)
-    return (
-        await _lines_at(ctx, sorted(set(map(_place, _many(found))))) or f"Found no {operation} of {symbol}."
-    )
+    lines = await _lines_at(ctx, sorted(set(map(_place, _many(found)))))
+    return (lines or f"Found no {operation} of {symbol}.") + (CROWDED if crowded else "")
 
 
 async def _outline(ctx: ToolContext, server: LanguageServer, document: Document) -> str:

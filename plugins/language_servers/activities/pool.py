@@ -95,6 +95,7 @@ async def _server_in(ctx: ToolContext, seat: Seat, choice: Choice) -> tuple[Lang
         return server, now
     if server:
         await server.stop()
+    _forget_ended()
     _make_room(ctx.services.settings.section(ctx.entry.plugin, WorkerConfig).max_running)
     server = LanguageServer(choice, workspace, search_path_of(ctx), ctx.config(Config).idle_seconds)
     seat.server, seat.premises = server, premises
@@ -110,15 +111,16 @@ async def _without_grants(ctx: ToolContext) -> Workspace:
     return (await replace(ctx, call=call, opened=None).with_workspace()).workspace
 
 
-def _make_room(most: int) -> None:
-    now = time.monotonic()
+def _forget_ended() -> None:
+    """A session need never close, so what is known of servers that ended long ago is dropped."""
+    long_ago = time.monotonic() - REST_SECONDS
     for key, seat in [*_seats.items()]:
-        if (
-            seat.server
-            and not (seat.running or seat.lock.locked())
-            and now > seat.server.used_at + REST_SECONDS
-        ):
+        ended = seat.server and not seat.running and seat.server.used_at < long_ago
+        if ended and not any(other.lock.locked() for (one, _), other in _seats.items() if one == key[0]):
             del _seats[key]
+
+
+def _make_room(most: int) -> None:
     running = [server for seat in _seats.values() if (server := seat.running)]
     if len(running) >= most:
         if not (idle := [server for server in running if not server.in_use]):

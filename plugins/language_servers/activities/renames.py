@@ -8,7 +8,7 @@ from lsprotocol import types as lsp
 
 from ....plugin import INVALID_ARGS, ToolContext, ToolError, ToolOutput, find_path, shorten, unified_diff
 from .documents import BAD_EDIT, Document, path_of
-from .lookups import MAX_FILES, asking, last_part, position_of, read_document, show_mentions
+from .lookups import CROWDED, MAX_FILES, asking, last_part, position_of, read_document, show_mentions
 from .transaction import Revision
 from .wording import listed, shown
 
@@ -30,10 +30,10 @@ async def plan_rename(
     async with asking(ctx, first) as server:
         documents = await show_mentions(ctx, server, first, old_name)
         # Columns are sure to fit only the text that the server was given, so it is asked until it has all.
-        while (
-            unseen := (edits := await _edits(ctx, await server.ask(lsp.TEXT_DOCUMENT_RENAME, params))).keys()
-            - documents
-        ):
+        while True:
+            edits = await _edits(ctx, await server.ask(lsp.TEXT_DOCUMENT_RENAME, params))
+            if not (unseen := edits.keys() - documents):
+                break
             documents |= {path: await read_document(ctx, path) for path in unseen}
             server.show(documents.values())
     revisions = [
@@ -43,12 +43,13 @@ async def plan_rename(
         raise ToolError(f"{server.name} cannot rename {symbol} there.", code="LSP_REFUSED")
     names = [shown(ctx, one.path) for one in revisions]
     text = f"Renamed {old_name} to {new_name} in:\n{listed(names[:SHOWN_FILES], len(names))}"
+    text += CROWDED if len(documents) >= MAX_FILES else ""
     path = str(first.path).encode(errors="replace").decode()
     return revisions, ToolOutput.of(text, meta={"path": path, "diff": await _diff(ctx, revisions)})
 
 
 async def _edits(ctx: ToolContext, answer: lsp.WorkspaceEdit | None) -> Edits:
-    edits: Edits = {}
+    edits: dict[Path, dict[tuple[str, str], lsp.Range]] = {}
     by_uri: list[tuple[str, Sequence[lsp.TextEdit | lsp.AnnotatedTextEdit]]] = []
     if answer and answer.changes and not answer.document_changes:
         by_uri += answer.changes.items()
@@ -57,12 +58,8 @@ async def _edits(ctx: ToolContext, answer: lsp.WorkspaceEdit | None) -> Edits:
             raise ToolError(
                 "nothing was changed: this rename would create, move or delete a file.", code=BAD_EDIT
             )
-        by_uri.append(
-            (
-                change.text_document.uri,
-                [one for one in change.edits if isinstance(one, lsp.TextEdit | lsp.AnnotatedTextEdit)],
-            )
-        )
+        plain = [one for one in change.edits if not isinstance(one, lsp.SnippetTextEdit)]
+        by_uri.append((change.text_document.uri, plain))
     if len(by_uri) > MAX_FILES:
         raise ToolError(
             f"nothing was changed: a rename may change {MAX_FILES} files at most.", code="TOO_LARGE"
@@ -73,9 +70,8 @@ async def _edits(ctx: ToolContext, answer: lsp.WorkspaceEdit | None) -> Edits:
             message = f"nothing was changed: this rename reaches {path or uri}, outside the working folder."
             raise ToolError(message, code=BAD_EDIT)
         # A file that is also known under the name of a link comes twice.
-        known = edits.setdefault(path, [])
-        known += [edit for one in changes if (edit := (one.range, one.new_text)) not in known]
-    return edits
+        edits.setdefault(path, {}).update({(str(one.range), one.new_text): one.range for one in changes})
+    return {path: [(where, new) for (_, new), where in each.items()] for path, each in edits.items()}
 
 
 async def _diff(ctx: ToolContext, revisions: list[Revision]) -> str:
