@@ -26,7 +26,7 @@ from perdure.host.local.parts import Part
 from perdure.host.local.readiness import until_serving
 from perdure.host.local.server import free_port, server_command
 from perdure.host.local.stack import Stack, State
-from perdure.plugins.sandbox.activities.network import proxy_for
+from perdure.plugins.sandbox.activities.network import policy_for
 from support import stranger
 from support.browser import find_chromium
 from support.waiting import eventually
@@ -144,7 +144,7 @@ async def test_a_page_of_another_site_is_refused_at_every_port_and_the_ui_works(
 def test_no_grant_opens_the_gate_to_a_sandboxed_command(state):
     """Its proxy runs as the owner, so the gate would let it in."""
     doors = [("localhost", state.port), ("localhost", state.ui_port)]
-    assert set(doors) <= set(proxy_for([f"{host}:{port}" for host, port in doors]).forbidden)
+    assert set(doors) <= set(policy_for([f"{host}:{port}" for host, port in doors])["forbidden"])
 
 
 def head_of(request):

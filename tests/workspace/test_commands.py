@@ -67,6 +67,13 @@ async def test_a_timeout_kills_a_command_that_ignores_being_asked(tools):
     assert output.error.code == "TOOL_TIMEOUT" and living(tools) == []
 
 
+async def test_a_wait_for_a_person_puts_the_deadline_off(tools):
+    request, folder = tools.request(), SessionFolder.of(tools.session)
+    script = f"printf {'w' * 600} >{folder.control(request.key)}; sleep 3.2; echo done"
+    request = request.replace(arguments={"command": script, "timeout_ms": 3000})
+    assert (await tools.attempt("bash", request)).text == "done\n"
+
+
 async def test_what_is_left_in_the_background_runs_on_until_all_is_stopped(tools):
     script = "(until [ -e go ]; do sleep 0.02; done; echo late && touch wrote; sleep 300) & echo $! > pids"
     assert (await tools("bash", command=script)).text == "(no output)"

@@ -25,7 +25,7 @@ SOCKET_FOLDERS = ("/run", "/var/run", "/var/tmp", "/dev", "/proc")
 """Where services listen, and what a backend supplies by itself. File tools have no business there."""
 PROGRAM_FOLDERS = ("/run/current-system", "/run/booted-system", "/run/opengl-driver", "/run/media")
 _OUR_PROGRAMS = (*map(Path, (sys.prefix, sys.base_prefix, sys.executable)), Path(__file__).parent)
-"""The proxy's inner half runs in the sandbox."""
+"""A terminal's first program is our Python, in the sandbox."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import psutil
 
+from perdure.activities.workspace.folders import SessionFolder
+from perdure.plugins.sandbox.activities.network import Network
 from perdure.testing import call
 from support.plugins import needs
 from support.waiting import eventually
@@ -93,3 +95,24 @@ async def test_nobody_is_asked_under_never_for_perdure_or_above_the_ceiling(worl
         assert "Perdure's own services" in text
         assert await session.types("person/asked") == []
     assert site.connections == 0
+
+
+@needs("terminals")
+async def test_what_a_terminal_reaches_for_between_calls_is_asked_for_by_the_next(world, model, sites):
+    site = sites("127.0.0.2")
+    script = f"echo ready; until [ -e go ]; do sleep 0.02; done; curl -sS {site.url}; exec cat"
+    read = call("terminal_read", terminal_id="term-1", wait_for="hello from", timeout_ms=100_000)
+    model.add(
+        call("terminal_open", command=script, wait_for="ready", timeout_ms=100_000), "Open.", read, "Done."
+    )
+    session = await world.run(using=[*PLUGINS, "terminals"])
+    (world.cwd / "go").touch()
+    commands = Network.of(SessionFolder.of(session.id)).folder / "commands"
+    await eventually(lambda: list(commands.glob("*/wants")), "the wish for the host")
+    await session.signal("followup", "Look.")
+    assert site.host in (await question(session)).title
+    await session.signal("answer", "once")
+    await session.rest()
+    assert "hello from the site" in (await texts(session))[1]
+    await session.signal("close")
+    await session.handle.result()

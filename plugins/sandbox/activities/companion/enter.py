@@ -189,5 +189,7 @@ def _announce(port: int, plan: dict) -> None:
     java = " ".join(f"-D{kind}.proxyHost=127.0.0.1 -D{kind}.proxyPort={port}" for kind in ("http", "https"))
     for name in ("MAVEN_OPTS", "GRADLE_OPTS"):
         os.environ[name] = f"{os.environ.get(name, '')} {java}".strip()
+    # A daemon that an earlier command left would build with that command's grants.
+    os.environ["GRADLE_OPTS"] += " -Dorg.gradle.daemon=false"
     if plan["network"] == "signed":
         os.environ["PERDURE_SIGNATURE"] = plan["signature"].hex()

@@ -20,6 +20,8 @@ from .proxy import Policy, Refused, Wanted
 MAX_THREADS = 512
 """Two for each connection. Past that, new ones wait."""
 MAX_WAIT_SECONDS = 7 * 86400
+BETWEEN_CALLS_SECONDS = 30
+"""What runs in a terminal waits this long for the next call, which can then ask."""
 POLL_SECONDS = 0.05
 MAX_REMARKS = 20
 _PROXY, _FORWARD = b"proxy", b"forward"
@@ -116,14 +118,15 @@ class Companion:
         """Until the worker has answered. Raises `Refused` if nobody will."""
         if wanted.line in policy["answers"]:
             raise Refused(policy["answers"][wanted.line] or str(wanted))
-        if Path("attended").exists():
-            held.enter_context(self._hold.held())
-            with Path("wants").open("a") as wants:
-                wants.write(f"{wanted.line}\n")
-        until = time.monotonic() + MAX_WAIT_SECONDS
-        while Path("attended").exists() and time.monotonic() < until:
+        held.enter_context(self._hold.held())
+        began, patience = time.monotonic(), BETWEEN_CALLS_SECONDS if self._plan["hosted"] else 0
+        while time.monotonic() - began < (MAX_WAIT_SECONDS if Path("attended").exists() else patience):
             if wanted.line in (policy := _policy())["answers"]:
                 return
+            with Path("wants").open("a+") as wants:
+                wants.seek(0)
+                if f"{wanted.line}\n" not in wants.readlines():
+                    wants.write(f"{wanted.line}\n")
             self._hold.keep(freeze=policy["asking"])
             time.sleep(POLL_SECONDS)
         advice = f'. To ask for it, run the command with sandbox_permissions="host:{wanted.pattern}"'
