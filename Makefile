@@ -57,6 +57,10 @@ test-live: $(READY)
 eval: $(READY)
 	PYTHONPATH=tests:benchmarks $(BIN)/python benchmarks/evaluation/run.py $(ARGS)
 
+.PHONY: real-work
+real-work: $(READY)
+	$(BIN)/python benchmarks/real_work/run.py $(ONLY)
+
 .PHONY: chaos chaos-fleet
 chaos: $(READY)
 	$(BIN)/pytest -s -m soak tests/durability/test_chaos.py -k laptop
