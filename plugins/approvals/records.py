@@ -18,6 +18,8 @@ from ...plugin import (
     ToolError,
     ToolSpec,
     Typed,
+    as_object,
+    properties_of,
 )
 from ...plugin.events import EndSeed, SessionConfigured, SessionOpened
 
@@ -70,8 +72,13 @@ class Script(Record):
         """What a call runs or types, if anything."""
         # A log may hold a `bash` from before tools declared their command.
         name = spec and (spec.runs or spec.types or ("command" if spec.name == "bash" else None))
-        text = arguments.get(name) if name and isinstance(arguments, dict) else None
-        return cls(text=text, typed=name == spec.types) if spec and text and isinstance(text, str) else None
+        if not (spec and name):
+            return None
+        default = as_object(properties_of(spec.parameters).get(name)).get("default")
+        if not isinstance(text := as_object(arguments).get(name, default), str) or not text:
+            return None
+        typed = name == spec.types
+        return cls(text=text.replace("\r", "\n") if typed else text, typed=typed)
 
 
 class Verdict(Record):

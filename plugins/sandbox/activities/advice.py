@@ -36,6 +36,8 @@ _NO_WRITE = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES",
     re.IGNORECASE,
 )
+_READ_ONLY = re.compile(r"read-only file system", re.IGNORECASE)
+"""Only this counts in the output of a command that succeeded, which may be showing a log."""
 _NOT_THERE = re.compile(
     r"no such file|ENOENT|not (appear to be )?a git repository|does not exist", re.IGNORECASE
 )
@@ -84,7 +86,7 @@ class Diagnosis:
 
     def _of_a_path(self, tail: str, *, failed: bool) -> Obstacle | None:
         layout = self.workspace.layout
-        for path, missing in self._suspects(tail):
+        for path, missing in self._suspects(tail, failed=failed):
             mode = "hide" if layout.is_private(path) else layout.mode(path)
             if mode == "hide" and git_folder_around(path) and os.path.lexists(path):
                 if not (layout.is_private(path) and os.path.lexists(layout.on_host(path))):
@@ -93,17 +95,17 @@ class Diagnosis:
                 return Obstacle(f"{path} is read-only, since git or Perdure runs what it says.", FULL_ACCESS)
             elif not (layout.is_private(path) or mode == "write") and os.access(_existing(path), os.W_OK):
                 # Where the home is hidden, a file cannot be made in one of its folders, which is not there.
-                hidden = mode == "hide" and failed and layout.is_personal(path.parent) and not path.exists()
-                if hidden or not missing:
+                hidden = mode == "hide" and failed and layout.is_personal(path.parent)
+                if (hidden or not missing) and not (mode == "hide" and os.path.lexists(path)):
                     return Obstacle(f"The sandbox keeps commands from writing {path}.", self._grant_for(path))
         return None
 
-    def _suspects(self, tail: str) -> Iterator[tuple[Path, bool]]:
+    def _suspects(self, tail: str, *, failed: bool) -> Iterator[tuple[Path, bool]]:
         """The paths that errors name, each with whether it was said to be missing."""
         if pushed := _PUSHED_TO.search(tail):
             yield self._real(pushed[1]), False
         for line in reversed(tail.splitlines()[-100:]):
-            refused = _NO_WRITE.search(line)
+            refused = (_NO_WRITE if failed else _READ_ONLY).search(line)
             if (refused or _NOT_THERE.search(line)) and (path := self._path_in(line)):
                 yield path, not refused
 

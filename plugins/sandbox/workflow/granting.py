@@ -97,8 +97,9 @@ class Granting:
             raise PerdureError(f"no grant is named {name}. /grants lists them")
         for grant in (grant for grant in grants if grant in given):
             self._log.emit(GrantsRevoked(grant=grant))
-        # Subagents are told what is left when the options are set.
-        self._log.emit(SessionConfigured(options=self._log.state.options))
+        if given.intersection(grants):
+            # Subagents are told what is left when the options are set.
+            self._log.emit(SessionConfigured(options=self._log.state.options))
         await self._remember(Memory(drop=tuple(grants)))
         return f"Taken back: {', '.join(grants)}. What is already running keeps it."
 

@@ -6,6 +6,8 @@ import pytest
 
 from perdure import worker
 from perdure.core.extension import tool
+from perdure.plugins.approvals.activities.rules import judge
+from perdure.plugins.approvals.records import Script, WorkerConfig
 from perdure.testing import call
 from support.plugins import needs
 from support.world import unique
@@ -107,3 +109,22 @@ async def test_an_allow_rule_answers_only_for_what_it_gives_on_a_remote_workspac
                 using=[*PLUGINS, "shell"], workspace=place, approvals="never", permission=permission
             )
     assert (files(world.cwd), files(world.cwd.parent)) == ([], ["allowed", "work"])
+
+
+@needs("terminals", "waiting")
+def test_a_terminal_and_a_wait_declare_their_commands(services):
+    specs = [
+        *services.registry.plugins["terminals"].tool_specs(""),
+        *services.registry.plugins["waiting"].tool_specs(""),
+    ]
+
+    def judged(name, **arguments):
+        script = Script.of(next(spec for spec in specs if spec.name == name), arguments)
+        return script and judge(WorkerConfig(deny=["git push"]), script)
+
+    assert judged("terminal_open", command="git push").denied
+    assert judged("terminal_open").asks
+    assert not judged("terminal_open", command="python -i").asks
+    assert judged("terminal_send", text="ls\rgit push\r").denied
+    assert judged("wait_for", command="git push").denied
+    assert judged("wait_for", port=80) is None

@@ -116,6 +116,7 @@ async def test_a_failure_names_the_least_that_would_mend_it(box, services, monke
             assert f'sandbox_permissions="{grant}"' in (await box.sh(command)).text
     for command in ("git push ../typo.git main", "cat ../out/missing", f"touch x; {box.cwd}/x"):
         assert "[Sandbox" not in await box.fails(command)
+    assert "[Sandbox" not in await box.succeeds(f"echo 'an old log: {top}/out/file: Permission denied'")
     refused = await box.attempt("write", box.request(file_path="../out/file", content="x"))
     assert f'sandbox_permissions="folder:{top}/out"' in refused.text
 
