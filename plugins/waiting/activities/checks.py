@@ -20,7 +20,7 @@ from ..records import Wait
 
 TRY_SECONDS = 600
 """One try that hangs must not take the rest of the wait with it."""
-CONNECT_SECONDS = 3
+CONNECT_SECONDS = 5
 SHOWN_BYTES = 8000
 _CANNOT_RUN = 3
 """The loop's exit code for a command that is wrong from the start."""
@@ -79,7 +79,7 @@ class RepeatedCheck:
         script = f"exec 3<>/dev/tcp/127.0.0.1/{port} || exec 3<>/dev/tcp/::1/{port} || exit 1"
         if port in session_access(self._ctx.fold, *map(str, self._ctx.grants.values())).ports:
             # The sandbox's forwarder takes every connection, and hangs up if nothing is behind it.
-            script += "\nread -rn1 -t1 <&3 || (($? > 128 || BASH_VERSINFO < 4))"
+            script += "\nread -rn1 -t2 <&3 || (($? > 128 || BASH_VERSINFO < 4))"
         return script
 
     async def _result(self, ended: Exit) -> ToolOutput:

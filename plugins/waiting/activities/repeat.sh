@@ -17,7 +17,8 @@ for ((tries = 1; ; tries++)); do
     code=$?
     kill -9 -- -$try -$timer
     wait
-    printf '\036try ended with %d\036' $code
+    # A stop may reach the try before it reaches this loop, and must not pass for the try's own result.
+    ((code == 143)) || printf '\036try ended with %d\036' $code
     ((code == 0)) && exit 0
     ((code == 127 && tries == 1)) && exit 3
 

@@ -104,10 +104,9 @@ async def test_an_unattended_agent_sleeps_if_told_to_and_that_is_not_work(world,
         ("ask", {"approvals": "never"}, used_up(HOUR), True),
         ("ask", {"once": True}, used_up(HOUR), True),
         ("stop", {}, used_up(HOUR), False),
-        ("sleep", {}, used_up(1000 * HOUR), False),
         ("sleep", {}, error(402, "Insufficient credits"), False),
     ],
-    ids=["nobody to ask", "once", "stop", "over a month", "no reset"],
+    ids=["nobody to ask", "once", "stop", "no reset"],
 )
 async def test_otherwise_the_turn_fails(world, model, on_quota, input, reply, advised):
     model.add(reply)

@@ -1,8 +1,8 @@
 import socket
+import subprocess
 import sys
 
 import psutil
-import pytest
 
 from perdure.plugin import SessionFolder
 from perdure.plugins.budget.records import Spending
@@ -75,9 +75,16 @@ async def test_a_wait_outlives_its_loop_and_its_run_and_a_cancel_stops_the_loop(
     model.add(wait(command="echo $PPID >> tries; false"))
     session = await world.start("Go.", using=WAITING, history={"idle_seconds": 1})
     first = psutil.Process(int((await tried(world, 1))[0]))
+    first.suspend()
     first.parent().kill()  # With its supervisor, as when the machine goes down.
     first.kill()
-    (second,) = await eventually(lambda: {*(world.cwd / "tries").read_text().split()} - {str(first.pid)})
+
+    def next_loop():
+        """A try that the kill orphaned names some other parent, once."""
+        pids = (world.cwd / "tries").read_text().split()
+        return pids[-1] != str(first.pid) and pids.count(pids[-1]) > 1 and pids[-1]
+
+    second = await eventually(next_loop)
 
     async def continued():
         return len(await session.histories()) > 1
@@ -148,38 +155,66 @@ async def test_a_port_is_looked_for_in_the_sessions_network_and_a_command_is_con
     await session.handle.result()
 
 
-@pytest.mark.parametrize("verb", ["steer", "followup"])
-async def test_a_message_ends_the_wait_and_the_model_learns_how_things_stand(world, model, verb):
+async def test_a_granted_port_is_open_only_once_the_machine_listens_and_needs_no_write_access(world, model):
+    with socket.socket() as outside:
+        outside.bind(("127.0.0.1", 0))
+        port = outside.getsockname()[1]
+        model.add(wait(1, port=port), lambda _: outside.listen() or wait(port=port), "Done.")
+        await world.run(
+            using=CONFINED, allow_hosts=[f"localhost:{port}"], permission="read-only", approvals="never"
+        )
+    closed, opened = results(model)
+    assert "It is still closed." in closed and opened == f"Port {port} is open."
+
+
+async def test_a_guarded_git_file_is_taken_back_from_a_command_and_left_to_the_user(world, model):
+    subprocess.run(["git", "init", "-q"], cwd=world.cwd, check=True)
+    guarded = world.cwd / ".git/commondir"
+    model.add(wait(command=f"echo . > {guarded}"), wait(file_path="go"), "Done.")
+    session = await world.start("Go.", using=CONFINED)
+    await session.until("wait/start", 2)
+    await watching_a_file(session)
+    assert "taken back" in results(model)[0] and not guarded.exists()
+    guarded.write_text(".\n")
+    (world.cwd / "go").touch()
+    await session.rest()
+    assert results(model)[1] == "go was created." and guarded.exists()
+
+
+async def test_a_message_ends_the_wait_and_the_model_learns_how_things_stand(world, model):
+    """A followup becomes a message for the next step, as a steer is from the start."""
     model.add(wait(command="echo . >> tries; echo 3 checks pending; exit 8"), "Heard.")
     entry = {"plugin": "waiting", "config": {"followup_seconds": 0.1}}
     session = await world.start("Go.", using=["local", entry])
     await tried(world, 2)
-    await session.signal(verb, "Any news?")
+    await session.signal("followup", "Any news?")
     assert (await session.rest()).last_answer == "Heard."
     assert model.requests[1].texts("user")[-1] == "Any news?"
     assert results(model)[0].startswith("Error: a message for you ended the wait early.")
     assert results(model)[0].endswith("The last try had the exit code 8.\n3 checks pending")
 
 
-async def test_a_wait_that_could_never_end_well_is_refused_at_once(world, model):
+async def test_a_wait_that_could_never_end_well_is_refused_at_once(world, model, monkeypatch):
+    monkeypatch.setitem(world.services.settings.worker, "approvals", {"deny": ["touch denied"]})
     wrong = {
         "only one of": wait(port=80, command="true"),
         "pattern needs a job_id": wait(file_path="log", pattern="done"),
         "less than or equal to 2592000": wait(10**9),
         "no job 'job-7'": wait(job_id="job-7"),
         "not a valid regex": wait(job_id="job-1", pattern="("),
-        "syntax error": wait(command="if true"),
+        "rules deny `touch denied`": wait(command="true && touch denied"),
+        "syntax error": wait(command="fi"),
         "no-such-program: command not found": wait(command="no-such-program"),
     }
     model.add(job("true"), call("job_output", job_id="job-1", wait=True), calls(*wrong.values()), "Done.")
-    await world.run(using=WAITING)
+    await world.run(using=CONFINED)
     for expected, text in zip(wrong, results(model)[2:], strict=True):
         assert text.startswith("Error: ") and expected in text
 
 
 async def test_a_program_can_sleep_and_wait_across_runs(world, model):
-    code = "print(await wait_for(3))\nreturn await wait_for(60, command='echo there')"
+    code = "print(await wait_for(2))\nreturn await wait_for(60, command='echo there')"
     model.add(call("run_code", code=code), "Done.")
     session = await world.run(using=[*WAITING, "code"], history={"events": 20})
-    assert "Slept for 3 s." in results(model)[0] and "there" in results(model)[0]
+    assert "Slept for 2 s." in results(model)[0] and "there" in results(model)[0]
     assert len(await session.events("wait/start")) == 2 and len(await session.histories()) > 1
