@@ -9,6 +9,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import AfterValidator, Field
 
 from ...plugin import (
+    ApprovalRequest,
     Body,
     Ceiling,
     Description,
@@ -300,8 +301,9 @@ class GrantsRemembered(Body, Remembered, type="sandbox/remembered"):
     """Those that no longer wait to be saved."""
 
 
-class Links(Record):
+class Seen(Record):
     urls: tuple[str, ...] = ()
+    wants: tuple[str, ...] = ()
 
 
 class Ports(Record):
@@ -309,6 +311,19 @@ class Ports(Record):
     """A command of the session still lives."""
     links: dict[int, str] = Field(default_factory=dict)
     """The new ones, by the port in the session's network."""
+    wants: tuple[str, ...] = ()
+    """For each host that a command waits for with no call to ask: the command's key, a space and the host."""
+
+
+class JobAnswers(Record):
+    id: str
+    key: str
+    approved: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
+
+
+class JobWants(Record):
+    request: ApprovalRequest | None = None
 
 
 class LeftRunning(Body, type="sandbox/left-running"):
@@ -369,5 +384,6 @@ class Folder(Record):
 PROBE = Effect("probe_sandbox", Nothing, Readiness)
 FIND_FOLDER = Effect("find_folder", Folder, Folder)
 REMEMBER = Effect("remember_grants", Memory, Remembered)
-WATCH_PORTS = Effect("watch_ports", Links, Ports)
+WATCH_PORTS = Effect("watch_ports", Seen, Ports)
+SETTLE_JOB = Effect("settle_job_hosts", JobAnswers, JobWants)
 STOP_COMMANDS = Effect("stop_commands", Nothing, Nothing)

@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -41,8 +42,11 @@ from ..records import (
     HOST,
     PORT,
     PROBE,
+    SETTLE_JOB,
     Access,
     Folder,
+    JobAnswers,
+    JobWants,
     Readiness,
     WorkerConfig,
     can_escalate,
@@ -66,10 +70,12 @@ from .landlock import Landlock
 from .layout import Layout
 from .memory import remember as remember
 from .memory import remembered
+from .network import Network
 from .ports import stop_commands as stop_commands
 from .ports import watch_ports as watch_ports
 from .rollback import Watch
 from .rules import MAX_FOLDERS, Places, layout_for
+from .wants import Wants
 
 W = TypeVar("W", bound=WrappedWorkspace)
 
@@ -110,6 +116,18 @@ async def find_folder(ctx: ToolContext, request: Folder) -> Folder:
     around = repository_of(real)
     outside = around and not around.common.is_relative_to(real) and layout.mode(around.common) != "write"
     return Folder(path=str(real), repository=str(around.common) if around and outside else None)
+
+
+@implements(SETTLE_JOB)
+def settle_job(ctx: ToolContext, job: JobAnswers) -> JobWants:
+    """While a question is open, the job counts as attended, and so waits for as long as it takes."""
+    folder, request = Network.of(ctx.folder).command(job.key), None
+    wants = Wants(ctx, partial(_access, ctx), job.id, job.approved, job.refused)
+    with suppress(FileNotFoundError):
+        (folder / "attended").touch()
+        if (request := wants.settle(folder)) is None:
+            (folder / "attended").unlink()
+    return JobWants(request=request)
 
 
 @hook(TOOL_BODY)

@@ -1,24 +1,19 @@
-"""One call's use of the session's network: starting commands in it, and settling what they ask for."""
+"""One call's use of the session's network: starting commands in it, and attending to what they want."""
 
 import asyncio
-import json
 import re
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
-from ....plugin import ApprovalRequest, Command, NeedsApproval, ToolContext, ToolOutput, read_if_there
-from ...approvals.records import Standing, may_ask
-from ..records import LEFT_RUNNING, Access, host_grant, host_of, is_planning, split_host, standing_grants
+from ....plugin import Command, NeedsApproval, ToolContext, ToolOutput
+from ..records import LEFT_RUNNING, Access, host_of
 from .backends import Backend
 from .companion import roll
-from .companion.proxy import Policy
-from .network import Network, Reach, company_proxies, open_ports, policy_for, put
+from .network import Network, Reach, company_proxies, open_ports, policy_for
+from .wants import Wants, is_askable
 
 POLL_SECONDS = 0.1
-MAX_QUESTIONS = 20
-"""For one call."""
 _EDITING_TOOLS = ("write", "edit", "str_replace_editor")
 """An edit waits for no question, whatever a language server wants meanwhile."""
 _NO_SERVER = re.compile(
@@ -40,21 +35,17 @@ class Connection:
     def __init__(self, ctx: ToolContext, access_with: Callable[..., Access]) -> None:
         """`access_with` gives the call's access with more grants, under the ceiling."""
         self._ctx, self._access_with, self._network = ctx, access_with, Network.of(ctx.folder)
+        self._wants = Wants(ctx, access_with, ctx.name, ctx.approved, ctx.refused)
         self._attending = False
         self._reach: Reach | None = None
         self.touched: set[str] = set()
         """The keys of the commands that the call started or looked at."""
 
-    @property
-    def askable(self) -> bool:
-        ctx = self._ctx
-        return may_ask(ctx.session.options) and not is_planning(ctx.fold) and bool(ctx.state(Standing))
-
     def prepare(
         self, key: str, command: Command, backend: Backend, environment: Mapping[str, str]
     ) -> tuple[list[str], Reach]:
-        access = self._access_with()
-        policy = policy_for(access.hosts, askable=self.askable)
+        access, askable = self._access_with(), is_askable(self._ctx)
+        policy = policy_for(access.hosts, askable=askable)
         reach = self._reach = backend.reach(open_ports(access.ports, policy), granted=bool(access.hosts))
         entry = self._network.prepare(
             key,
@@ -64,6 +55,7 @@ class Connection:
             proxies=company_proxies(environment),
             speaks=not (command.interactive or command.terminal),
             hosted=bool(command.terminal),
+            patient=askable and bool(command.terminal or "jobs" in self._ctx.grants),
         )
         self.attend(key)
         return entry, reach
@@ -93,7 +85,8 @@ class Connection:
                 for folder in map(self._network.command, tuple(self.touched)):
                     if (folder / "wants").exists() and not self._ctx.cancelled:
                         with suppress(FileNotFoundError):
-                            await asyncio.to_thread(self._settle, folder)
+                            if request := await asyncio.to_thread(self._wants.settle, folder):
+                                raise NeedsApproval(request)
         finally:
             if work.cancel():
                 await asyncio.gather(work, return_exceptions=True)
@@ -118,66 +111,7 @@ class Connection:
                 notes.append(_LIMITS[kind] + (_FIX if sys.platform == "linux" else ""))
         return [f"[Sandbox: {note}]" for note in notes]
 
-    def _settle(self, folder: Path) -> None:
-        policy, request = _policy(folder), None
-        lines = dict.fromkeys((folder / "wants").read_text().split("\n")[:-1])
-        if not (unsettled := [line for line in lines if line not in policy["answers"]]):
-            return
-        for line in unsettled:
-            match self._answer(line.split(), policy):
-                case ApprovalRequest() as needed:
-                    request = request or needed
-                case why:
-                    policy["answers"][line] = why
-        policy["asking"] = request is not None
-        put(folder / "policy", json.dumps(policy).encode())
-        if request:
-            raise NeedsApproval(request)
-
-    def _answer(self, patterns: list[str], policy: Policy) -> ApprovalRequest | str:
-        """A question, or why not. With neither, the command goes by the policy as it then is."""
-        ctx = self._ctx
-        try:
-            grants = {pattern: host_grant(pattern) for pattern in patterns}
-        except ValueError:
-            return f"{patterns[0]} is not a host's name"
-        if not (self.askable or any(map(self._access_with().includes, grants.values()))):
-            return ""
-        possible = (one for one in grants.items() if self._access_with(one[1]).includes(one[1]))
-        if (found := next(possible, None)) is None:
-            return (
-                f"{patterns[0]} is not among the hosts that this worker's configuration lets a command reach"
-            )
-        pattern, grant = found
-        name, port = split_host(pattern)
-        local = len(patterns) == 1
-        if port and not open_ports([port], policy_for([pattern])):
-            return f"{pattern} is one of Perdure's own services, which no grant opens"
-        if self._access_with().includes(grant):
-            policy["allowed"].append((name, port))
-            return ""
-        if grant in ctx.refused or not self.askable:
-            return f"the user did not allow {pattern}"
-        if len(ctx.approved) + len(ctx.refused) >= MAX_QUESTIONS:
-            return f"{pattern} was not asked for: one call may ask for {MAX_QUESTIONS} hosts"
-        where = ", a server of this machine" if local else ""
-        reason = f"{ctx.name} asks to reach {pattern}{where}. The command waits meanwhile."
-        return ApprovalRequest(grant=grant, reason=reason, underway=True)
-
     def _leave(self, key: str) -> None:
         """A shell or a terminal goes on to other commands, which get nothing that was allowed only once."""
-        folder = self._network.command(key)
-        (folder / "attended").unlink()
-        if read_if_there(folder / "wants") is None:
-            return
-        policy = _policy(folder)
-        if key != self._ctx.key or self._ctx.name == "terminal_open":
-            hosts = filter(None, map(host_of, self._ctx.approved - standing_grants(self._ctx.fold)))
-            once = set(map(split_host, hosts))
-            policy["allowed"] = [(name, port) for name, port in policy["allowed"] if (name, port) not in once]
-        (folder / "wants").unlink()
-        put(folder / "policy", json.dumps(policy | {"answers": {}, "asking": False}).encode())
-
-
-def _policy(folder: Path) -> Policy:
-    return json.loads((folder / "policy").read_bytes())
+        (folder := self._network.command(key)).joinpath("attended").unlink()
+        self._wants.forget(folder, take_back=key != self._ctx.key or self._ctx.name == "terminal_open")

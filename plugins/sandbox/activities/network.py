@@ -76,11 +76,12 @@ class Network:
         proxies: Mapping[str, str] | None = None,
         speaks: bool = False,
         hosted: bool = False,
+        patient: bool = False,
     ) -> list[str]:
         """The words to put before the sandbox's.
 
         With `speaks`, refusals are told in the command's output. A `hosted` command has a terminal's host
-        between itself and its supervisor.
+        between itself and its supervisor. A `patient` one that wants a host waits a while for a later call.
         """
         plan = {
             "network": reach.kind,
@@ -91,6 +92,7 @@ class Network:
             "proxies": dict(proxies or {}),
             "speaks": speaks,
             "hosted": hosted,
+            "patient": patient,
         }
         folder = self.command(key)
         for level in (self.folder, folder.parent, folder):

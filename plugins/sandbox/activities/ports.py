@@ -14,9 +14,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ....plugin import Nothing, SetupError, ToolContext, implements, one_line, read_if_there, write_once
-from ..records import STOP_COMMANDS, WATCH_PORTS, Links, Ports
+from ..records import STOP_COMMANDS, WATCH_PORTS, Ports, Seen
 from .companion import roll
 from .network import Network, put
+from .wants import MAX_QUESTIONS, unsettled
 
 WATCH_SECONDS = 300
 SETTLE_SECONDS = 1
@@ -28,20 +29,22 @@ _PREVIEW = (sys.executable, "-P", "-m", "perdure.host.gate.preview")
 
 
 @implements(WATCH_PORTS)
-async def watch_ports(ctx: ToolContext, known: Links) -> Ports:
-    """Until there is a new link, or no command is left, or for `WATCH_SECONDS`."""
+async def watch_ports(ctx: ToolContext, known: Seen) -> Ports:
+    """Until a link is new, other hosts are wanted or no command is left, or for `WATCH_SECONDS`."""
     network, began, since = Network.of(ctx.folder), time.monotonic(), dict[int, float]()
     while (waited := time.monotonic() - began) < WATCH_SECONDS:
         if (ports := await asyncio.to_thread(_listening, network)) is None:
             return Ports(running=False)
+        if (wants := _wants(network)) != known.wants:
+            return Ports(running=True, wants=wants)
         since = {port: since.get(port, waited) for port in ports}
         steady = sorted(port for port in ports if waited - since[port] >= SETTLE_SECONDS)[:MAX_LINKS]
         if steady and (door := await asyncio.to_thread(_open_door, network)):
             links = {port: f"http://{port}.{door}/" for port in steady}
             if new := {port: url for port, url in links.items() if url not in known.urls}:
-                return Ports(running=True, links=new)
+                return Ports(running=True, links=new, wants=wants)
         await asyncio.sleep(min(max(waited / 10, 0.2), 2))
-    return Ports(running=True)
+    return Ports(running=True, wants=known.wants)
 
 
 @implements(STOP_COMMANDS)
@@ -63,6 +66,17 @@ def _listening(network: Network) -> set[int] | None:
     # What a call still waits for, such as a test suite, is gone before a person could look at it.
     left = (command for command in commands if not Path(command.folder, "attended").exists())
     return {port for command in left for port in command.ports()}
+
+
+def _wants(network: Network) -> tuple[str, ...]:
+    found = []
+    for folder in sorted(path.parent for path in network.folder.glob("commands/*/wants")):
+        with suppress(FileNotFoundError):
+            if not (folder / "attended").exists():
+                found += [
+                    f"{(folder / 'key').read_text()} {line}" for line in unsettled(folder)[:MAX_QUESTIONS]
+                ]
+    return tuple(found)
 
 
 def _is_recent(path: Path) -> bool:

@@ -1,21 +1,15 @@
 """Confines commands and file tools, and lets the model ask for more."""
 
-import asyncio
-from contextlib import suppress
-
 from pydantic import JsonValue
 from temporalio import workflow
 
 from ....plugin import (
     INVALID_ARGS,
-    ActivityFailed,
     Call,
-    Cancelled,
     Nothing,
     Notice,
     PerdureError,
     Plugin,
-    Scope,
     ToolError,
     ToolOutput,
     command,
@@ -35,16 +29,11 @@ from ..records import (
     LEVELS,
     PORT,
     PROBE,
-    STOP_COMMANDS,
-    WATCH_PORTS,
     Access,
     Config,
     Folder,
     Grant,
     LeftRunning,
-    Links,
-    PortOpened,
-    Ports,
     Probed,
     Readiness,
     SandboxProbed,
@@ -55,12 +44,10 @@ from ..records import (
     session_access,
     standing_grants,
 )
+from .background import Background
 from .granting import Granting
 
 Decision = hooks.Allow | hooks.Deny | hooks.Ask
-
-STOP_PATIENCE_SECONDS = 60
-"""How long a closing session waits for a workspace that has no worker."""
 
 _WANTS: dict[Grant, str] = {
     "network": "use the network",
@@ -75,20 +62,11 @@ class Sandbox(Plugin):
 
     def start(self) -> None:
         self._granting = Granting(self)
-        self._watching, self._called, self._complained = False, False, False
-        if self.state.left_running:
-            self._watch_ports()
+        self._background = Background(self)
+        self._background.watch()
 
     async def stop(self) -> None:
-        """The session's network ends with its last command."""
-        if not self.state.left_running:
-            return
-        scope = Scope()
-        timer = asyncio.get_running_loop().call_later(STOP_PATIENCE_SECONDS, scope.cancel)
-        with suppress(Cancelled):
-            await self.run(STOP_COMMANDS, Nothing(), scope=scope)
-            timer.cancel()
-            self.agent.log.emit(LeftRunning(running=False))
+        await self._background.stop()
 
     @hook(hooks.RESULT)
     def notice_what_is_left(self, call: Call, output: ToolOutput) -> None:
@@ -98,33 +76,11 @@ class Sandbox(Plugin):
         )
         if left and not self.state.left_running:
             self.agent.log.emit(LeftRunning(running=True))
-        if self.state.left_running:
-            self._watch_ports()
+        self._background.watch()
 
-    def _watch_ports(self) -> None:
-        self._called = True
-        if not self._watching:
-            self._watching = True
-            self.agent.spawn(self._show_links())
-
-    async def _show_links(self) -> None:
-        """It gives up some minutes after the last call, so a resting session runs no activity for it."""
-        agent, ports = self.agent, Ports(running=True)
-        try:
-            while (self._called or ports.links) and not agent.closing:
-                self._called = False
-                ports = await self.run(WATCH_PORTS, Links(urls=self.state.links))
-                for port, url in () if agent.closing else ports.links.items():
-                    agent.log.emit(PortOpened(port=port, url=url))
-            if not (ports.running or agent.closing):
-                agent.log.emit(LeftRunning(running=False))
-        except ActivityFailed as error:
-            if not (self._complained or agent.closing):
-                self._complained = True
-                text = f"The session's servers get no link: {error}"
-                agent.log.emit(Notice(source=self.entry.id, text=text))
-        finally:
-            self._watching = False
+    @hook(hooks.EXECUTE)
+    async def ask_for_a_jobs_hosts(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
+        return await self._background.asking_for_hosts(call, next)
 
     @hook(hooks.PRE_STEP)
     async def refuse_without_sandbox(

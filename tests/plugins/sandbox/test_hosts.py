@@ -116,3 +116,18 @@ async def test_what_a_terminal_reaches_for_between_calls_is_asked_for_by_the_nex
     assert "hello from the site" in (await texts(session))[1]
     await session.signal("close")
     await session.handle.result()
+
+
+@needs("jobs")
+async def test_a_job_asks_for_each_host_while_the_agent_waits_for_it(world, model, sites):
+    index, files, tracker = (sites(f"127.0.0.{number}") for number in (2, 3, 4))
+    script = "; ".join(f"curl -sf {site.url}" for site in (index, files, tracker, index))
+    wait = call("job_output", job_id="job-1", wait=True, timeout_ms=100_000)
+    model.add(bash(script, run_in_background=True), wait, "Done.")
+    session = await world.start("Go.", using=[*PLUGINS, "jobs"])
+    for number, (site, choice) in enumerate(((index, "once"), (files, "once"), (tracker, "reject")), 1):
+        assert f"job-1 asks to reach {site.host}" in (await question(session, number)).title
+        await session.signal("answer", choice)
+    await session.rest()
+    assert f"the user did not allow {tracker.host}" in (await texts(session))[1]
+    assert (index.connections, files.connections, tracker.connections) == (2, 1, 0)

@@ -21,7 +21,7 @@ MAX_THREADS = 512
 """Two for each connection. Past that, new ones wait."""
 MAX_WAIT_SECONDS = 7 * 86400
 BETWEEN_CALLS_SECONDS = 30
-"""What runs in a terminal waits this long for the next call, which can then ask."""
+"""A terminal or a job waits this long for the next call on it, which can then ask."""
 POLL_SECONDS = 0.05
 MAX_REMARKS = 20
 _PROXY, _FORWARD = b"proxy", b"forward"
@@ -119,16 +119,22 @@ class Companion:
         if wanted.line in policy["answers"]:
             raise Refused(policy["answers"][wanted.line] or str(wanted))
         held.enter_context(self._hold.held())
-        began, patience = time.monotonic(), BETWEEN_CALLS_SECONDS if self._plan["hosted"] else 0
-        while time.monotonic() - began < (MAX_WAIT_SECONDS if Path("attended").exists() else patience):
+        began, patience = time.monotonic(), BETWEEN_CALLS_SECONDS if self._plan["patient"] else 0
+        while True:
+            # In this order, since the worker answers and then leaves.
+            limit = MAX_WAIT_SECONDS if Path("attended").exists() else patience
             if wanted.line in (policy := _policy())["answers"]:
                 return
+            if time.monotonic() - began >= limit:
+                break
             with Path("wants").open("a+") as wants:
                 wants.seek(0)
                 if f"{wanted.line}\n" not in wants.readlines():
                     wants.write(f"{wanted.line}\n")
             self._hold.keep(freeze=policy["asking"])
             time.sleep(POLL_SECONDS)
+        if patience:
+            Path("wants").unlink(missing_ok=True)
         advice = f'. To ask for it, run the command with sandbox_permissions="host:{wanted.pattern}"'
         raise Refused(f"{wanted}{advice if policy['askable'] else ''}")
 
