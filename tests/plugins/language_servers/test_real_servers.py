@@ -127,8 +127,9 @@ async def test_a_server_checks_edits_answers_lookups_and_renames(project, desk, 
     # The server hears of what a command has changed, in a file that it does not have open.
     await desk("lsp", operation="hover", **at | {"symbol": "surface"})
     await desk("bash", command=f"sed -i.bak s/surface/size/ {library}")
+    await desk("read", file_path=main)
     followed = await desk("edit", file_path=main, old_string="surface", new_string="size", replace_all=True)
-    assert "errors" not in followed.text
+    assert followed.text.startswith("Edited") and "\n" not in followed.text
     found = await desk("lsp", operation="definition", **at | {"symbol": "size"})
     assert found.text == defined.replace("area", "size")
     assert "size" not in (await desk("lsp", operation="errors", file_path=main)).text
