@@ -102,10 +102,7 @@ async def test_a_dev_server_answers_the_next_call_and_a_browser_after_a_kill(mor
     assert "kept" not in refused.message.text
     assert len(await session.events("sandbox/port-opened")) == 1
 
-    def holders():
-        listening = (one for one in psutil.net_connections("tcp") if one.status == "LISTEN")
-        return [one for one in listening if one.laddr.port == urlsplit(url).port]
-
-    assert holders()
+    listening = (one for one in psutil.net_connections("tcp") if one.status == "LISTEN")
+    (door,) = (one for one in listening if one.laddr == ("127.0.0.1", urlsplit(url).port))
     await session.signal("close")
-    await eventually(lambda: not holders(), "the link to close with the session")
+    await eventually(lambda: door not in psutil.net_connections("tcp"), "the link to close with the session")

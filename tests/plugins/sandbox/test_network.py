@@ -238,8 +238,9 @@ async def test_a_sessions_commands_share_servers_but_no_grant(box, sites, backen
         with pytest.raises(TimeoutError):
             socket.create_connection(("127.0.0.1", port), 0.3)
 
+    (server,) = (psutil.Process(pid) for command in roll.living(folder) for pid in command.processes())
     await discard_all(SessionFolder.of(mine).path.parents[1])
-    assert roll.living(folder) == []
+    await eventually(lambda: not server.is_running(), "the server to end with its session")
 
 
 @pytest.mark.parametrize("backend", ["landlock"])
