@@ -94,10 +94,13 @@ def _matches(text: str, wanted: Tokens) -> Iterator[Span]:
         if in_a_word or _TOKEN.findall(plain, start, end) != words:
             continue
         before, after = _around(text, start, end)
-        joined = ("\n" in wanted.gaps[0] and not _starts_a_line(text, start)) or (
-            "\n" in wanted.gaps[-1] and "\n" not in after and end + len(after) < len(text)
+        # Whitespace at an edge of the old text tells `count = 0` from `self.count = 0`, and `1` from `1.5`.
+        lead, trail = wanted.gaps[0], wanted.gaps[-1]
+        starts_well = not lead or _starts_a_line(text, start) or (lead == " " and before)
+        ends_well = (
+            not trail or "\n" in after or end + len(after) == len(text) or (after and "\n" not in trail)
         )
-        if not joined:
+        if starts_well and ends_well:
             if re.search(r"\r(?!\n)", before + text[start:end] + after):
                 raise Unclear
             yield start, end

@@ -21,7 +21,15 @@ def as_it_looks(name: str) -> str:
     if name.isascii():
         return name
     shown = os.fsencode(name).decode(errors="replace").translate(PLAIN_MARKS)
-    return unicodedata.normalize("NFKC", "".join(c for c in shown if unicodedata.category(c) != "Cf"))
+    return unicodedata.normalize("NFC", "".join(_plain(c) for c in shown if unicodedata.category(c) != "Cf"))
+
+
+def _plain(character: str) -> str:
+    """Not every compatible form looks the same: `x²` is not `x2`."""
+    if unicodedata.category(character) == "Zs":
+        return " "
+    other_width = unicodedata.decomposition(character).startswith(("<wide>", "<narrow>"))
+    return unicodedata.normalize("NFKC", character) if other_width else character
 
 
 async def look_alike(workspace: Workspace, path: Path) -> Path:

@@ -70,6 +70,12 @@ async def test_several_edits_are_made_in_order_and_all_or_none(tools):
         ("x = a+b\n", "a + b", "a and b", "x = a and b\n"),
         ("a < b\n", "a<b", "a<=b", "a <=b\n"),
         ("a b\n", "a\nb", "a\nc b", "a\nc b\n"),
+        # Indented text is a line's start, and a space at an edge is in the file too.
+        ("\tself.n = 0\n\tn = 0\n", "    n = 0", "    n = 1", "\tself.n = 0\n\tn = 1\n"),
+        ("\tself.n = 0\n", "    n = 0", "    n = 1", None),
+        ("\t# run()\n", "    run()\n", "", None),
+        ("x = 1.5\n", "x = 1 ", "x = 2 ", None),
+        ("a = -b\n", " b", " c", None),
         # It would take a guess.
         ("  a\n    b\n  c\n", "a\nb\nc", "a\nb\nnew\nc", None),
         ("a(); b()\n", "a();\nb()", "// a();\nb()", None),
@@ -184,3 +190,10 @@ async def test_the_one_name_that_looks_the_same_is_used_and_otherwise_the_closes
         await tools("edit", file_path="REDME.md", old_string="a", new_string="b"),
     ):
         assert output.error.code == "FS_NOT_FOUND" and 'The closest: "README.md".' in output.text
+
+
+async def test_a_name_that_looks_different_is_another_file(tools):
+    tools.put("x².py", "square")
+    await tools("read", file_path="x².py")
+    assert (await tools("write", file_path="x2.py", content="second")).text == "Created x2.py."
+    assert tools.text("x².py") == "square"
