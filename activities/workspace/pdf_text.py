@@ -35,7 +35,8 @@ def main() -> None:
             if (enough := enough - text.count("\n")) < 0:
                 break
     except pypdfium2.PdfiumError as error:
-        sys.exit(str(error))
+        locked = error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD
+        sys.exit("it needs a password. Ask the user for a copy without one." if locked else str(error))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from codecs import BOM_UTF8, getincrementaldecoder
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -161,6 +162,16 @@ async def _read_text(
             return version.hexdigest() if editable else None
         await asyncio.sleep(0)
         chunk = await workspace.read(path, offset, CHUNK_BYTES)
+
+
+async def read_cells(workspace: Workspace, path: Path) -> bytes | None:
+    """A notebook as `read_window` shows it, or None if that is not as cells."""
+    if not is_notebook(path.name):
+        return None
+    with suppress(NotCells, ToolError, OSError):
+        data = await read_whole(workspace, path, path.name)
+        return await asyncio.to_thread(lambda: Notebook(as_utf8(data), path.name).shown())
+    return None
 
 
 def _read_notebook(data: bytes, name: str, window: Window) -> str:

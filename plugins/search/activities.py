@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, NamedTuple
@@ -22,6 +23,7 @@ from ...plugin import (
     as_it_looks,
     binaries,
     find_path,
+    read_cells,
     repository_root,
     spill,
     tool,
@@ -38,6 +40,9 @@ _ROW = {
 }
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*+\]?|\n")
 _SYNTAX = patterns.GLOBSTAR | patterns.BRACE | patterns.DOTGLOB | patterns.NEGATE | patterns.NEGATEALL
+_NOTEBOOKS = ("--files", "--type-add=notebook:*.[iI][pP][yY][nN][bB]", "--type=notebook")
+MAX_NOTEBOOKS = 200
+"""How many of them one search reads as cells."""
 
 Pattern = Annotated[str, Field(min_length=1, max_length=20_000)]
 
@@ -127,24 +132,57 @@ async def grep(
     lines = ["--line-number", "--no-heading", f"--context={context}", "--no-context-separator"]
     lines += ["--max-columns-preview", f"--max-columns={config.max_line_bytes}"]
     layout = {"lines": lines, "files": ["--files-with-matches"], "counts": ["--count"]}[output]
-    options = [*layout, "--with-filename", "--crlf", *_name_filter(include), *_regexp(pattern, multiline)]
-    data, partial = await _ripgrep(ctx, folder, [*options, "--", name])
+    options = [*layout, "--with-filename", "--crlf", *_regexp(pattern, multiline)]
 
-    def select() -> list[tuple[str, re.Match[bytes]]]:
+    def select(data: bytes, shape: re.Pattern[bytes]) -> Rows:
         selected = []
-        for raw, rows in groupby(_rows(data, _ROW[output]), key=lambda row: row[1]):
+        for raw, rows in groupby(_rows(data, shape), key=lambda row: row[1]):
             inner = raw.decode(errors="replace").rpartition("\n")[2].removeprefix("./")
             if wanted(inner) or wanted(prefix + inner):
                 selected += ((prefix + inner, row) for row in rows)
-        return sorted(selected, key=lambda one: one[0])
+        return selected
 
-    rows = await asyncio.to_thread(select)
+    data, partial = await _ripgrep(ctx, folder, [*options, *_name_filter(include), "--", name])
+    rows = await asyncio.to_thread(select, data, _ROW[output])
+    if _may_find_notebooks(include if name == "." else target.name):
+        listed, _ = await _ripgrep(ctx, folder, [*_NOTEBOOKS, "--", name])
+        notebooks = {path: folder / os.fsdecode(row[1]) for path, row in select(listed, _ROW["files"])}
+        in_cells, searched, cut = await _search_cells(ctx, notebooks, options, _ROW[output])
+        rows, partial = [*(row for row in rows if row[0] not in searched), *in_cells], partial or cut
+        if len(notebooks) > MAX_NOTEBOOKS:
+            spelling += f"\n[Past the first {MAX_NOTEBOOKS} notebooks, their JSON was searched. Narrow it.]"
+    rows = sorted(rows, key=lambda one: one[0])
     if not rows and data.rstrip().endswith(b")") and b"binary file matches" in data:
         return ToolOutput.of(f"{_shown(ctx, target)} matches, but it is a binary file.", value=[])
     report = await asyncio.to_thread(_REPORT[output], rows, config.max_matches, context > 0)
     note = await _note(ctx, report.whole, config.max_matches, report.unit, partial)
     text = "\n".join([*report.shown, *note]) or "No matches."
     return ToolOutput.of(text + spelling, value=report.value if ctx.nested else None)
+
+
+def _may_find_notebooks(names: str) -> bool:
+    return "ipynb" in names.lower() or names.startswith("!") or bool(re.search(r"[*?\]]\}?$", names))
+
+
+async def _search_cells(
+    ctx: ToolContext, notebooks: dict[str, Path], options: Sequence[str], shape: re.Pattern[bytes]
+) -> tuple[Rows, set[str], bool]:
+    """Searches the text that `read` shows. Also which of them have cells, and whether it was cut short."""
+    if not notebooks:
+        return [], set(), False
+    scratch, copies = await ctx.workspace.scratch(), dict[str, str]()
+    async with AsyncExitStack() as stack:
+        for shown in sorted(notebooks)[:MAX_NOTEBOOKS]:
+            if (cells := await read_cells(ctx.workspace, notebooks[shown])) is not None:
+                copy = scratch / "cells" / os.urandom(8).hex()
+                stack.push_async_callback(ctx.workspace.remove, copy)
+                await ctx.workspace.create(copy, cells, private=True)
+                copies[str(copy)] = shown
+        if not copies:
+            return [], set(), False
+        data, partial = await _ripgrep(ctx, ctx.workspace.root, [*options, "--text", "--", *copies])
+    rows = await asyncio.to_thread(_rows, data, shape)
+    return [(copies[os.fsdecode(row[1])], row) for row in rows], {*copies.values()}, partial
 
 
 def _regexp(pattern: str, multiline: bool) -> list[str]:

@@ -119,3 +119,16 @@ async def test_a_broken_notebook_is_text_that_can_be_mended_and_a_huge_one_is_re
         tools.put("n.ipynb", f'{{"nbformat": 4, "cells": [{item * count} 0]}}')
         assert (await tools("read", file_path="n.ipynb")).error.code == "TOO_LARGE"
         assert (await edit(tools, "4", "5")).error.code == "TOO_LARGE"
+
+
+async def test_grep_finds_in_a_notebook_what_read_shows_and_at_its_lines(tools):
+    async def grep(pattern, **more):
+        return (await tools("grep", pattern=pattern, **more)).text
+
+    tools.put("sub/n.ipynb", saved())
+    tools.put("broken.ipynb", "<<<<<<< HEAD\nplot(1)\n")
+    assert "\n6\tplot(cell)\n" in (await tools("read", file_path="sub/n.ipynb")).text
+    assert await grep("^plot") == "broken.ipynb\n2: plot(1)\n\nsub/n.ipynb\n6: plot(cell)"
+    assert await grep("plot", path="sub/n.ipynb", output="counts") == "sub/n.ipynb: 1"
+    assert await grep("^plot", include="sub/*", output="files") == "sub/n.ipynb"
+    assert await grep("iVBOR|cell_type") == await grep("plot", include="*.py") == "No matches."

@@ -27,3 +27,10 @@ async def test_a_damaged_endless_or_huge_pdf_is_refused(tools, monkeypatch):
     with tools.put("huge.pdf", pdf(["a"])).open("ab") as file:
         file.truncate(pdfs.MAX_PDF_BYTES + 1)
     assert "the limit for a PDF" in (await tools("read", file_path="huge.pdf")).text
+
+
+async def test_a_pdf_with_a_password_is_refused_with_that_reason(tools):
+    lock = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'ab' * 32}> /U <{'cd' * 32}> >> /Root"
+    tools.put("locked.pdf", pdf(["a"]).replace(b"/Root", lock.encode()))
+    output = await tools("read", file_path="locked.pdf")
+    assert output.error.code == "FS_BAD_PDF" and "it needs a password" in output.text
