@@ -78,7 +78,8 @@ class Script(Record):
         if not isinstance(text := as_object(arguments).get(name, default), str) or not text:
             return None
         typed = name == spec.types
-        return cls(text=text.replace("\r", "\n") if typed else text, typed=typed)
+        # After Enter, Ctrl-C, Ctrl-D or Ctrl-U, a new command starts.
+        return cls(text=re.sub(r"[\r\x03\x04\x15]", "\n", text) if typed else text, typed=typed)
 
 
 class Verdict(Record):

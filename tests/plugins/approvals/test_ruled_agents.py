@@ -128,3 +128,24 @@ def test_a_terminal_and_a_wait_declare_their_commands(services):
     assert judged("terminal_send", text="ls\rgit push\r").denied
     assert judged("wait_for", command="git push").denied
     assert judged("wait_for", port=80) is None
+
+
+@needs("terminals")
+async def test_rules_hold_for_what_a_terminal_runs_and_for_each_line_typed_in_it(world, model, rules):
+    def send(text, **more):
+        return call("terminal_send", terminal_id="term-1", text=text, **more)
+
+    model.add(
+        call("terminal_open", command="touch denied"),
+        call("terminal_open", quiet_ms=0),
+        send("touch denied"),
+        send("touch first\rtouch denied"),
+        send("abandoned\x15touch denied"),
+        send("touch asked rejected"),
+        send("touch asked; exit", wait_for="never", timeout_ms=100_000),
+        "Done.",
+    )
+    session = await world.start("Go.", using=[*PLUGINS, "terminals"])
+    await answer(session, "once", "reject", "once")
+    assert sum("rules deny `touch denied`" in text for text in await texts(session)) == 4
+    assert files(world.cwd) == ["asked"]
