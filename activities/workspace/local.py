@@ -18,6 +18,7 @@ from .context import ToolContext
 from .folders import file_name
 from .processes import SupervisedProcess
 from .terminal.hosted import HostedTerminal
+from .typed_secrets import share_typed
 
 SMALL_READ_BYTES = 256 * 1024
 """Reading this much costs less than handing the read to a thread."""
@@ -85,6 +86,8 @@ class LocalWorkspace:
     async def start(self, key: str, command: Command) -> Process:
         process = self.process(key)
         saved, settings = self._ctx.session.options.environment, self._ctx.services.settings
+        if command.terminal:
+            share_typed(self._ctx.folder.path, self.root)
         starter = self.terminal(key) if command.terminal else process
         await starter.start(command, load_environment(saved, settings))
         return process

@@ -42,7 +42,7 @@ class MaskingWorkspace(WrappedWorkspace):
 
 def current_mask(settings: Settings, options: Options, root: Path | None, folder: SessionFolder) -> Mask:
     """A value stays masked for the rest of the session, so moving its file does not show it."""
-    found = [*typed_secrets(folder.path), *_of_the_environment(settings, options)]
+    found = [*typed_secrets(folder.path, root), *_of_the_environment(settings, options)]
     if root:
         added = [root / os.path.expanduser(name) for name in options.add_dirs or ()]  # noqa: PTH111
         added += map(Path, json.loads(folder.recall("granted folders") or "[]"))

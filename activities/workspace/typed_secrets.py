@@ -3,12 +3,15 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from ...core import paths
 from ...core.encryption import Cipher
-from ...core.private_files import read_if_there, write_once
+from ...core.private_files import make_folder, read_if_there, write_once
+from ...core.records import digest_of
 from ...core.secret_values import Secret, secrets_in
 
 NAME = "typed"
@@ -29,14 +32,32 @@ def keep_typed(session: Path, line: str, *, secret: bool) -> None:
         write_once(session / NAME / os.urandom(8).hex(), _cipher(session).seal(data.encode(), NAME))
 
 
-def typed_secrets(session: Path) -> Iterator[Secret]:
-    return (secret for path in sorted(session.glob(f"{NAME}/[!.]*")) for secret in _opened(path))
+def share_typed(session: Path, root: Path) -> None:
+    """A subagent, a fork or a later session in the same folder can read what a program saved there."""
+    make_folder(links := _links(root))
+    for link in links.iterdir():
+        if not link.exists():
+            link.unlink(missing_ok=True)
+    with suppress(FileExistsError):
+        (links / session.name).symlink_to(session)
+
+
+def typed_secrets(session: Path, root: Path | None) -> Iterator[Secret]:
+    others = (link for link in sorted(_links(root).glob("*")) if link.name != session.name) if root else ()
+    for folder in (session, *others):
+        with suppress(FileNotFoundError):  # That session was deleted meanwhile.
+            for path in sorted(folder.glob(f"{NAME}/[!.]*")):
+                yield from _opened(path)
+
+
+def _links(root: Path) -> Path:
+    return paths.home() / NAME / digest_of(os.fsencode(root))
 
 
 @lru_cache(maxsize=4096)
 def _opened(path: Path) -> tuple[Secret, ...]:
-    data = _cipher(path.parents[1]).open(path.read_bytes(), NAME)
-    return tuple(Secret(**fields) for fields in json.loads(data))
+    sealed = path.read_bytes()
+    return tuple(Secret(**fields) for fields in json.loads(_cipher(path.parents[1]).open(sealed, NAME)))
 
 
 def _cipher(session: Path) -> Cipher:
