@@ -5,6 +5,7 @@ The screen is drawn from text and styles, so nothing that the program prints can
 
 import re
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.data_structures import Point
@@ -17,9 +18,11 @@ from prompt_toolkit.styles import ANSI_COLOR_NAMES
 from prompt_toolkit.utils import get_cwidth
 
 from ...core.errors import TooLarge
-from ...plugins.terminals.link import View
 from ..agents import AgentClient
-from ..terminals import Attachment
+
+if TYPE_CHECKING:
+    from ...plugins.terminals.link import View
+    from ..attachment import Attachment
 
 _HAND_BACK = Keys.ControlSquareClose
 _NOT_KEYS = {Keys.CPRResponse, Keys.Vt100MouseEvent, Keys.SIGINT, Keys.Ignore, _HAND_BACK}
@@ -34,7 +37,7 @@ async def hold(client: AgentClient, id: str, terminal: str | None) -> str:
 
 
 class _Holding:
-    def __init__(self, attachment: Attachment) -> None:
+    def __init__(self, attachment: "Attachment") -> None:
         self._attachment, self._trouble = attachment, ""
         self._view: View | None = None
         keys = KeyBindings()

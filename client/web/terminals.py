@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -15,9 +16,11 @@ from starlette.types import Receive, Scope, Send
 from ...core.errors import PerdureError
 from ...core.records import Typed
 from ..agents import AgentClient
-from ..terminals import Attachment
 from .api import route
 from .shapes import body
+
+if TYPE_CHECKING:
+    from ..attachment import Attachment
 
 
 class Pressed(Typed):
