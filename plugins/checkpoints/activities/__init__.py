@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ....plugin import (
     TOOL_BODY,
@@ -47,7 +48,8 @@ async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOut
     try:
         await attempt(shadow.begin)
         output = await next()
-        await attempt(shadow.end)
+        seconds = (output.meta or {}).get("goes_on_seconds")
+        await attempt(partial(shadow.end, goes_on_seconds=seconds if isinstance(seconds, int) else 0))
     except asyncio.CancelledError:
         if ctx.cancelled:  # Otherwise the worker is stopping, and the next one takes the call over.
             await attempt(shadow.end)

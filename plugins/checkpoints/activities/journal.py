@@ -1,5 +1,7 @@
 """What is kept about a folder, beside git's objects. Paths are bytes, relative to the folder."""
 
+import time
+
 from pydantic import BaseModel, ConfigDict
 
 from .git import LINK, Stored
@@ -38,6 +40,19 @@ class Author(Kept):
     tool: str
     places: dict[str, Place]
     """Where its session was, and each session that delegated to that one in the same folder."""
+
+
+class GoingOn(Kept):
+    """A call that has returned while its program is still at work."""
+
+    author: Author
+    since: float
+    seconds: int
+
+    def lasts_until(self, next: Author) -> bool:
+        ours = self.author.places
+        same_turn = all(place.turn == ours[id].turn for id, place in next.places.items() if id in ours)
+        return same_turn and time.time() < self.since + self.seconds
 
 
 class Entry(Kept):
@@ -86,6 +101,7 @@ class State(Kept):
     retry_at: float = 0
     cut_short: list[str] = []
     """The keys of the last calls that were cancelled, whose commands can outlast them for a moment."""
+    going_on: GoingOn | None = None
 
 
 def git_mode(mode: int) -> int:

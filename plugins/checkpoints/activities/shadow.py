@@ -1,7 +1,8 @@
 """The checkpoints of one folder: its last snapshot, and a journal of what the agent changed.
 
 The folder is looked at before and after each call that can change it. What differs belongs to the
-agent if a call was open meanwhile, and to the user if none was.
+agent if a call was open meanwhile, and to the user if none was. A call that leaves a program at work
+counts as open until the next one, if that comes soon and in the same turn.
 """
 
 import fcntl
@@ -17,7 +18,7 @@ from filelock import FileLock
 from ....plugin import GitFailed, TooLarge, explain, file_name, make_folder, overwrite, read_if_there, shorten
 from ..records import Config
 from .git import Git
-from .journal import Author, Edit, Entry, Snapshot, State, shown
+from .journal import Author, Edit, Entry, GoingOn, Snapshot, State, shown
 from .moved_files import moved_into_view
 from .scanning import edits_between, scan
 
@@ -54,19 +55,24 @@ class Shadow:
     def begin(self, author: Author, *, cancelled: bool = False) -> None:
         """The call stays open until `end`. If it is left, or its worker dies, the next look closes it."""
         with self.locked():
+            if (last := self.state.going_on) and last.lasts_until(author):
+                overwrite(mark := self._mark_of(last.author), last.author.model_dump_json().encode())
+                os.utime(mark, (last.since, last.since))
             self.look(author if cancelled and author.key in self.state.cut_short else None)
-            mark = self.git.folder / "calls" / file_name(author.key)
-            if not mark.exists():
+            if not (mark := self._mark_of(author)).exists():
                 overwrite(mark, author.model_dump_json().encode())
             self._mark = mark.open("rb")
             fcntl.flock(self._mark, fcntl.LOCK_SH)
 
-    def end(self, author: Author, *, cancelled: bool = False) -> None:
+    def end(self, author: Author, *, cancelled: bool = False, goes_on_seconds: int = 0) -> None:
         with self.locked():
             if cancelled:
                 self.state.cut_short = [*self.state.cut_short[-19:], author.key]
             self.leave()
+            since = time.time()
             self.look(author)
+            if goes_on_seconds:
+                self.state.going_on = GoingOn(author=author, since=since, seconds=goes_on_seconds)
 
     def leave(self) -> None:
         if self._mark:
@@ -81,7 +87,7 @@ class Shadow:
         state, marks = self.state, sorted(self._marks(), key=lambda mark: mark.stat().st_mtime_ns)
         if author is None and marks:
             author = Author.model_validate_json(marks[-1].read_bytes())
-        last, unbroken = state.snapshot, state.problem is None
+        last, unbroken, state.going_on = state.snapshot, state.problem is None, None
         now = self._scan() if insist or time.time() >= state.retry_at else None
         if now is None:
             self.notices.append(f"Changes are not being recorded for diff and undo: {state.problem}.")
@@ -140,6 +146,9 @@ class Shadow:
                 self.notices.append(f"Diff and undo leave out what is unreadable or over {limit}: {files}")
             return now
         return None
+
+    def _mark_of(self, author: Author) -> Path:
+        return self.git.folder / "calls" / file_name(author.key)
 
     def _marks(self) -> list[Path]:
         return list((self.git.folder / "calls").glob("[!.]*"))

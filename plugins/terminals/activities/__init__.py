@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from ....plugin import (
     INVALID_ARGS,
@@ -45,6 +45,8 @@ PURPOSE = "drive an interactive program in a terminal, or let the user type a pa
 SHELL = "bash --noprofile --norc"
 MAX_TEXT_CHARS = 64_000
 TIMEOUT_MS, MAX_TIMEOUT_MS = 30_000, 600_000
+GOES_ON_SECONDS = 300
+"""Long enough for the model to make its next call. After that, a change is as likely to be the user's."""
 
 Pattern = Annotated[
     str | None,
@@ -212,7 +214,7 @@ async def _report(
     """Without `history`, the lines that the last input made scroll off come along."""
     id = _subject(ctx).id
     try:
-        screen, status = await wait.over(ctx, terminal)
+        screen, status, working = await wait.over(ctx, terminal)
     except ToolError as error:
         if error.code != TERMINAL_HELD:
             raise
@@ -222,11 +224,11 @@ async def _report(
     shown = _text(screen, screen.new_above if history is None else history)
     text, _ = await shortened(ctx.workspace, shown.encode(), ctx.config(Config).max_output_bytes)
     cursor = ". The cursor is in row {}, column {}".format(*screen.cursor) if screen.cursor else ""
-    ended = screen.exit_code is not None
+    meta: dict[str, JsonValue] | None = {"goes_on_seconds": GOES_ON_SECONDS} if working else None
     return ToolOutput.of(
         f"{text or '(the screen is empty)'}\n[{note}{id}: {status}{cursor}]",
         value={"terminal_id": id, "screen": text, "exit_code": screen.exit_code},
-        meta={"ended": True, "exit_code": screen.exit_code} if ended else None,
+        meta={"ended": True, "exit_code": screen.exit_code} if screen.exit_code is not None else meta,
     )
 
 

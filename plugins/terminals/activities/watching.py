@@ -32,8 +32,11 @@ class Wait:
         except regex.error as error:
             raise ToolError(f"wait_for is not a regular expression: {error}", code=INVALID_ARGS) from None
 
-    async def over(self, ctx: ToolContext, terminal: Terminal) -> tuple[Screen, str]:
-        """The screen, and why the wait ended. While the user holds the terminal, it waits for them."""
+    async def over(self, ctx: ToolContext, terminal: Terminal) -> tuple[Screen, str, bool]:
+        """The screen, why the wait ended, and whether the program seems to be still at work.
+
+        While the user holds the terminal, it waits for them.
+        """
         deadline, seen = time.monotonic() + self.timeout_ms / 1000, None
         while True:
             try:
@@ -45,14 +48,14 @@ class Wait:
                 continue
             changed, seen = seen is None or screen.version != seen.version, screen
             if screen.exit_code is not None:
-                return screen, f"ended with exit code {screen.exit_code}"
+                return screen, f"ended with exit code {screen.exit_code}", False
             if changed and self.pattern and await self._matches(self.pattern, screen.news):
-                return screen, "running, and the pattern has appeared"
+                return screen, "running, and the pattern has appeared", not screen.prompting
             if self._is_quiet(screen):
-                return screen, "running, and quiet"
+                return screen, "running, and quiet", not screen.prompting
             if time.monotonic() >= deadline:
                 missing = "the pattern has not appeared" if self.pattern else "it has not fallen quiet"
-                return screen, f"running, and {missing} in {self.timeout_ms:,} ms"
+                return screen, f"running, and {missing} in {self.timeout_ms:,} ms", True
             await asyncio.sleep(PAUSE_SECONDS)
 
     def _is_quiet(self, screen: Screen) -> bool:

@@ -6,7 +6,7 @@ import psutil
 from perdure.plugin import SessionFolder
 from perdure.plugins.terminals.activities import lending
 from perdure.plugins.terminals.link import Link
-from perdure.testing import call
+from perdure.testing import Gate, call, hold
 from support.processes import ForkedWorker
 from support.terminal import Terminal
 from support.waiting import eventually
@@ -168,7 +168,7 @@ async def test_the_user_types_a_password_on_a_remote_workspace_and_nobody_else_s
     files.start()
     user = None
     try:
-        session = await world.start(using=PLUGINS, workspace=name)
+        session = await world.start(using=[*PLUGINS, "files"], workspace=name)
         await have(session, "terminal_open", command=f"{sys.executable} login.py", wait_for="Password:")
         user = Terminal(world, ["terminal", session.id], rows=10, columns=70)
         await user.shows("Password:", "term-1 is yours")
@@ -198,6 +198,13 @@ async def test_the_user_types_a_password_on_a_remote_workspace_and_nobody_else_s
         folder = SessionFolder.of(session.id).path
         kept = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
         assert (await have(session, "bash", command="cat saved")).startswith("[masked:typed:")
+        folders = f"{folder}/typed-key {folder}/typed/* {folder.parents[1]}/typed/*/*/typed-key"
+        assert (await have(session, "bash", command=f"cat {folders} 2>/dev/null | wc -c")).startswith("0")
+        assert "does not let you read" in await have(session, "read", file_path=f"{folder}/typed-key")
+        another = await world.start(using=PLUGINS, workspace=name)
+        assert (await have(another, "bash", command="cat saved")).startswith("[masked:typed:")
+        await world.client.close(another.id)
+        await another.handle.result()
         await world.client.close(session.id)
         await session.handle.result()
     finally:
@@ -208,3 +215,28 @@ async def test_the_user_types_a_password_on_a_remote_workspace_and_nobody_else_s
     kept += [event.SerializeToString() for run in await session.histories() for event in run.events]
     kept += [event.to_json() for event in await session.events()]
     assert not any(word in data for data in kept for word in (b"correct h", b"rse battery"))
+
+
+async def test_what_a_working_program_changes_between_the_calls_of_a_turn_is_the_agents(world, model, have):
+    program = "until [ -e go ]; do sleep .05; done; rm go; echo 1 > built; sleep 1000"
+    thinking = Gate()
+    look = call("terminal_read", terminal_id="term-1", timeout_ms=1)
+    model.add(call("terminal_open", command=program, timeout_ms=1))
+    model.add(hold(thinking, then=look), "Done.")
+    session = await world.start("Go.", using=["checkpoints", *PLUGINS])
+    await model.arrived(2, timeout=200)
+    (world.cwd / "go").touch()
+    await eventually(lambda: (world.cwd / "built").exists())
+    thinking.release()
+    await model.arrived(3, timeout=200)
+    await session.rest()
+    (world.cwd / "the user's").touch()
+    await have(session, "terminal_close")
+    await session.rest()
+    assert [file.path for file in (await world.client.changes(session.id)).files] == ["built"]
+
+
+def test_the_client_loads_without_the_plugin():
+    parts = "perdure.client.chat.conversation, perdure.client.cli.app, perdure.client.web.server"
+    script = f"import sys; sys.modules['perdure.plugins.terminals'] = None; import {parts}"
+    subprocess.run([sys.executable, "-P", "-c", script], check=True)
