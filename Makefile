@@ -40,7 +40,12 @@ quick: $(READY)
 test: $(READY)
 	$(MAKE) --no-print-directory --keep-going -j2 lint suite
 
-suite: browser
+# Each test process would otherwise compile the same libraries at the same time.
+.venv/compiled: $(READY)
+	-$(BIN)/pytest --collect-only >/dev/null
+	touch $@
+
+suite: browser .venv/compiled
 	$(BIN)/pytest $(SPREAD)
 
 # Make would expand TASK in order to export it, and a shell would read it in a recipe. This way neither does.
@@ -51,7 +56,7 @@ run: $(READY)
 	@$(BIN)/python scripts/run.py
 
 test-live: $(READY)
-	$(BIN)/pytest -m live -n 2 --dist loadfile tests/live
+	$(BIN)/pytest -m live -n 2 --dist loadfile $(or $(ONLY),tests/live)
 
 .PHONY: eval
 eval: $(READY)
