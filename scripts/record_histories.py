@@ -31,9 +31,12 @@ def capture_runs(folder: Path, arguments: list[str]) -> None:
         sys.exit("The tests failed, so nothing was recorded.")
 
 
-def publishable(path: Path) -> bool:
+def usable(path: Path) -> bool:
+    """Small, free of this machine's paths, and begun: the replayer hangs on a run that has had no task."""
     data = gzip.decompress(path.read_bytes())
-    return path.stat().st_size <= MAX_BYTES and not any(bytes(place) in data for place in (ROOT, Path.home()))
+    if path.stat().st_size > MAX_BYTES or any(bytes(place) in data for place in (ROOT, Path.home())):
+        return False
+    return any(event.HasField("workflow_task_started_event_attributes") for event in load(path).events)
 
 
 async def branches_by_history(paths: list[Path]) -> dict[Path, Branches]:
@@ -68,7 +71,7 @@ def choose(found: dict[Path, Branches], covered: Branches) -> list[Path]:
 
 def record(captured: Path) -> None:
     recorded = sorted(FOLDER.glob(f"*/*{SUFFIX}"))
-    paths = list(filter(publishable, sorted(captured.glob(f"*{SUFFIX}"))))
+    paths = list(filter(usable, sorted(captured.glob(f"*{SUFFIX}"))))
     found = asyncio.run(branches_by_history(recorded + paths))
     if broken := [path.name for path in recorded if path not in found]:
         sys.exit(f"These recorded histories no longer replay: {', '.join(broken)}")
