@@ -28,7 +28,7 @@ from .host.discovery import load_plugins
 from .store import open_store
 from .workflows.guard import watch_for_io
 from .workflows.preparing import build_validators, sandbox_for
-from .workflows.temporal_tools import ExistingTool, activity_tool, half_of, workflow_tool
+from .workflows.temporal_tools import TemporalTool, activity_tool, half_of, workflow_tool
 from .workflows.workflow import AgentWorkflow
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class PerdurePlugin(SimplePlugin):
     def __init__(
         self,
         *,
-        tools: Sequence[Callable[..., Any] | ExistingTool] = (),
+        tools: Sequence[Callable[..., Any] | TemporalTool] = (),
         plugins: Mapping[str, ModuleType] | None = None,
         name: str = "app",
         role: Literal["agents", "all"] = "all",
@@ -113,10 +113,10 @@ class PerdurePlugin(SimplePlugin):
         return theirs
 
 
-def _plugin_of(name: str, tools: Sequence[Callable[..., Any] | ExistingTool]) -> PluginDefinition:
-    existing = [each for each in tools if isinstance(each, ExistingTool)]
-    functions = tuple(each for each in tools if not isinstance(each, ExistingTool))
-    names = [each.name for each in existing]
+def _plugin_of(name: str, tools: Sequence[Callable[..., Any] | TemporalTool]) -> PluginDefinition:
+    temporal = [each for each in tools if isinstance(each, TemporalTool)]
+    functions = tuple(each for each in tools if not isinstance(each, TemporalTool))
+    names = [each.name for each in temporal]
     for function in functions:
         if not (marked := [mark.name for mark in marks_of(function) if isinstance(mark, Tool)]):
             raise SetupError(
@@ -125,7 +125,7 @@ def _plugin_of(name: str, tools: Sequence[Callable[..., Any] | ExistingTool]) ->
         names += marked
     if twice := sorted({each for each in names if names.count(each) > 1}):
         raise SetupError(f"more than one tool is named {', '.join(twice)}: give each its own `name`")
-    half = half_of(existing) if existing else None
+    half = half_of(temporal) if temporal else None
     return PluginDefinition(
         name, "The application's own tools.", half=half, functions=functions, origin=_ORIGIN
     )

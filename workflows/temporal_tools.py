@@ -23,7 +23,7 @@ _CALL = "perdure_call"
 
 
 @dataclass(frozen=True)
-class ExistingTool:
+class TemporalTool:
     name: str
     method: Callable[..., Any]
 
@@ -36,7 +36,7 @@ def activity_tool(
     parallel: bool = False,
     read_only: bool = False,
     **options: Any,
-) -> ExistingTool:
+) -> TemporalTool:
     """Offer an `@activity.defn` function. `options` go to `workflow.start_activity`.
 
     It gets ten minutes and, unless it is `read_only`, one attempt, so that it is never done twice.
@@ -65,7 +65,7 @@ def workflow_tool(
     parallel: bool = False,
     read_only: bool = False,
     **options: Any,
-) -> ExistingTool:
+) -> TemporalTool:
     """Offer a `@workflow.defn` class, run as a child. `options` go to `workflow.start_child_workflow`."""
     definition = workflow._Definition.from_class(workflow_class) if inspect.isclass(workflow_class) else None
     if definition is None or definition.name is None:
@@ -83,9 +83,9 @@ def workflow_tool(
     return _offer(run, start, name or workflow_type, description, parallel, read_only)
 
 
-def half_of(tools: Sequence[ExistingTool]) -> type[Plugin]:
+def half_of(tools: Sequence[TemporalTool]) -> type[Plugin]:
     """A plugin's deterministic half that has these tools."""
-    return type("Existing", (Plugin,), {f"tool_{each.name}": each.method for each in tools})
+    return type("TemporalTools", (Plugin,), {f"tool_{each.name}": each.method for each in tools})
 
 
 def _offer(
@@ -95,7 +95,7 @@ def _offer(
     description: str | None,
     parallel: bool,
     read_only: bool,
-) -> ExistingTool:
+) -> TemporalTool:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise SetupError(
             f"providers refuse the tool name {name!r}: give a `name` of letters, digits, _ and -"
@@ -114,7 +114,7 @@ def _offer(
     )
     method.__annotations__ = get_type_hints(function, include_extras=True) | {_CALL: Call}
     method.__doc__ = description
-    return ExistingTool(name, tool(name=name, parallel=parallel, read_only=read_only)(method))
+    return TemporalTool(name, tool(name=name, parallel=parallel, read_only=read_only)(method))
 
 
 async def _await(call: Call, handle: Any) -> object | ToolOutput:
