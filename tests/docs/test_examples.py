@@ -47,9 +47,8 @@ def blocks(language):
 def command_lines(program):
     """The arguments of each use of a program in a shell example."""
     for block in blocks("sh|console"):
-        for line in re.findall(
-            rf"^(?:\$ |\w+=\S+ )?{program} (.*)", block.replace("\\\n", " "), re.MULTILINE
-        ):
+        before = r"\$ |\w+=\S+ |docker compose exec \w+ |\.venv/bin/"
+        for line in re.findall(rf"^(?:{before})?{program} (.*)", block.replace("\\\n", " "), re.MULTILINE):
             yield shlex.split(re.split(r" [|<] ", line)[0], comments=True)
 
 
@@ -86,6 +85,15 @@ def test_the_command_lines_parse():
     for words in lines:
         name, *arguments = words if words and not words[0].startswith("-") else ["chat", *words]
         COMMANDS[name].make_context(name, arguments)
+
+
+def test_the_make_targets_and_scripts_exist_or_have_an_upgrade_step():
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert {"run", "test"} <= {words[0] for words in command_lines("make")} <= set(targets)
+    scripts = {words[0] for words in command_lines("python") if words[0].endswith(".py")}
+    assert {"worker.py", "scripts/local_model.py"} <= scripts
+    changes = (ROOT / "CHANGELOG.md").read_text()
+    assert [name for name in scripts if not (ROOT / name).exists() and f"| Run `{name}`" not in changes] == []
 
 
 def test_what_the_temporal_command_lines_send_is_valid():
