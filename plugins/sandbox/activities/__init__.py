@@ -63,7 +63,7 @@ from .closed import ClosedWorkspace
 from .confined import ConfinedWorkspace
 from .connection import Connection
 from .drafts import settle_drafts
-from .folders import git_folder_around, objection
+from .folders import git_folder_around, objection, protected_inside
 from .git import repository_of
 from .git_settings import CANNOT_SAVE, UNSAVED
 from .landlock import Landlock
@@ -113,6 +113,8 @@ async def find_folder(ctx: ToolContext, request: Folder) -> Folder:
         return Folder(path=str(real), writable=True)
     if refused := objection(real, layout.secrets, ctx.services.settings.workspace_roots):
         return request.replace(objection=refused.encode(errors="replace").decode())
+    if not workspace.backend.nests and (kept := protected_inside(real, layout.secrets)):
+        return request.replace(objection=f"Landlock cannot protect {kept}. Name a narrower folder")
     around = repository_of(real)
     outside = around and not around.common.is_relative_to(real) and layout.mode(around.common) != "write"
     return Folder(path=str(real), repository=str(around.common) if around and outside else None)

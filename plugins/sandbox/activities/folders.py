@@ -36,6 +36,11 @@ def objection(folder: Path, secrets: Sequence[Path], roots: Sequence[Path]) -> s
     return None
 
 
+def protected_inside(folder: Path, secrets: Sequence[Path]) -> Path | None:
+    kept = (*secrets, config_folder().resolve(), paths.cache().resolve())
+    return next((path for path in kept if folder in path.parents and os.access(path, os.F_OK)), None)
+
+
 def git_folder_around(path: Path) -> Path | None:
     return next((above for above in (*reversed(path.parents), path) if _is_git_folder(above)), None)
 

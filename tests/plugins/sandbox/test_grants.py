@@ -188,3 +188,13 @@ async def test_a_project_remembers_an_answer_until_it_is_taken_back(world, model
     assert sorted(path.name for path in other.iterdir()) == ["added", "asked", "in-a-worktree"]
     await run_command(first, "grants", "revoke all")
     assert await run_command(first, "grants") == "Nothing is granted."
+
+
+async def test_landlock_is_given_no_folder_that_it_could_not_protect(world, model, tmp_path, monkeypatch):
+    (private := tmp_path.resolve() / "other/private").mkdir(parents=True)
+    ceiling = {"backend": "landlock", "hide": [str(private)], "allow_hosts": ["mirror.corp"]}
+    monkeypatch.setitem(world.services.settings.worker, "sandbox", ceiling)
+    session = await world.start(using=["local", "sandbox", "approvals"])
+    assert f"cannot protect {private}" in await run_command(session, "add-dir", "../other")
+    assert "do not include files.corp" in await run_command(session, "allow-host", "mirror.corp files.corp")
+    assert await run_command(session, "grants") == "Nothing is granted."
