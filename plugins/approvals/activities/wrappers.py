@@ -11,17 +11,17 @@ MAX_PARTS = 2000
 _SHELLS = frozenset(("bash", "sh", "dash", "ash", "zsh", "ksh", "fish"))
 _TRANSPARENT = frozenset(("command", "env", "exec", "nice", "nohup", "time", "timeout"))
 """With no options, they change nothing about what a command may do."""
-_WRAPPERS: dict[str, int] = dict.fromkeys(
-    (
-        *_TRANSPARENT,
-        *("builtin", "busybox", "caffeinate", "chronic", "chrt", "coproc", "doas", "fakeroot", "ionice"),
-        *("ltrace", "parallel", "script", "setsid", "stdbuf", "strace", "sudo", "unbuffer", "unshare"),
-        *("watch", "xargs", "xvfb-run", "npx", "bunx", "uvx"),
-        *("uv run", "poetry run", "pipenv run", "pdm run", "pipx run", "conda run"),
-        *("bundle exec", "npm exec", "pnpm exec", "yarn exec"),
-    ),
-    0,
-) | dict.fromkeys(("chroot", "flock", "runuser", "su", "taskset"), 1)
+_OTHERS = (
+    *("builtin", "busybox", "caffeinate", "chronic", "chrt", "coproc", "doas", "fakeroot", "ionice"),
+    *("ltrace", "parallel", "script", "setsid", "stdbuf", "strace", "sudo", "unbuffer", "unshare"),
+    *("watch", "xargs", "xvfb-run", "npx", "bunx", "uvx"),
+    *("uv run", "poetry run", "pipenv run", "pdm run", "pipx run", "conda run"),
+    *("bundle exec", "npm exec", "pnpm exec", "yarn exec"),
+)
+_WRAPPERS: dict[str, int] = {
+    **dict.fromkeys((*_TRANSPARENT, *_OTHERS), 0),
+    **dict.fromkeys(("chroot", "flock", "runuser", "su", "taskset"), 1),
+}
 """With the number of operands that come before the command."""
 _RESERVED = frozenset(("{", "!", "if", "then", "else", "elif", "while", "until", "do"))
 """The grammar takes these for programs after `time` and `coproc`."""
