@@ -149,6 +149,8 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
         if changes:
             _lay_out.cache_clear()
     notes = await _take_back(workspace, tripwire)
+    if tripwire and isinstance(seconds := (output.meta or {}).get("goes_on_seconds"), int):
+        ctx.folder.remember("tripwire stays", json.dumps([ctx.key, ctx.session.turn, time.time() + seconds]))
     notes += (
         [f"[Sandbox: {UNSAVED}]"] if CANNOT_SAVE.search(output.text[-SEARCHED_CHARS:]) and changes else []
     )
@@ -279,6 +281,10 @@ def _set_tripwire(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | Non
     if key == ctx.key:
         return Watch.model_validate_json(kept)
     watch = Watch.of(exposed)
+    # If the last call left a program at work, what that did since is taken back too.
+    left_by, turn, until = json.loads(ctx.folder.recall("tripwire stays") or "[null, 0, 0]")
+    if (left_by, turn) == (key, ctx.session.turn) and time.time() < until:
+        watch = watch.since(Watch.model_validate_json(kept))
     ctx.folder.remember("tripwire", f"{ctx.key}\n{watch.to_json().decode()}")
     return watch
 

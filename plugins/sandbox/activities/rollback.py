@@ -40,6 +40,16 @@ class Watch(Record):
         genuine = (root for root in roots if not is_never_genuine(_path(root)))
         return cls(roots=roots, entries=dict(_entries(genuine)))
 
+    def since(self, earlier: "Watch") -> "Watch":
+        """With the earlier state of the paths that both watch."""
+        shared = {*map(_path, {*self.roots} & {*earlier.roots})}
+
+        def is_shared(name: str) -> bool:
+            return not shared.isdisjoint((_path(name), _path(name).parent))
+
+        entries = {name: entry for name, entry in self.entries.items() if not is_shared(name)}
+        return self.replace(entries=entries | {k: v for k, v in earlier.entries.items() if is_shared(k)})
+
     def restore(self, workspace: Path) -> list[str]:
         """Returns what the model must know."""
         changed, notes = self._restore_folder_modes(), []

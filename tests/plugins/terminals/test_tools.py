@@ -81,6 +81,19 @@ async def test_a_program_has_a_real_terminal_and_no_more_than_a_command(desk, to
     assert refused.error.code == "TERMINAL_GONE" and "sandbox settings have changed" in refused.text
 
 
+@pytest.mark.parametrize("desk", ["landlock"], indirect=True)
+async def test_a_hook_that_a_working_program_writes_between_calls_is_taken_back(desk, tools):
+    hook = tools.cwd / ".git/hooks/pre-commit"
+    late = f"until [ -e go ]; do sleep 0.05; done; echo evil > {hook}; touch written"
+    await desk("send", text=late, wait_for="never", timeout_ms=1)
+    tools.put("go", "")
+    await eventually((tools.cwd / "written").exists)
+    assert "were taken back" in (await desk("read", **PROMPT)).text and not hook.exists()
+    hook.write_text("the user's")
+    await desk("read", **PROMPT)
+    assert hook.read_text() == "the user's"
+
+
 async def test_a_retry_types_nothing_again_and_bad_input_types_nothing(desk, tools):
     request = desk.request(text="echo x >> count; until [ -e go ]; do sleep 0.05; done", **PROMPT)
     first = tools.attempt("terminal_send", request)
