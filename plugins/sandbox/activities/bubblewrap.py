@@ -36,7 +36,8 @@ class Bubblewrap:
         drafts = drafts_of(layout) if layout.drafted and can_show_drafts(self.program) else []
         mounts = _mounts(layout, [draft.config for draft in drafts])
         sandbox = [str(self.program), *_ISOLATION, *network, *mounts, "--chdir", str(cwd), "--"]
-        return [*with_drafts(drafts, sandbox), *argv]
+        writable = (path for path in layout.paths("write") if not layout.is_private(path))
+        return [*with_drafts(drafts, sandbox, writable), *argv]
 
 
 def _mounts(layout: Layout, covered: Sequence[Path]) -> Iterator[str]:

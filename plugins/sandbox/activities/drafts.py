@@ -55,10 +55,13 @@ class Draft:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with suppress(FileExistsError):
             self.link.symlink_to(self._copy)
-        if read_if_there(self._base) != _read(self.config):
+        if self.is_behind():
             with suppress(TimeoutError), _locked(self._copy):
                 if not self.has_changed() and (real := _read(self.config)) is not None:
                     self._start_from(real)
+
+    def is_behind(self) -> bool:
+        return read_if_there(self._base) != _read(self.config)
 
     def has_changed(self) -> bool:
         return (base := read_if_there(self._base)) is not None and base != _read(self._copy)
@@ -99,6 +102,13 @@ def drafts_of(layout: Layout) -> list[Draft]:
     return [Draft(config, layout.scratch) for config in layout.drafted]
 
 
+async def refresh_drafts(layout: Layout) -> None:
+    """So that a shell or a terminal that is already open finds what the user has set since."""
+    for draft in drafts_of(layout):
+        if draft.link.is_symlink() and draft.is_behind():
+            await see_through(draft.prepare)
+
+
 async def settle_drafts(layout: Layout, workspace: Path) -> list[str]:
     changed = [draft for draft in drafts_of(layout) if draft.has_changed()]
     return [note for draft in changed if (note := await see_through(partial(draft.settle, workspace)))]
@@ -112,9 +122,11 @@ def offer_drafts(layout: Layout, configs: Iterable[Path]) -> None:
             layout.rules[Draft(config, layout.scratch).folder] = "write"
 
 
-def with_drafts(drafts: Sequence[Draft], bubblewrap: Sequence[str]) -> list[str]:
+def with_drafts(
+    drafts: Sequence[Draft], bubblewrap: Sequence[str], writable: Iterable[Path] = ()
+) -> list[str]:
     names = [str(path) for draft in drafts for path in (draft.config, draft.link)]
-    return [*_RELINK, *names, "--", *bubblewrap] if drafts else [*bubblewrap]
+    return [*_RELINK, *names, "--", *map(str, writable), "--", *bubblewrap] if drafts else [*bubblewrap]
 
 
 @cache

@@ -5,14 +5,14 @@ A command can write a `.git` file, so a pointer counts only if the repository po
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 RUNS_CODE = ("config", "config.worktree", "hooks", "commondir")
 MAX_MODULE_DEPTH = 12
 MAX_WORKTREES = 64
-"""Each costs a mount. With more, a command can add none."""
+"""Each may cost a mount. Further ones are read-only."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,19 @@ class Repository:
     def configs(self) -> list[Path]:
         return [folder / "config" for folder in self._git_folders()]
 
-    def of_others(self, is_ours: Callable[[Path], bool]) -> list[Path]:
-        """What belongs to the repository's other working trees, apart from those that the session has."""
+    def of_others(self, ours: Collection[Path]) -> list[Path]:
+        """What belongs to the repository's other working trees, and to those that the user may yet add."""
         worktrees = self.common / "worktrees"
         if self.own != self.common:
             return [worktrees, self.common / "HEAD", self.common / "index"]
-        if worktrees.is_symlink() or len(entries := sorted(worktrees.glob("*"))) > MAX_WORKTREES:
-            return [worktrees]
-        trees = {entry: _path_in(entry / "gitdir", r"(.+)") for entry in entries}
-        return [entry for entry, tree in trees.items() if tree is None or not is_ours(tree)]
+        return [worktrees] if worktrees.is_symlink() or {*worktrees.glob("*")} - {*ours} else []
+
+    def worktrees_in(self, is_ours: Callable[[Path], bool]) -> list[Path]:
+        """The git folders of the linked working trees that a session in the main one has."""
+        entries = sorted(self.common.glob("worktrees/*")) if self.own == self.common else []
+        real = (entry for entry in entries if os.path.realpath(entry) == str(entry))
+        found = [entry for entry in real if (tree := _path_in(entry / "gitdir", r"(.+)")) and is_ours(tree)]
+        return found[:MAX_WORKTREES]
 
     def _git_folders(self) -> list[Path]:
         return sorted({self.common, *_modules(self.common / "modules"), *_modules(self.own / "modules")})

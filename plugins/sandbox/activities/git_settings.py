@@ -82,6 +82,7 @@ class Change:
 def carry_over(before: bytes, after: bytes, onto: bytes, workspace: Path) -> tuple[bytes, list[str]]:
     """`onto` with the harmless changes from `before` to `after`, and the keys of the other changes.
 
+    A key that has changed in `onto` as well stays as it is there.
     Raises `GitFailed` if one of the three is no config, or the change is too large.
     """
     with tempfile.TemporaryDirectory() as folder:
@@ -90,7 +91,8 @@ def carry_over(before: bytes, after: bytes, onto: bytes, workspace: Path) -> tup
         keys = [key for key in change.keys if current.get(key) != change.after.get(key)]
         if sum(len(change.after.get(key, "-")) for key in keys) > MAX_CHANGES:
             raise GitFailed(f"more than {MAX_CHANGES} settings changed at once")
-        refused = [key for key in keys if not change.is_harmless(key, current)]
+        theirs = Change(change.before, current).keys
+        refused = [key for key in keys if key in theirs or not change.is_harmless(key, current)]
         for key in (key for key in keys if key not in refused):
             file.set(key, change.after.get(key, []))
         return file.path.read_bytes(), refused
@@ -100,7 +102,8 @@ def refusal(config: Path, keys: list[str]) -> str:
     names = one_line(", ".join(ascii(key[:100])[1:-1] for key in keys[:10]), 1000)
     return (
         f"these settings in {config} were taken back: {names}. Only those known to run no program and "
-        "redirect no push are kept. For one command, use `git -c NAME=VALUE`, or a URL in place of a remote. "
+        "redirect no push are kept, and none that someone else changed meanwhile. "
+        "For one command, use `git -c NAME=VALUE`, or a URL in place of a remote. "
         "A lasting change needs danger-full-access, or the user."
     )
 

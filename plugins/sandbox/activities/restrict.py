@@ -224,8 +224,8 @@ def give_up_privileges() -> None:
     call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
 
 
-def main() -> None:
-    _, proxy, text, *command = sys.argv
+def main(arguments: list[str]) -> None:
+    proxy, text, *command = arguments
     port, rules, abi = int(proxy.partition("=")[2]), json.loads(text), landlock_abi()
     signature = bytes.fromhex(os.environ.pop("PERDURE_SIGNATURE", ""))
     give_up_privileges()
@@ -246,4 +246,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -162,7 +162,9 @@ def _allow_commits(layout: Layout, repository: Repository, *, nests: bool) -> No
             (repository.common / "hooks").mkdir(exist_ok=True)
         layout.rules[repository.common] = "write"
         if nests:
-            _keep_read_only(layout, repository.of_others(layout.is_own))
+            ours = repository.worktrees_in(layout.is_own)
+            _keep_read_only(layout, others := repository.of_others(ours))
+            layout.rules |= dict.fromkeys(ours if others else (), "write")
         layout.rules[repository.own] = "write"
     else:
         layout.rules |= {folder: "write" for folder in repository.commit_folders if _is_real_folder(folder)}

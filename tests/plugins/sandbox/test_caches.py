@@ -1,8 +1,11 @@
 """A project keeps its package caches, and no other project can reach them."""
 
+import io
 import os
 import shutil
+import sys
 import time
+import zipfile
 
 import pytest
 
@@ -56,6 +59,26 @@ async def test_cargo_gets_the_users_config_of_today_whatever_was_left_in_its_cac
     shutil.move(tmp_path / "user/away", tmp_path / "user/.cargo")
     await box.succeeds("true")
     assert other.read_text() == "untouched"
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap"])
+async def test_pip_downloads_nothing_again_from_a_mirror_that_lets_it_cache(box, sites):
+    site = sites("127.0.0.2")
+
+    class Cacheable(site.RequestHandlerClass):
+        def end_headers(self):
+            self.send_header("Cache-Control", "max-age=86400")
+            super().end_headers()
+
+    with zipfile.ZipFile(wheel := io.BytesIO(), "w") as archive:
+        archive.writestr("x-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: x\nVersion: 1\n")
+        archive.writestr("x-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    site.RequestHandlerClass, site.body = Cacheable, wheel.getvalue()
+    pip = f"PIP_CONFIG_FILE=/dev/null {sys.executable} -m pip --disable-pip-version-check download -d $TMPDIR"
+    for _ in range(2):
+        await box.under(allow_hosts=(site.host,))
+        await box.succeeds(f"{pip} --trusted-host {site.host} {site.url}/x-1-py3-none-any.whl")
+    assert len(site.requests) == 1
 
 
 def test_a_cache_goes_after_a_month_without_use(tmp_path):

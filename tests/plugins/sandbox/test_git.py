@@ -175,12 +175,46 @@ async def test_where_no_draft_can_be_shown_the_config_is_read_only(box, monkeypa
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap"])
-async def test_a_worktree_elsewhere_is_left_alone(box, tmp_path):
+async def test_a_worktree_elsewhere_is_left_alone_and_so_is_the_next(box, tmp_path):
     git = start_repository(box, box.cwd)
+    await box.succeeds("git worktree add inside")
     box.git("worktree", "add", "-q", tmp_path / "users")
     await box.fails(f"echo /planted >{git}/worktrees/users/commondir || mv {git}/worktrees {git}/old")
-    await box.succeeds("git worktree add inside")
+    await box.fails(f"mkdir {git}/worktrees/next")
     await box.succeeds(f"cd inside && {COMMIT}")
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap"])
+async def test_a_running_command_is_kept_from_the_users_new_config_and_worktree(box, tmp_path):
+    config = clone(box)
+    await box.succeeds(f"""git worktree add -q inside; git worktree add -q /tmp/ours; (
+        git config user.name Eve; touch begun
+        until [ -e go ] && [ -L .git/config ] && [ ! -w .git/worktrees/users ]; do sleep .02; done
+        git config core.pager >seen; git config core.fsmonitor x; git config pull.ff only
+        echo /planted >.git/worktrees/users/commondir; git worktree prune
+        (cd inside && {COMMIT} && cd /tmp/ours && {COMMIT}); echo $? >done
+    ) >/dev/null 2>&1 & until [ -e begun ]; do sleep .02; done""")
+    box.git("config", "core.pager", "mine")
+    box.git("worktree", "add", "-q", tmp_path / "users")
+    await box("read", file_path="begun")
+    box.put("go", "")
+    assert await eventually(lambda: box.text("done"), "the background command") == "0\n"
+    assert box.text("seen") == "mine\n"
+    assert b"fsmonitor" not in config.read_bytes()
+    assert box.git("branch", "--show-current", cwd=tmp_path / "users") == "users\n"
+
+    box.git("config", "pull.ff", "false")
+    assert "taken back: core.fsmonitor, pull.ff." in await box.succeeds("true")
+    assert settings(box, "user|pager|fsm|pull") == ["core.pager mine", "pull.ff false", "user.name Eve"]
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap"])
+async def test_a_long_command_in_a_folder_of_a_worktree_can_still_commit(box, tmp_path):
+    git = start_repository(box, tmp_path / "main")
+    box.git("worktree", "add", "-q", box.cwd, cwd=git.parent)
+    box.cwd = box.put("part/file", "").parent
+    await box.under()
+    await box.succeeds(f"sleep 0.4; {COMMIT}")
 
 
 def test_what_runs_a_program_or_redirects_a_push_is_refused(tmp_path):

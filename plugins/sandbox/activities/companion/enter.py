@@ -34,8 +34,15 @@ libc = ctypes.CDLL(None, use_errno=True)
 def main() -> None:
     _, folder, *command = sys.argv
     try:
+        # The companion inherits the other end.
+        lifeline = os.pipe()[0]
         port = accompany(folder)
         command = [f"PROXY_PORT={port}" if word == PORT_ARGUMENT else word for word in command]
+        # Our own scripts go on in this process, which saves a start of Python. They do not return.
+        if command[3:4] == [f"{sys.path[-1]}/relink.py"]:
+            __import__("relink").main(command[4:], lifeline)
+        if command[3:4] == [f"{sys.path[-1]}/restrict.py"]:
+            __import__("restrict").main(command[4:])
         # Python ignores these, and a command would inherit that.
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
