@@ -62,7 +62,7 @@ from .backends import Backend
 from .closed import ClosedWorkspace
 from .confined import ConfinedWorkspace
 from .connection import Connection
-from .drafts import refresh_drafts, settle_drafts
+from .drafts import fresh_drafts, settle_drafts
 from .folders import git_folder_around, objection, protected_inside
 from .git import repository_of
 from .git_settings import CANNOT_SAVE, UNSAVED
@@ -138,14 +138,14 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
         return await next()
     await _ask_before_showing(ctx, workspace)
-    await refresh_drafts(workspace.layout)
     spec, connection = _spec(ctx), workspace.connection
     changes = not (spec and spec.read_only)
     # A call that only watches may last for days, and would take back the user's own changes.
     watches = spec and spec.waits and not as_object(ctx.call.arguments).get(spec.runs or "")
     tripwire = _set_tripwire(ctx, workspace) if changes and not watches else None
     try:
-        output = await (connection.asking_for_hosts(next) if connection and changes else next())
+        async with fresh_drafts(workspace.layout):
+            output = await (connection.asking_for_hosts(next) if connection and changes else next())
     finally:
         if changes:
             _lay_out.cache_clear()

@@ -4,6 +4,7 @@ Git replaces its config by a rename, which no mounted file allows, but it follow
 bubblewrap, commands find a link to the draft in the config's place.
 """
 
+import asyncio
 import fcntl
 import os
 import stat
@@ -11,8 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from .pinning import pinned_entry
 
 LOCK_SECONDS = 2
 PROBE_SECONDS = 60
+REFRESH_SECONDS = 1
 _RELINK = (sys.executable, "-I", "-S", str(Path(__file__).with_name("relink.py")))
 
 
@@ -102,11 +104,27 @@ def drafts_of(layout: Layout) -> list[Draft]:
     return [Draft(config, layout.scratch) for config in layout.drafted]
 
 
-async def refresh_drafts(layout: Layout) -> None:
-    """So that a shell or a terminal that is already open finds what the user has set since."""
-    for draft in drafts_of(layout):
-        if draft.link.is_symlink() and draft.is_behind():
-            await see_through(draft.prepare)
+@asynccontextmanager
+async def fresh_drafts(layout: Layout) -> AsyncGenerator[None]:
+    """So that a command that is already running finds what the user has set since."""
+
+    async def refresh() -> None:
+        for draft in drafts_of(layout):
+            with suppress(OSError):
+                if draft.link.is_symlink() and draft.is_behind() and not draft.has_changed():
+                    await see_through(draft.prepare)
+
+    async def repeat() -> None:
+        while layout.drafted:
+            await asyncio.sleep(REFRESH_SECONDS)
+            await refresh()
+
+    await refresh()
+    repeating = asyncio.create_task(repeat())
+    try:
+        yield
+    finally:
+        repeating.cancel()
 
 
 async def settle_drafts(layout: Layout, workspace: Path) -> list[str]:

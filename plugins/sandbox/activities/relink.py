@@ -9,7 +9,7 @@ while the command lives. It covers each new config, and each worktree that the u
 """
 
 # Importing pathlib and contextlib would double the start-up time of every command.
-# ruff: noqa: PTH114, PTH118, PTH120, PTH123
+# ruff: noqa: PTH114, PTH118, PTH120, PTH123, PTH208
 
 import ctypes
 import os

@@ -209,12 +209,18 @@ async def test_a_running_command_is_kept_from_the_users_new_config_and_worktree(
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap"])
-async def test_a_long_command_in_a_folder_of_a_worktree_can_still_commit(box, tmp_path):
+async def test_a_long_command_in_a_folder_of_a_worktree_sees_new_settings_and_can_commit(box, tmp_path):
     git = start_repository(box, tmp_path / "main")
     box.git("worktree", "add", "-q", box.cwd, cwd=git.parent)
     box.cwd = box.put("part/file", "").parent
     await box.under()
-    await box.succeeds(f"sleep 0.4; {COMMIT}")
+    covered = f"[ -e go ] && [ -L {git}/config ]"
+    script = f"touch begun; until {covered} && git config core.pager; do sleep .05; done; {COMMIT}"
+    attempt = box.attempt("bash", box.request(command=script))
+    await eventually((box.cwd / "begun").exists, "the command")
+    box.git("config", "core.pager", "mine")
+    box.put("go", "")
+    assert (await attempt).text == "mine\n"
 
 
 def test_what_runs_a_program_or_redirects_a_push_is_refused(tmp_path):
