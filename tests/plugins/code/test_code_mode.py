@@ -60,7 +60,8 @@ async def test_a_program_uses_the_tools_and_the_model_sees_only_its_output(world
         "first": {"path": "1.txt", "line": 1, "text": "new café"},
     }
     system = model.requests[0].texts("system")[0]
-    assert "async def read(file_path: str, offset: int = 1, limit: int = 2000) -> {'path': str" in system
+    parameters = "file_path: str, offset: int = 1, limit: int = 2000, page: int = None"
+    assert f"async def read({parameters}) -> {{'path': str" in system
     assert len(model.requests[0].tools) == 1
     assert "private" not in model.requests[-1].text
     inner = await session.events("tool/code-dispatch-start", "tool/code-dispatch")
