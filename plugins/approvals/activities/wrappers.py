@@ -16,7 +16,7 @@ _OTHERS = (
     *("ltrace", "parallel", "script", "setsid", "stdbuf", "strace", "sudo", "unbuffer", "unshare"),
     *("watch", "xargs", "xvfb-run", "npx", "bunx", "uvx"),
     *("uv run", "poetry run", "pipenv run", "pdm run", "pipx run", "conda run"),
-    *("bundle exec", "npm exec", "pnpm exec", "yarn exec"),
+    *("bundle exec", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx", "uv tool run"),
 )
 _WRAPPERS: dict[str, int] = {
     **dict.fromkeys((*_TRANSPARENT, *_OTHERS), 0),
@@ -27,7 +27,7 @@ _RESERVED = frozenset(("{", "!", "if", "then", "else", "elif", "while", "until",
 """The grammar takes these for programs after `time` and `coproc`."""
 TAKES_VALUE = re.compile(r"-[a-zA-Z]+|--[\w-]+")
 """An option after which the next word may be its value."""
-_BEFORE_COMMAND = re.compile(r"(?s)\w+=.*|[\d.]+[smhd]?")
+_BEFORE_COMMAND = re.compile(r"(?s)\w+=.*|([\d.]+(e\d+)?|inf|infinity)[smhd]?")
 
 
 @dataclass
@@ -45,7 +45,8 @@ class Part:
 
 
 def program_of(words: Words) -> str:
-    return words[0].rpartition("/")[2].casefold()
+    """Without a version, as in `npx vercel@latest`."""
+    return re.sub(r"(?<=.)@.*", "", words[0].rpartition("/")[2]).casefold()
 
 
 class Reading:
@@ -91,9 +92,9 @@ class Reading:
     def _wrapped(self, words: Words, depth: int) -> Iterator[Part]:
         """The word after an option may be its value or the command, so both are tried."""
         program = program_of(words)
-        start = 1 if program in _WRAPPERS else 2
-        if (operands := _WRAPPERS.get(" ".join((program, *words[1:start])))) is None:
+        if (wrapper := _wrapper_of(words)) is None:
             return
+        start, operands = wrapper
         added = (UNKNOWN,) if program in ("xargs", "parallel") else ()
         if added:
             placeholder = re.search(r"(?:^| )(?:-I ?|-i|--replace=)([^\s-]\S*)", " ".join(words))
@@ -117,6 +118,20 @@ class Reading:
                 return
         if not found and program in ("su", "script", "sudo", "doas", "parallel", "unshare"):
             yield Part((UNKNOWN,))
+
+
+def _wrapper_of(words: Words) -> tuple[int, int] | None:
+    """Where its name ends, and its operands. Options may come within it, as in `uv --project app run`."""
+    name = program_of(words)
+    for at, word in enumerate(words):
+        longer = f"{name} {word}" if at else name
+        if longer in _WRAPPERS:
+            return at + 1, _WRAPPERS[longer]
+        if any(wrapper.startswith(f"{longer} ") for wrapper in _OTHERS):
+            name = longer
+        elif not (at and (word.startswith("-") or TAKES_VALUE.fullmatch(words[at - 1]))):
+            break
+    return None
 
 
 def _filled(words: Words, placeholder: str) -> Words:

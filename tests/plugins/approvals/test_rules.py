@@ -53,6 +53,7 @@ exec ship now
 time ship now
 time { ship now; }
 nice -n 5 nohup timeout -s KILL 9 ship now
+timeout inf ship now
 echo a | xargs ship now
 echo a | xargs -n 1 -I {} sh -c 'ship now {}'
 find . -maxdepth 0 -exec ship now {} \;
@@ -128,6 +129,8 @@ def test_a_deny_rule_holds_wherever_bash_would_run_the_command(ships):
     assert [one for one in scripts(SHIPS) if not (ships(one) and verdict(DENY, one).denied)] == []
     for wrapper in ("sudo -u root", "uv run --with x", "flock lock", "watch -n 1"):
         assert verdict(DENY, f"{wrapper} ship now").denied == "ship now"
+    for script in ("uv -q --project app run ship now", "uv tool run ship now", "npx -y ship@latest now"):
+        assert verdict(DENY, script).denied == "ship now"
 
 
 def test_what_the_text_does_not_tell_is_never_let_through(ships):
