@@ -31,6 +31,7 @@ from .terminals import Attacher
 
 CLOSE_SECONDS = 10
 """How long deleting a session waits for its commands to stop, before it terminates the run."""
+_UNATTENDED = "A program runs this turn, and nobody is there to ask."
 
 
 class AgentClient(Reviewer, Attacher):
@@ -132,11 +133,14 @@ class AgentClient(Reviewer, Attacher):
         images: Sequence[ImageSource] = (),
         until_idle: bool = False,
         on_update: Callable[[Update], None] | None = None,
+        attended: bool = False,
     ) -> Outcome:
         """Send a followup and wait for its `outcome`. Cancelling the wait leaves the agent working."""
         before = await self.head(id)
         message_id = await self.followup(id, message, images=images)
-        return await self.outcome(id, message_id, after=before, until_idle=until_idle, on_update=on_update)
+        return await self.outcome(
+            id, message_id, after=before, until_idle=until_idle, on_update=on_update, attended=attended
+        )
 
     async def outcome(
         self,
@@ -146,10 +150,12 @@ class AgentClient(Reviewer, Attacher):
         after: Head | None = None,
         until_idle: bool = False,
         on_update: Callable[[Update], None] | None = None,
+        attended: bool = False,
     ) -> Outcome:
         """Follow the log, from a head before a message was sent, to the end of the turn that claims it.
 
         With `until_idle`, go on through the turns that it causes, such as the rounds of a goal.
+        Unless `attended`, reject a host that a command reaches for, and a sleep until a quota resets.
         A failed turn is an outcome too. Raises `NotAnswered` if no turn claims the message and ends.
         """
         exchange, origin = Exchange(id, message_id, until_idle), after.seq + 1 if after else 0
@@ -164,6 +170,8 @@ class AgentClient(Reviewer, Attacher):
                         exchange.apply(event)
                 elif isinstance(update, CaughtUp):
                     exchange.check()
+                    while exchange.offers and not attended:
+                        await self.answer(id, exchange.offers.pop(), choice="reject", text=_UNATTENDED)
                 if on_update:
                     on_update(update)
                 if exchange.over:

@@ -38,6 +38,8 @@ class Exchange:
     end: ev.TurnEnd | None = None
     in_later_turn: bool = False
     over: bool = False
+    offers: set[str] = field(default_factory=set)
+    """The open questions of its turns that only offer a way around a failure."""
     _opening: bool = False
 
     def apply(self, event: ev.Event) -> None:
@@ -94,6 +96,10 @@ class Exchange:
                 self._opening = False
                 self.reply = message if message.text.strip() else self.reply
                 self.usage += usage or Usage()
+            case ev.PersonAsked(id=id, form=ev.OFFER):
+                self.offers.add(id)
+            case ev.PersonAnswered(id=id):
+                self.offers.discard(id)
             case ev.AnswerSet(content=content):
                 self.reply = Message(role="assistant", content=content)
             case ev.AssistantAttempt(usage=Usage() as usage) | ev.UsageAdded(usage=usage):

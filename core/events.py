@@ -290,6 +290,10 @@ class Notice(Body, type="agent/notice"):
     text: str
 
 
+OFFER: dict[str, JsonValue] = {"offer": True}
+"""The `form` of an approval that only offers a way around a failure. A program need not wait for it."""
+
+
 class Question(Record):
     """Something that the agent waits for a person to decide."""
 

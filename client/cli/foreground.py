@@ -81,7 +81,12 @@ class Attendant:
             filter(None, [f"Session {self._id}", self._client.ui_url(self._id)])
         )
         outcome = await self._client.outcome(
-            self._id, message.id, after=before.head if before else None, until_idle=True, on_update=self._show
+            self._id,
+            message.id,
+            after=before.head if before else None,
+            until_idle=True,
+            on_update=self._show,
+            attended=True,
         )
         self._finish(outcome)
 

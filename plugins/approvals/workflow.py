@@ -25,7 +25,8 @@ from ...plugin import (
     hooks,
     one_line,
 )
-from ..sandbox.records import can_remember, gains_from_memory, standing_grants
+from ...plugin.events import OFFER
+from ..sandbox.records import can_remember, gains_from_memory, host_of, standing_grants
 from .records import (
     ALSO,
     COMMAND,
@@ -187,7 +188,8 @@ class Approvals(Plugin):
 
 def _question(id: str, call: Call, ask: hooks.Ask, choices: tuple[str, ...]) -> Question:
     title = one_line(ask.reason or f"Allow this call of {call.name}?", 500)
-    return Question(id=id, kind="approval", title=title, detail=_shown(call), choices=choices)
+    form = OFFER if call.executing and host_of(ask.grant or "") else None
+    return Question(id=id, kind="approval", title=title, detail=_shown(call), choices=choices, form=form)
 
 
 def _shown(call: Call) -> str:

@@ -95,6 +95,7 @@ def _question(error: hooks.RequestError, until: int) -> Question:
         title=f"The provider's quota is used up until {moment(until)}. Sleep until then, and go on?",
         detail=f"{error.failure.message}\nWithout an answer, the agent goes on at that time.",
         choices=("once", "session", "reject"),
+        form=ev.OFFER,
     )
 
 

@@ -88,7 +88,7 @@ class Background:
         while request := (await self._plugin.run(SETTLE_JOB, answers, summary=answers.id)).request:
             # As a call of its own, it gets its own question, and the run does not continue under the read.
             asking = Call(self._agent, f"{call.key}-{digest_of(request.grant.encode())[:12]}", call.block)
-            asking.scope, asking.tool = call.scope, call.tool
+            asking.scope, asking.tool, asking.executing = call.scope, call.tool, True
             ask, approval = hooks.Ask(request.reason, request.grant), "rejected"
             with suppress(ToolError):
                 if not call.scope.cancelled:

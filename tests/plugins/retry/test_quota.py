@@ -73,6 +73,13 @@ async def test_an_agreed_sleep_is_a_timer_that_a_message_or_another_model_ends(w
     assert [request["model"] for request in model.requests] == ["scripted", "scripted", "other", "other"]
 
 
+async def test_a_program_that_asks_gets_the_failure_unless_somebody_attends(world, model):
+    model.add(used_up(HOUR), used_up(1), "Back.")
+    session = await world.start(using=["retry"])
+    assert (await world.client.ask(session.id, "Go.")).reason.failure.code == "QUOTA"
+    assert (await world.client.ask(session.id, "Again.", attended=True)).answer == "Back."
+
+
 async def test_with_no_answer_the_agent_goes_on_at_the_reset(world, model):
     model.add(used_up(1), "Back.")
     status = await (await world.start("Go.", using=["retry"])).rest()

@@ -54,6 +54,14 @@ async def test_a_command_waits_for_its_host_through_a_worker_kill_and_a_no(morta
     assert (mirror.connections, tracker.connections) == (3, 0)
 
 
+async def test_a_program_that_asks_does_not_wait_for_a_host(world, model, sites):
+    site = sites("127.0.0.2")
+    model.add(bash(f"curl -sS {site.url}"), "Done.")
+    session = await world.start(using=PLUGINS)
+    assert (await world.client.ask(session.id, "Go.")).answer == "Done."
+    assert "nobody is there to ask" in (await texts(session))[0] and site.connections == 0
+
+
 async def test_a_cancel_ends_a_command_that_waits_for_a_host(world, model, sites):
     site = sites("127.0.0.2")
     model.add(bash(f"echo begun; curl -sS {site.url}"))
