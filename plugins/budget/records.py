@@ -21,6 +21,8 @@ class Delegating(ev.Body, type="budget/delegating"):
     """Subagents of a timed agent have begun to work, or the last of them has ended."""
 
     active: bool
+    awaiting: bool | None = None
+    """The step waits for nothing but subagents, which only wait themselves."""
 
 
 class Pausing(ev.Body):
@@ -45,6 +47,7 @@ class Spending(Folded):
     last_time: int = 0
     in_turn: bool = False
     delegating: bool = False
+    awaiting: bool = False
     questions: list[str] = []
     paused: bool = False
     stopped: bool = False
@@ -54,7 +57,7 @@ class Spending(Folded):
 
     @property
     def working(self) -> bool:
-        return self.delegating or (self.in_turn and not self.questions and not self.paused)
+        return self.delegating or (self.in_turn and not (self.questions or self.paused or self.awaiting))
 
     def worked_by(self, now_ms: int) -> int:
         gap = min(max(now_ms - self.last_time, 0), MAX_GAP_MS)
@@ -67,8 +70,8 @@ class Spending(Folded):
                 self.in_turn, self.stopped = True, False
             case ev.TurnEnd(reason=reason):
                 self.in_turn, self.stopped, self.reconfigured = False, reason.code == BUDGET, False
-            case Delegating(active=active):
-                self.delegating = active
+            case Delegating(active=active, awaiting=awaiting):
+                self.delegating, self.awaiting = active, bool(awaiting)
             case Pausing():
                 self.paused = True
             case Unpausing() | ev.StepEnd():
@@ -80,7 +83,7 @@ class Spending(Folded):
             case ev.SessionConfigured() | ev.SessionOpened():
                 self.reconfigured = True
             case ev.EndSeed(inherited=True):
-                self.worked_ms, self.stopped, self.delegating = 0, False, False
+                self.worked_ms, self.stopped, self.delegating, self.awaiting = 0, False, False, False
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,10 @@ def meters(state: SessionState, worked_ms: int, price: Price | None = None) -> t
     )
 
 
+def clock_of(fold: Fold) -> Spending:
+    return next((state for state in fold.plugins.values() if isinstance(state, Spending)), Spending())
+
+
 def why_stopped(meter: Meter) -> str:
     return f"the budget is used up ({meter})"
 
@@ -129,8 +136,7 @@ def remaining(fold: Fold) -> Adjustable:
 
     Raises `ToolError` if one of them is used up.
     """
-    clock = next((state for state in fold.plugins.values() if isinstance(state, Spending)), Spending())
-    found = meters(fold.session, clock.worked_ms)
+    found = meters(fold.session, clock_of(fold).worked_ms)
     for meter in found:
         if meter.used_up:
             raise ToolError(why_stopped(meter), code=BUDGET)

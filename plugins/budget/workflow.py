@@ -118,20 +118,30 @@ class Budget(Plugin):
         return begun and self.state.working and not self.agent.scope.cancelled
 
     @property
-    def _delegating(self) -> bool:
+    def _delegation(self) -> tuple[bool, bool]:
+        """Whether a subagent works, and whether all open calls are for subagents that only wait."""
         if self.agent.state.options.timeout is None or (team := self.agent.plugin(Subagents)) is None:
-            return False
-        return any(not team.state.children[id].stopped for id in team.state.working)
+            return False, False
+        children = [child for id in team.state.working if not (child := team.state.children[id]).stopped]
+        if any(not child.paused for child in children):
+            return True, False
+        awaited = sum(child.mode in ("foreground", "scripted") for child in children)
+        return False, 0 < len(self.agent.state.open_calls) <= awaited
+
+    @property
+    def _delegation_changed(self) -> bool:
+        return self._delegation != (self.state.delegating, self.state.awaiting)
 
     async def _follow_subagents(self) -> NoReturn:
         """Otherwise an agent could work for ever, through one subagent in the background after another."""
         while True:
-            await workflow.wait_condition(lambda: self._delegating != self.state.delegating)
+            await workflow.wait_condition(lambda: self._delegation_changed)
             self._note_delegating()
 
     def _note_delegating(self) -> None:
-        if self._delegating != self.state.delegating:
-            self.agent.log.emit(Delegating(active=self._delegating))
+        if self._delegation_changed:
+            active, awaiting = self._delegation
+            self.agent.log.emit(Delegating(active=active, awaiting=awaiting or None))
 
     async def _keep_time(self) -> NoReturn:
         while True:

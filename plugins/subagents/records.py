@@ -115,6 +115,8 @@ class News(Record):
     told: int
     """How many letters the child has written."""
     letters: tuple[Letter, ...] = ()
+    paused: bool | None = None
+    """It only waits, so its parent's time budget stands still. None if that is not known."""
 
 
 class Child(BaseModel):
@@ -133,6 +135,7 @@ class Child(BaseModel):
     spent: Spent = Spent()
     stopped: bool = False
     """It was told to stop, so what it still says wakes nobody."""
+    paused: bool = False
     ending: Ending | None = None
     """Kept until whoever waits for it has taken it."""
 
@@ -170,6 +173,13 @@ class Heard(ev.Body, type="subagent/heard", essential=True):
 
 class Stopped(ev.Body, type="subagent/stopped", essential=True):
     id: str
+
+
+class Paused(ev.Body, type="subagent/paused"):
+    """A child of a timed agent has begun to wait, or works again."""
+
+    id: str
+    paused: bool
 
 
 class Released(ev.Body, type="subagent/released", essential=True):
@@ -236,6 +246,8 @@ class Family(Folded):
                 self.children[id], self.working[id] = Child(**dict(started), asked=event.seq), None
             case ev.UsageAdded(source=id) as added if id in self.children:
                 self._count(self.children[id], added)
+            case Paused(id=id, paused=paused) if id in self.children:
+                self.children[id].paused = paused
             case Asked(id=id) | Heard(id=id) | Stopped(id=id) | Released(id=id) if id in self.children:
                 self._change(self.children[id], event.body)
 
@@ -258,7 +270,7 @@ class Family(Folded):
                 if change.working:
                     self.working[child.id] = None
                 else:
-                    child.stopped = False
+                    child.stopped = child.paused = False
                     self.working.pop(child.id, None)
             case Stopped():
                 child.stopped = True

@@ -65,6 +65,8 @@ class WaitStarted(Pausing, type="wait/start"):
     key: str
     """That of the call."""
     condition: str | None = None
+    rights: tuple[str, ...] | None = None
+    """What the session could do, if the wait runs a command. That keeps the sandbox that it started in."""
 
     @property
     def line(self) -> str:

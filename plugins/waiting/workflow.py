@@ -13,6 +13,7 @@ from ...plugin import (
     Call,
     Cancel,
     Cancelled,
+    Fold,
     Message,
     Plugin,
     Scope,
@@ -27,6 +28,7 @@ from ...plugin import (
     one_line,
 )
 from ..jobs.records import JobRead
+from ..sandbox.records import FOLDER, HOST, LEVELS, session_access, standing_grants
 from .records import NOT_YET, READ_TO, WAIT_FOR, Wait, WaitEnded, Waiting, WaitStarted
 
 INTERRUPTED = "INTERRUPTED"
@@ -35,6 +37,7 @@ GRACE_SECONDS = 2
 
 _DEADLINE = Cancel(cause="hook", code=TOOL_TIMEOUT)
 _MESSAGE = Cancel(cause="hook", code=INTERRUPTED)
+_NARROWED = Cancel(cause="hook", code=INTERRUPTED, reason="narrowed")
 
 
 class Config(Typed):
@@ -80,7 +83,10 @@ class Waits(Plugin):
         until = last.until if last else now_ms() + wait.timeout_seconds * 1000
         if not (last and self.state.active):
             condition = wait.condition and one_line(wait.condition, 300)
-            self.agent.log.emit(WaitStarted(key=call.key, condition=condition, until=until))
+            rights = None
+            if wait.command or wait.port:
+                rights = tuple(sorted(_rights(self.agent.log.fold).union((last and last.rights) or ())))
+            self.agent.log.emit(WaitStarted(key=call.key, condition=condition, until=until, rights=rights))
         return until
 
     async def _watch(
@@ -94,12 +100,14 @@ class Waits(Plugin):
             scope.cancel(own.request)
         for limit in (self._keep_deadline(scope, until), self._hear_steps(scope), self._hear_turns(scope)):
             self.agent.spawn(_unless_cancelled(limit))
+        if (started := self.state.last) and started.rights:
+            self.agent.spawn(_unless_cancelled(self._follow_rights(scope, {*started.rights})))
         watching = asyncio.ensure_future(watch()) if watch else None
         await _unless_cancelled(call.wait(lambda: watching and watching.done()))
         await workflow.wait_condition(lambda: watching is None or watching.done())
         cut, call.scope = scope.request, own
         scope.cancel()
-        if self.agent.scope.cancelled or cut not in (None, _DEADLINE, _MESSAGE):
+        if self.agent.scope.cancelled or cut not in (None, _DEADLINE, _MESSAGE, _NARROWED):
             own.cancel(self.agent.scope.request or cut)
         self.agent.log.emit(WaitEnded())
         return watching and watching.result(), cut
@@ -107,6 +115,12 @@ class Waits(Plugin):
     async def _keep_deadline(self, scope: Scope, until: int) -> None:
         await scope.sleep((until - now_ms()) / 1000, summary="the wait's deadline")
         scope.cancel(_DEADLINE)
+
+    async def _follow_rights(self, scope: Scope, held: set[str]) -> None:
+        while held <= (now := _rights(self.agent.log.fold)):
+            held = now
+            await scope.wait(lambda held=held: _rights(self.agent.log.fold) != held)
+        scope.cancel(_NARROWED)
 
     async def _hear_steps(self, scope: Scope) -> None:
         inbox = self.agent.inbox
@@ -130,11 +144,23 @@ class Waits(Plugin):
         return next((message for message in queued if message.source.kind in ("user", "agent")), None)
 
 
+def _rights(fold: Fold) -> set[str]:
+    access = session_access(fold)
+    return {
+        *LEVELS[: LEVELS.index(access.permission) + 1],
+        *(HOST + host for host in access.hosts),
+        *(FOLDER + folder for folder in fold.session.options.add_dirs or ()),
+        *standing_grants(fold),
+    }
+
+
 def _cut_short(wait: Wait, cut: Cancel, found: ToolOutput | None) -> ToolOutput:
     """`found` is what the activity saw at its last look, which may be the very thing awaited."""
     if found and not (found.error and found.error.code == NOT_YET):
         return found
-    if cut is not _DEADLINE:
+    if cut is _NARROWED:
+        why = "the session's permissions were narrowed, which ended the wait. Wait again if need be."
+    elif cut is not _DEADLINE:
         why = "a message for you ended the wait early. Attend to it, and then wait again if need be."
     elif wait.condition:
         why = f"gave up after {wait.timeout_seconds:,} s of waiting for {wait.condition}."

@@ -72,7 +72,7 @@ class Subagents(Plugin):
     def start(self) -> None:
         self._children = Children(self)
         self._listener = Listener(self, self._children)
-        self._reporter = Reporter(self.agent, self.state.role) if self.state.role else None
+        self._reporter = Reporter(self.agent, self.state.role, self.state) if self.state.role else None
         if role := self.state.role:
             self.agent.tools.show_only(lambda spec: spec.name != "report" or role.continuable)
 

@@ -32,6 +32,8 @@ class Listener:
             return
         if added := news.spent.beyond(child.spent):
             self._agent.log.emit(UsageAdded(source=child.id, **dict(added)))
+        if news.paused is not None and news.paused != child.paused:
+            self._agent.log.emit(shared.Paused(id=child.id, paused=news.paused))
         for letter in news.letters:
             if letter.number == child.heard + 1 and child.id in self._family.children:
                 self._read(child, letter)

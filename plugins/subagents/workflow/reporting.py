@@ -7,7 +7,8 @@ from temporalio import workflow
 
 from ....plugin import Message, Text, hooks, is_working
 from ....plugin import events as ev
-from ..records import INLINE_BYTES, NEWS_SIGNAL, Letter, News, Role, Spent, Ticket
+from ...budget.records import clock_of
+from ..records import INLINE_BYTES, NEWS_SIGNAL, Family, Letter, News, Role, Spent, Ticket
 from .children import tell
 
 if TYPE_CHECKING:
@@ -18,10 +19,10 @@ _GROWTH = 1.1
 
 
 class Reporter:
-    def __init__(self, agent: "Agent", role: Role) -> None:
-        self._agent, self._role = agent, role
+    def __init__(self, agent: "Agent", role: Role, family: Family) -> None:
+        self._agent, self._role, self._family = agent, role, family
         self._in_order = asyncio.Lock()
-        self._passed_on = Spent()
+        self._passed_on, self._said_paused = Spent(), False
         agent.hooks.on(hooks.INSERTED, self._take_title)
         agent.hooks.on(hooks.TURN_STARTING, self._announce_turn)
         agent.spawn(self._follow())
@@ -49,14 +50,23 @@ class Reporter:
 
     async def _follow(self) -> NoReturn:
         while True:
-            await workflow.wait_condition(lambda: self._settled() or self._spent_more())
+            await workflow.wait_condition(lambda: self._settled() or self._has_news())
             if self._settled():
                 self.settle()
-            elif self._spent_more():
+            elif self._has_news():
                 self._send()
 
     def _settled(self) -> bool:
         return self._role.owes_ending and not (self._agent.closing or is_working(self._agent))
+
+    def _has_news(self) -> bool:
+        return self._spent_more() or self._paused() != self._said_paused
+
+    def _paused(self) -> bool:
+        """Only a time budget cares. It waits itself, or for children that do."""
+        if self._agent.state.options.timeout is None or (clock := clock_of(self._agent.log.fold)).working:
+            return False
+        return clock.paused or any(self._family.children[id].paused for id in self._family.working)
 
     def _spent_more(self) -> bool:
         """Only while it waits on tools or children: after a last reply, the ending says it all."""
@@ -85,6 +95,8 @@ class Reporter:
         state = self._agent.state
         self._passed_on = Spent(usage=state.usage, cost=state.cost, steps=state.steps)
         news = News(child=self._agent.id, spent=self._passed_on, told=self._role.told, letters=letters)
+        self._said_paused = self._paused()
+        news = news.replace(paused=self._said_paused)
 
         async def deliver() -> None:
             async with self._in_order:

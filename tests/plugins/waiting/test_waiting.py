@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from perdure.plugin import SessionFolder
 from perdure.plugins.budget.records import Spending
@@ -192,6 +193,47 @@ async def test_a_message_ends_the_wait_and_the_model_learns_how_things_stand(wor
     assert model.requests[1].texts("user")[-1] == "Any news?"
     assert results(model)[0].startswith("Error: a message for you ended the wait early.")
     assert results(model)[0].endswith("The last try had the exit code 8.\n3 checks pending")
+
+
+async def test_a_command_is_not_repeated_with_a_permission_that_was_taken_back(world, model):
+    model.add(wait(command="echo . >> tries; false"), wait(command="! echo . >> tries"), "Done.")
+    session = await world.start("Go.", using=CONFINED)
+    await tried(world, 1)
+    await world.client.command(session.id, "allow-host", "packages.example.com")
+    await tried(world, len(await tried(world, 1)) + 1)
+    assert await session.events("wait/end") == []
+    await world.client.command(session.id, "permission", "read-only")
+    await session.rest()
+    ended, again = results(model)
+    assert ended.startswith("Error: the session's permissions were narrowed") and "It succeeded." in again
+
+
+@pytest.mark.parametrize("background", [False, True], ids=["foreground", "background"])
+async def test_a_parents_clock_stands_while_its_subagent_waits(world, model, background):
+    def reply(request):
+        if request.texts("tool"):
+            return "Done."
+        delegate = call("subagent", prompt="Watch.", run_in_background=background)
+        return wait(command="test -e go") if "Watch." in request.texts("user")[0] else delegate
+
+    async def clock():
+        folded = Spending()
+        for event in await session.events():
+            folded.apply(event)
+        return folded
+
+    async def stands():
+        return await session.events("subagent/paused") and not (await clock()).working
+
+    model.add(*[reply] * 5)
+    session = await world.start("Go.", using=["local", "budget", "subagents", "waiting"], timeout=600)
+    await eventually(stands, "the parent's clock to stand")
+    before = (await clock()).worked_ms
+    (world.cwd / "go").touch()
+    await session.until("subagent/heard")
+    await session.rest()
+    assert [event.body.paused for event in await session.events("subagent/paused")] == [True, False]
+    assert (await clock()).worked_ms > before and not (await clock()).awaiting
 
 
 async def test_a_wait_that_could_never_end_well_is_refused_at_once(world, model, monkeypatch):
