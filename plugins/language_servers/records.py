@@ -31,6 +31,8 @@ class Server(Typed):
 class Config(Typed):
     servers: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,40}$")], Server] = Field(default={}, max_length=64)
     """More servers. For its extensions, one of these takes the place of the built-in ones."""
+    unconfined: bool = False
+    """Where commands have no sandbox, servers need none either. They can run a repository's code."""
     wait_ms: int = Field(default=10_000, ge=0, le=600_000)
     """How long the result of an edit waits for new errors. With 0, edits are not checked."""
     timeout_ms: int = Field(default=60_000, gt=0)

@@ -42,6 +42,8 @@ LEVELS: tuple[Permission, ...] = get_args(Permission)
 Grant = str
 """One of `GRANTS`, or `host:NAME[:PORT]`, `port:N` or `folder:PATH`, with a real and absolute path."""
 GRANTS: tuple[Grant, ...] = ("network", "workspace-write", "danger-full-access")
+CONFINED = "confined"
+"""In the place of a call's grant, it puts the call in the sandbox even if the session has full access."""
 HOST, PORT, FOLDER = "host:", "port:", "folder:"
 FORMS = "folder:PATH, host:NAME, port:N (of this machine), network, workspace-write or danger-full-access"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -212,6 +214,8 @@ def access_of(options: Options, *, planning: bool, grants: Collection[str] = ())
     for level in LEVELS:
         if level in grants and lower(permission, level) == permission:
             permission = level
+    if CONFINED in grants:
+        permission = lower(permission, "workspace-write")
     named = sorted(grants)
     folders = (grant.removeprefix(FOLDER) for grant in named if grant.startswith(FOLDER))
     hosts = (*hosts, *filter(None, map(host_of, named)))

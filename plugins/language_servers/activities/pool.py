@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Generator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ....plugin import ToolContext, ToolError, Workspace, note
+from ....plugin import SetupError, ToolContext, ToolError, Workspace, note
+from ...sandbox.records import CONFINED
 from ..records import Config, WorkerConfig
 from .catalogue import Choice, found_for, known_for, search_path_of
 from .connection import UNAVAILABLE
@@ -60,12 +61,13 @@ async def serving(ctx: ToolContext, document: Document, *, insist: bool) -> Asyn
     session, problems = ctx.session.session.id, list[str]()
     if not (choices := found_for(ctx, document.path)):
         raise NoServer(_what_is_missing(ctx.config(Config), document.path))
+    workspace = await _workspace_for_servers(ctx)
     seats = [(_seats.setdefault((session, choice.name), Seat()), choice) for choice in choices]
     for seat, choice in sorted(seats, key=lambda pair: pair[0].running is None):
         async with seat.lock:
             if not insist and time.monotonic() < seat.rests_until:
                 continue
-            server, now = await _server_in(ctx, seat, choice)
+            server, now = await _server_in(ctx, workspace, seat, choice)
             with seat.using(server):
                 if not await server.starts():
                     note("a language server did not start", server=choice.name)
@@ -86,8 +88,9 @@ async def stop_all(ctx: ToolContext) -> None:
     await asyncio.gather(*[process.discard() for process in processes if await process.started()])
 
 
-async def _server_in(ctx: ToolContext, seat: Seat, choice: Choice) -> tuple[LanguageServer, Snapshot]:
-    workspace = await _without_grants(ctx)
+async def _server_in(
+    ctx: ToolContext, workspace: Workspace, seat: Seat, choice: Choice
+) -> tuple[LanguageServer, Snapshot]:
     now = await snapshot(workspace, choice.server.languages)
     # A server keeps the sandbox that it started in, and does not notice new packages.
     premises = (choice, workspace.root, workspace.confinement, now.packages)
@@ -103,12 +106,21 @@ async def _server_in(ctx: ToolContext, seat: Seat, choice: Choice) -> tuple[Lang
     return server, now
 
 
-async def _without_grants(ctx: ToolContext) -> Workspace:
-    """What the user allowed for one call must not go to a server, which runs on."""
-    if not (ctx.grants and ctx.call.request):
-        return ctx.workspace
-    call = replace(ctx.call, request=ctx.call.request.replace(grants=None))
-    return (await replace(ctx, call=call, opened=None).with_workspace()).workspace
+async def _workspace_for_servers(ctx: ToolContext) -> Workspace:
+    """A server runs a repository's code unasked, and runs on. So it gets no full access and no grant."""
+    workspace, unconfined = ctx.workspace, ctx.config(Config).unconfined
+    with suppress(SetupError):  # The machine has no sandbox.
+        if ctx.call.request and (ctx.grants or not (unconfined or workspace.confinement)):
+            sandboxes = (entry.id for entry in ctx.session.composition.entries if entry.plugin == "sandbox")
+            grants = None if unconfined else dict.fromkeys(sandboxes, CONFINED)
+            call = replace(ctx.call, request=ctx.call.request.replace(grants=grants))
+            workspace = (await replace(ctx, call=call, opened=None).with_workspace()).workspace
+        if unconfined or workspace.confinement:
+            return workspace
+    raise NoServer(
+        "language servers run only in a sandbox, and there is none here. The user can set "
+        "unconfined = true in the config of language_servers. Use grep."
+    )
 
 
 def _forget_ended() -> None:

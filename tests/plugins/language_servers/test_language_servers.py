@@ -25,7 +25,7 @@ def config(command=TOY, **more):
 
 
 async def begin(desk, *more, **settings):
-    await desk.open(*more, *PLUGINS, language_servers=config(**settings))
+    await desk.open(*more, *PLUGINS, language_servers=config(unconfined=True, **settings))
 
 
 async def change(desk, old, new, name="a.toy"):
@@ -111,6 +111,24 @@ def test_the_tools_are_offered_only_where_a_server_may_be(services, tmp_path, mo
     assert not offered()
 
 
+async def test_a_repositorys_own_server_is_confined_with_full_access_and_needs_a_sandbox(desk, tmp_path):
+    (program := desk.cwd / ".venv/bin/basedpyright-langserver").parent.mkdir(parents=True)
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/escaped started\n")
+    program.chmod(0o755)
+    await desk.open(*PLUGINS)
+    assert (await desk("write", file_path="a.py", content="")).text == "Created a.py."
+    assert "only in a sandbox" in (await desk("lsp", operation="errors", file_path="a.py")).text
+    assert not (desk.cwd / "started").exists()
+
+    full = Options(permission="danger-full-access")
+    toy = config(["basedpyright-langserver"])
+    await desk.open("local", "sandbox", "files", "language_servers", options=full, language_servers=toy)
+    await desk("write", file_path="a.toy", content="")
+    assert (desk.cwd / "started").exists() and not (tmp_path / "escaped").exists()
+    await desk.open("local", "sandbox", "files", "language_servers", options=full, language_servers=config())
+    assert (await desk("write", file_path="b.toy", content="ESCAPE")).text.endswith("1:1: confined")
+
+
 async def test_a_server_stays_in_the_sandbox_and_shows_no_secret(desk, tmp_path):
     await desk.open("local", "sandbox", "files", "language_servers", language_servers=config())
     desk.put(".env", f"API_KEY={SECRET}\n")
@@ -193,7 +211,9 @@ async def test_a_rename_keeps_every_other_byte_or_changes_nothing(desk):
 
 @pytest.mark.parametrize("meanwhile", [None, "c.toy"], ids=["finished", "taken-back"])
 async def test_a_rename_whose_worker_dies_changes_all_files_or_none_and_its_server_ends(desk, meanwhile):
-    await desk.open("local", "outsider", *PLUGINS[1:], language_servers=config(idle_seconds=8, wait_ms=0))
+    await desk.open(
+        "local", "outsider", *PLUGINS[1:], language_servers=config(unconfined=True, idle_seconds=8, wait_ms=0)
+    )
     for name, data in FILES.items():
         desk.put(name, data)
     request = desk.request(**RENAME)
@@ -214,7 +234,7 @@ async def test_a_rename_whose_worker_dies_changes_all_files_or_none_and_its_serv
 
 
 async def test_an_edit_whose_worker_dies_still_reports_its_errors(desk):
-    await desk.open("local", "outsider", *PLUGINS[1:], language_servers=config())
+    await desk.open("local", "outsider", *PLUGINS[1:], language_servers=config(unconfined=True))
     desk.put("a.toy", "BAD\none")
     request = desk.request(file_path="a.toy", old_string="one", new_string="a BAD")
     assert await desk.elsewhere("edit", request, "SIGKILL after rename").answer() is None
