@@ -24,7 +24,7 @@ from .hooks import Hooks
 from .inbox import Inbox
 from .log import Log, new_id
 from .prompt import PromptParts
-from .questions import People
+from .questions import Questions
 from .relocation import RELOCATE, Relocation
 from .route import Route
 from .scope import Scope
@@ -72,7 +72,8 @@ class Agent:
         """Its listeners, to add one with `on` as it runs."""
         self.tasks = Tasks()
         self.log = Log(fold, head, self.hooks, activities)
-        """`emit` adds an event to the session."""
+        """`emit` adds an event, and `flush` waits until it is stored. `fit` moves a message's large
+        content to blobs. `fold` has the state of the session and of every plugin."""
         self.inbox = Inbox(self.log, self.hooks)
         """The messages that wait for a step or a turn."""
         self.tools = Toolbox()
@@ -81,7 +82,7 @@ class Agent:
         self.route = Route(self.state, self.hooks, activities, self.driver)
         self.prompt = PromptParts(self.state, self.route, self.tools)
         """Sections of the system prompt and facts of the runtime context."""
-        self.people = People(self.log, self.driver)
+        self.questions = Questions(self.log, self.driver)
         """`ask` puts a question to a person, and waits for the answer."""
         self.commands = Commands(self.log, self.tasks)
         """Its slash commands, to `add` one as it runs."""

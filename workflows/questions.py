@@ -11,7 +11,7 @@ MAX_ANSWER_BYTES = 512 * 1024
 """An answer must fit in the input of the next run, or a run that waits for another could never continue."""
 
 
-class People:
+class Questions:
     def __init__(self, log: Log, driver: Driver) -> None:
         self._log, self._driver = log, driver
 

@@ -63,7 +63,7 @@ VERBS: dict[str, tuple[Any, Callable[[Agent, Any], object]]] = {
     "cancel": (wire.CancelLike | None, lambda agent, request: agent.driver.cancel(request or wire.Cancel())),
     "replace": (wire.ReplaceQueued, _replace),
     "remove": (wire.RemoveLike, _remove),
-    "answer": (Answer | str, lambda agent, answer: agent.people.answer(answer)),
+    "answer": (Answer | str, lambda agent, answer: agent.questions.answer(answer)),
     "command": (wire.CommandLike, lambda agent, command: agent.commands.run(command)),
     "compact": (Any, lambda agent, _: agent.commands.run(wire.Command(name="compact"))),
     "relocate": (wire.RelocateLike, _relocate),

@@ -137,7 +137,7 @@ class GrantsRevoked(Body, type="approval/revoked", essential=True):
     """By default, all of them."""
 
 
-class Standing(Folded):
+class SessionGrants(Folded):
     """Grants end when the permission changes, and a fork starts with none."""
 
     grants: tuple[str, ...] = ()

@@ -26,7 +26,7 @@ from ...plugin import (
     one_line,
 )
 from ...plugin.events import OFFER
-from ..sandbox.records import can_remember, gains_from_memory, host_of, standing_grants
+from ..sandbox.records import can_remember, gains_from_memory, host_of, lasting_grants
 from .records import (
     ALSO,
     COMMAND,
@@ -36,13 +36,13 @@ from .records import (
     ApprovalAsked,
     ApprovalDecided,
     Script,
-    Standing,
+    SessionGrants,
     Verdict,
     may_ask,
 )
 
 CHOICES = ("once", "session", "reject")
-CHOICES_WITH_PROJECT = ("once", "session", "project", "reject")
+CHOICES_WITH_PROJECT = (*CHOICES, "project")
 
 
 Decision = hooks.Allow | hooks.Deny | hooks.Ask
@@ -56,7 +56,7 @@ class AskAsItRuns(hooks.Ask):
 
 
 class Approvals(Plugin):
-    state: Standing
+    state: SessionGrants
 
     def start(self) -> None:
         self._asking: dict[str, asyncio.Lock] = {}
@@ -66,13 +66,13 @@ class Approvals(Plugin):
         decision = await next()
         if isinstance(decision, hooks.Deny) or self._is_judged_as_it_runs(call):
             return decision
-        verdict, standing = await self._judge(call), standing_grants(self.agent.log.fold)
+        verdict, lasting = await self._judge(call), lasting_grants(self.agent.log.fold)
         verdict.refuse_if_denied()
         if verdict.asks:
             # Unless the question below gets a yes, the call ends.
             call.grants[APPROVED] = [*verdict.asks]
-        asks = {grant: reason for grant, reason in verdict.asks.items() if grant not in standing}
-        if not asks or (grant := " and ".join(asks)) in standing:
+        asks = {grant: reason for grant, reason in verdict.asks.items() if grant not in lasting}
+        if not asks or (grant := " and ".join(asks)) in lasting:
             return decision
         also = f"{ALSO}{decision.reason or 'a plugin asks first.'}" if isinstance(decision, hooks.Ask) else ""
         return hooks.Ask(" ".join(asks.values()) + also, grant)
@@ -118,7 +118,7 @@ class Approvals(Plugin):
         if isinstance(ask, AskAsItRuns):
             id += f"-{digest_of(grant.encode())[:6]}"
         if id not in self.state.open:
-            if grant in standing_grants(log.fold):
+            if grant in lasting_grants(log.fold):
                 return "allowed-once"
             try:
                 by_rule = await self._is_allowed_by_rule(call, ask)
@@ -133,7 +133,7 @@ class Approvals(Plugin):
                 raise ToolError(self.text("never"), code=DENIED)
         choices = CHOICES_WITH_PROJECT if can_remember(log.fold, grant) and self._knows_rules() else CHOICES
         try:
-            answer = await self.agent.people.ask(call, _question(id, call, ask, choices))
+            answer = await self.agent.questions.ask(call, _question(id, call, ask, choices))
         except Cancelled:
             log.emit(ApprovalDecided(id=id, grant=grant, outcome="cancelled"))
             return "cancelled"

@@ -106,7 +106,7 @@ class Authoring(Plugin):
             detail=work.source,
             choices=("once", "reject"),
         )
-        answer = await self.agent.people.ask(call, question)
+        answer = await self.agent.questions.ask(call, question)
         if answer.choice != "once":
             said = f" They said: {answer.text}" if answer.text else ""
             raise ToolError(f"the user rejected this code.{said}", code=DENIED)

@@ -53,7 +53,7 @@ class Plan(Plugin):
         if not (heading.startswith("#") and (title := one_line(heading.lstrip("#"), 200))):
             raise ToolError("the plan must open with a `#` title.", code=INVALID_ARGS)
         question = Question(id=call.key, kind="plan", title=title, detail=plan, choices=("approve", "reject"))
-        answer = await self.agent.people.ask(call, question)
+        answer = await self.agent.questions.ask(call, question)
         remark = f"\nThey said: {answer.text}" if answer.text else ""
         if answer.choice != "approve":
             advice = "Revise the plan." if remark else "Ask them what should change."

@@ -45,7 +45,7 @@ class Questions(Plugin):
             title=questions[0].question if len(questions) == 1 else f"{len(questions)} questions",
             form={"questions": [asked.to_data() for asked in questions]},
         )
-        return _read(await self.agent.people.ask(call, question), questions)
+        return _read(await self.agent.questions.ask(call, question), questions)
 
 
 def _read(answer: Answer, questions: list[Asked]) -> JsonValue:

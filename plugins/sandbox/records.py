@@ -28,7 +28,7 @@ from ...plugin import (
     properties_of,
 )
 from ...plugin.events import EndSeed, SessionConfigured, SessionOpened
-from ..approvals.records import COMMAND, ApprovalDecided, Standing
+from ..approvals.records import COMMAND, ApprovalDecided, SessionGrants
 from ..plan.records import PlanState
 
 NO_SANDBOX = "NO_SANDBOX"
@@ -232,7 +232,9 @@ def is_memorable(grant: Grant) -> bool:
 
 
 def session_grants(fold: Fold) -> set[Grant]:
-    return {grant for state in fold.plugins.values() if isinstance(state, Standing) for grant in state.grants}
+    return {
+        grant for state in fold.plugins.values() if isinstance(state, SessionGrants) for grant in state.grants
+    }
 
 
 def gains_from_memory(fold: Fold) -> bool:
@@ -248,7 +250,7 @@ def can_remember(fold: Fold, grant: Grant) -> bool:
     return has_memory and is_memorable(grant) and gains_from_memory(fold)
 
 
-def standing_grants(fold: Fold, remembered: Collection[Grant] | None = None) -> set[Grant]:
+def lasting_grants(fold: Fold, remembered: Collection[Grant] | None = None) -> set[Grant]:
     """The session's and its project's. `remembered` stands in for what the log last heard of the latter."""
     if remembered is None:
         states = fold.plugins.values()
@@ -258,7 +260,7 @@ def standing_grants(fold: Fold, remembered: Collection[Grant] | None = None) -> 
 
 def session_access(fold: Fold, *once: str, remembered: Collection[Grant] | None = None) -> Access:
     """Full access that was granted for the session goes only to the calls that ask for it."""
-    grants = (standing_grants(fold, remembered) - {"danger-full-access"}) | set(once)
+    grants = (lasting_grants(fold, remembered) - {"danger-full-access"}) | set(once)
     return access_of(fold.session.options, planning=is_planning(fold), grants=grants)
 
 

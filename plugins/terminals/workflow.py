@@ -38,7 +38,7 @@ class Terminals(Plugin):
     state: TerminalsState
 
     @hook(hooks.EXECUTE)
-    async def attend(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
+    async def track(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
         if call.tool is None or call.tool.spec.plugin != self.entry.id:
             return await next()
         self._close_outlived()

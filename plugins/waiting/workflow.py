@@ -28,7 +28,7 @@ from ...plugin import (
     one_line,
 )
 from ..jobs.records import JobRead
-from ..sandbox.records import FOLDER, HOST, LEVELS, session_access, standing_grants
+from ..sandbox.records import FOLDER, HOST, LEVELS, lasting_grants, session_access
 from .records import NOT_YET, READ_TO, WAIT_FOR, Wait, WaitEnded, Waiting, WaitStarted
 
 INTERRUPTED = "INTERRUPTED"
@@ -52,7 +52,7 @@ class Waits(Plugin):
     state: Waiting
 
     @hook(hooks.EXECUTE)
-    async def attend(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
+    async def wait(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
         if call.name != WAIT_FOR or call.tool is None or call.tool.spec.plugin != self.entry.id:
             return await next()
         try:
@@ -150,7 +150,7 @@ def _rights(fold: Fold) -> set[str]:
         *LEVELS[: LEVELS.index(access.permission) + 1],
         *(HOST + host for host in access.hosts),
         *(FOLDER + folder for folder in fold.session.options.add_dirs or ()),
-        *standing_grants(fold),
+        *lasting_grants(fold),
     }
 
 

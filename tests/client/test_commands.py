@@ -32,7 +32,7 @@ class Asks(Plugin):
     @tool
     async def consult(self, call: Call, question: dict) -> dict:
         """Ask a person."""
-        answer = await self.agent.people.ask(call, Question(id=call.key, **question))
+        answer = await self.agent.questions.ask(call, Question(id=call.key, **question))
         return answer.replace(id=None).to_data()
 
 

@@ -30,7 +30,7 @@ class Asks(Plugin):
     async def ask(self, call: Call) -> str:
         """Waits for a person."""
         question = Question(id=call.key, kind="question", title="Which?")
-        return (await self.agent.people.ask(call, question)).text
+        return (await self.agent.questions.ask(call, question)).text
 
 
 async def continued(session, runs=2):

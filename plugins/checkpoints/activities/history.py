@@ -11,7 +11,7 @@ from ..records import Selection
 from .git import LINK, Git
 from .journal import Edit, Entry, Version
 
-Standing = dict[bytes, dict[int, Edit]]
+EditsByPath = dict[bytes, dict[int, Edit]]
 """By path, and then by journal entry in order."""
 
 _MARKER_SIZE = 41
@@ -22,7 +22,7 @@ class Clash(Exception):
     """A later edit is in the way. The text says how."""
 
 
-def standing(journal: Sequence[Entry], session: str, selection: Selection, root: Path) -> Standing:
+def edits_in_effect(journal: Sequence[Entry], session: str, selection: Selection, root: Path) -> EditsByPath:
     """The selected edits of a session and its subagents that no undo has taken back."""
     undone: set[tuple[bytes, int]] = set()
     for entry in journal:
@@ -32,7 +32,7 @@ def standing(journal: Sequence[Entry], session: str, selection: Selection, root:
             taken = journal[entry.redoes].undoes or {}
             undone -= {(edit.path, number) for edit in entry.edits for number in taken[edit.path]}
     prefixes = tuple(_prefix(path, root) for path in selection.paths) or b""
-    found: Standing = {}
+    found: EditsByPath = {}
     for number, entry in enumerate(journal):
         place = entry.author.places.get(session)
         if place and entry.undoes is None and entry.redoes is None and place.seq > (selection.to or 0):

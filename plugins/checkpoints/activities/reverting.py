@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ....plugin import FOLDER_MISSING, PerdureError
 from ..records import Conflict, Revert, Undone
-from .history import Clash, runs, standing, without
+from .history import Clash, edits_in_effect, runs, without
 from .journal import Author, Edit, Entry, Snapshot, Version, shown
 from .restoring import restore
 from .shadow import Shadow
@@ -53,7 +53,7 @@ def _choose(
 ) -> Mapping[bytes, Sequence[Edit]]:
     """The edits to take back, by path. The entry learns what they belong to."""
     if not request.redo:
-        found = standing(journal, session, request, shadow.git.root)
+        found = edits_in_effect(journal, session, request, shadow.git.root)
         entry.undoes = {path: list(edits) for path, edits in found.items()}
         return {path: runs(edits.values()) for path, edits in found.items()}
     redone = {(other.redoes, edit.path) for other in journal for edit in other.edits}

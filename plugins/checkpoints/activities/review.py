@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from ..records import Changes, Checkpoint, FileChange, Selection
 from .git import Git, names
-from .history import Clash, runs, standing, without
+from .history import Clash, edits_in_effect, runs, without
 from .journal import Edit, Version, shown
 from .shadow import Shadow
 
@@ -19,7 +19,7 @@ def review(shadow: Shadow, session: str, selection: Selection) -> tuple[Changes,
         if shadow.state.snapshot:
             shadow.look()
         journal, git = shadow.journal(), shadow.git
-        found = standing(journal, session, selection, git.root)
+        found = edits_in_effect(journal, session, selection, git.root)
         net = [edits for each in found.values() if (edits := _net(git, runs(each.values())))]
         patch, lines = b"", dict[bytes, list[Lines]]()
         for layer in zip_longest(*net):

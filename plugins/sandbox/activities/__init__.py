@@ -52,8 +52,8 @@ from ..records import (
     can_escalate,
     grant_of,
     is_planning,
+    lasting_grants,
     session_access,
-    standing_grants,
 )
 from . import backends
 from .advice import SEARCHED_CHARS, Diagnosis
@@ -142,15 +142,15 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     changes = not (spec and spec.read_only)
     # A call that only watches may last for days, and would take back the user's own changes.
     watches = spec and spec.waits and not as_object(ctx.call.arguments).get(spec.runs or "")
-    tripwire = _set_tripwire(ctx, workspace) if changes and not watches else None
+    guarded = _watch_guarded(ctx, workspace) if changes and not watches else None
     try:
         async with fresh_drafts(workspace.layout):
             output = await (connection.asking_for_hosts(next) if connection and changes else next())
     finally:
         if changes:
             _lay_out.cache_clear()
-    notes = await _take_back(workspace, tripwire)
-    if tripwire and isinstance(seconds := (output.meta or {}).get("goes_on_seconds"), int):
+    notes = await _take_back(workspace, guarded)
+    if guarded and isinstance(seconds := (output.meta or {}).get("goes_on_seconds"), int):
         ctx.folder.remember("tripwire stays", json.dumps([ctx.key, ctx.session.turn, time.time() + seconds]))
     notes += (
         [f"[Sandbox: {UNSAVED}]"] if CANNOT_SAVE.search(output.text[-SEARCHED_CHARS:]) and changes else []
@@ -174,7 +174,7 @@ async def _ask_before_showing(ctx: ToolContext, workspace: ConfinedWorkspace) ->
 
 
 def _read_grants(ctx: ToolContext) -> set[str]:
-    return standing_grants(ctx.fold) | ctx.approved
+    return lasting_grants(ctx.fold) | ctx.approved
 
 
 def _what_was_kept_from_it(ctx: ToolContext, output: ToolOutput, workspace: ConfinedWorkspace) -> list[str]:
@@ -273,7 +273,7 @@ def _spec(ctx: ToolContext) -> ToolSpec | None:
     return next((spec for spec in ctx.session.composition.tools if spec.name == ctx.name), None)
 
 
-def _set_tripwire(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | None:
+def _watch_guarded(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | None:
     """It is kept on disk, so that a worker which takes over compares with the state before the call."""
     layout, nests = workspace.layout, workspace.backend.nests
     if not (exposed := [path for path in layout.guarded if not (nests and path in layout.rules)]):
@@ -290,8 +290,8 @@ def _set_tripwire(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | Non
     return watch
 
 
-async def _take_back(workspace: ConfinedWorkspace, tripwire: Watch | None) -> list[str]:
-    notes = await see_through(lambda: tripwire.restore(workspace.root)) if tripwire else []
+async def _take_back(workspace: ConfinedWorkspace, guarded: Watch | None) -> list[str]:
+    notes = await see_through(lambda: guarded.restore(workspace.root)) if guarded else []
     return [f"[Sandbox: {note}]" for note in (*notes, *await settle_drafts(workspace.layout, workspace.root))]
 
 

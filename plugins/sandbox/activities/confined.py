@@ -103,12 +103,12 @@ class ConfinedWorkspace(WrappedWorkspace):
 
     def process(self, key: str) -> Process:
         if self.connection:
-            self.connection.attend(key)
+            self.connection.note_use(key)
         return self.inner.process(key)
 
     def terminal(self, key: str) -> Terminal:
         if self.connection:
-            self.connection.attend(key)
+            self.connection.note_use(key)
         return super().terminal(key)
 
     def _confined(self, key: str, command: Command) -> Command:

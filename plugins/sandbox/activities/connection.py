@@ -57,10 +57,10 @@ class Connection:
             hosted=bool(command.terminal),
             patient=askable and bool(command.terminal or "jobs" in self._ctx.grants),
         )
-        self.attend(key)
+        self.note_use(key)
         return entry, reach
 
-    def attend(self, key: str) -> None:
+    def note_use(self, key: str) -> None:
         self.touched.add(key)
         if self._attending:
             with suppress(FileNotFoundError):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ....plugin import ApprovalRequest, ToolContext
-from ...approvals.records import Standing, may_ask
-from ..records import Access, host_grant, host_of, is_planning, split_host, standing_grants
+from ...approvals.records import SessionGrants, may_ask
+from ..records import Access, host_grant, host_of, is_planning, lasting_grants, split_host
 from .companion.proxy import Policy
 from .network import open_ports, policy_for, put
 
@@ -16,7 +16,7 @@ MAX_QUESTIONS = 20
 
 
 def is_askable(ctx: ToolContext) -> bool:
-    return may_ask(ctx.session.options) and not is_planning(ctx.fold) and bool(ctx.state(Standing))
+    return may_ask(ctx.session.options) and not is_planning(ctx.fold) and bool(ctx.state(SessionGrants))
 
 
 def unsettled(folder: Path) -> list[str]:
@@ -59,7 +59,7 @@ class Wants:
         (folder / "wants").unlink()
         policy = _policy(folder)
         if take_back:
-            hosts = filter(None, map(host_of, {*self.approved} - standing_grants(self.ctx.fold)))
+            hosts = filter(None, map(host_of, {*self.approved} - lasting_grants(self.ctx.fold)))
             once = set(map(split_host, hosts))
             policy["allowed"] = [(name, port) for name, port in policy["allowed"] if (name, port) not in once]
         put(folder / "policy", json.dumps(policy | {"answers": {}, "asking": False}).encode())

@@ -41,8 +41,8 @@ from ..records import (
     can_escalate,
     grant_of,
     is_planning,
+    lasting_grants,
     session_access,
-    standing_grants,
 )
 from .background import Background
 from .granting import Granting
@@ -183,7 +183,7 @@ class Sandbox(Plugin):
             raise PerdureError(readiness.failure.message)
         access = session_access(agent.log.fold).under(readiness.highest, readiness.hosts)
         capped = " (the most that this worker allows)" if self._is_capped(readiness) else ""
-        grants = ", ".join(sorted(standing_grants(agent.log.fold))) or "nothing"
+        grants = ", ".join(sorted(lasting_grants(agent.log.fold))) or "nothing"
         return f"Permission: {access.permission}{capped}. Network: {_network(access)}. Granted: {grants}."
 
     @command("allow-host")
@@ -242,7 +242,7 @@ class Sandbox(Plugin):
 
     def _ask(self, inner: Decision, grant: str, reason: str) -> Decision:
         """A grant of ours must not answer another plugin's question."""
-        if grant in standing_grants(self.agent.log.fold):
+        if grant in lasting_grants(self.agent.log.fold):
             return inner
         also = f"{ALSO}{inner.reason or 'a plugin asks first.'}" if isinstance(inner, hooks.Ask) else ""
         return hooks.Ask(reason + also, grant)

@@ -21,7 +21,7 @@ class Watch(Protocol):
         """Stop for good. The result if it has come after all."""
         ...
 
-    async def standing(self) -> ToolOutput:
+    async def status(self) -> ToolOutput:
         """How things stood when the watch was given up."""
         ...
 
@@ -61,7 +61,7 @@ async def wait_for(
     watch, began = _watch(ctx, wait), time.monotonic()
     if ctx.cancelled:
         not_yet = ToolFault(name="ToolError", code=NOT_YET)
-        return await watch.give_up() or (await watch.standing()).replace(error=not_yet)
+        return await watch.give_up() or (await watch.status()).replace(error=not_yet)
     while (output := await watch.look()) is None:
         await asyncio.sleep(min(max((time.monotonic() - began) / 20, 0.05), 1))
     return output

@@ -44,7 +44,7 @@ class RepeatedCheck:
         ended = await self._process.stop()
         return await self._result(ended) if ended.reason == "exited" else None
 
-    async def standing(self) -> ToolOutput:
+    async def status(self) -> ToolOutput:
         if self._wait.port:
             return ToolOutput.of("It is still closed.")
         code, text = await self._last_try()

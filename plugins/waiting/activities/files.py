@@ -28,5 +28,5 @@ class FileWatch:
     async def give_up(self) -> ToolOutput | None:
         return await self.look()
 
-    async def standing(self) -> ToolOutput:
+    async def status(self) -> ToolOutput:
         return ToolOutput.of("It does not exist." if self._now == _ABSENT else "It exists, and is as it was.")

@@ -50,7 +50,7 @@ class JobWatch:
     async def give_up(self) -> ToolOutput | None:
         return await self.look()
 
-    async def standing(self) -> ToolOutput:
+    async def status(self) -> ToolOutput:
         return await self._report("It is still running.")
 
     async def _read(self, size: int, ended: Exit | None) -> bytes:

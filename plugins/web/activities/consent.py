@@ -8,8 +8,8 @@ import httpx
 
 from ....plugin import ApprovalRequest, Head, NeedsApproval, ToolContext, ToolError
 from ....plugin.events import ToolAnswered, UserMessage
-from ...approvals.records import Standing
-from ...sandbox.records import SANDBOX_DENIED, Probed, WorkerConfig, access_of, allows, standing_grants
+from ...approvals.records import SessionGrants
+from ...sandbox.records import SANDBOX_DENIED, Probed, WorkerConfig, access_of, allows, lasting_grants
 
 _PREFIX = "fetch:"
 _URL = r"""(?i)(https?://|(?<![\w@/.-])(?=[\w-]+(\.[\w-]+)+/))[^\s<>"`]+"""
@@ -36,7 +36,7 @@ class Consent:
         if not all(hosts is None or allows(hosts, host, port) for hosts in limits):
             message = f"this worker's allow_hosts do not include {host}, so nobody can approve it."
             raise ToolError(message, code=SANDBOX_DENIED)
-        grants = (standing_grants(ctx.fold) - {"danger-full-access"}) | ctx.approved
+        grants = (lasting_grants(ctx.fold) - {"danger-full-access"}) | ctx.approved
         # Plan mode suspends grants so that nothing is changed, and reading a page changes nothing.
         access = access_of(ctx.session.options, planning=False, grants=grants)
         access = access.under(ceiling.highest, None).under(probed.readiness.highest, None)
@@ -61,9 +61,9 @@ class Consent:
         return given
 
     async def _read(self, head: Head) -> tuple[set[str], set[str]]:
-        urls, standing = set[str](), Standing()
+        urls, lasting = set[str](), SessionGrants()
         async for event in self.ctx.store.read(head):
-            standing.apply(event)
+            lasting.apply(event)
             match event.body:
                 case UserMessage(source=source) as typed if (
                     source.kind == "user" and event.surface_op == "append"
@@ -75,7 +75,7 @@ class Consent:
         for url in urls:
             with suppress(httpx.InvalidURL, ValueError):
                 plain.add(_plain(httpx.URL(url)))
-        return plain, set(standing.grants)
+        return plain, set(lasting.grants)
 
 
 def _readings(text: str) -> list[str]:

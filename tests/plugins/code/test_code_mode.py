@@ -165,7 +165,9 @@ class Asking(Plugin):
     @hook(hooks.APPROVAL)
     async def approve(self, call, ask, next):
         question = Question(id=call.key, kind="approval", title=call.summary, choices=("yes", "no"))
-        return "allowed-once" if (await self.agent.people.ask(call, question)).choice == "yes" else "rejected"
+        return (
+            "allowed-once" if (await self.agent.questions.ask(call, question)).choice == "yes" else "rejected"
+        )
 
 
 async def test_a_program_waits_for_approvals_across_runs_and_the_wait_does_not_count(world, model):

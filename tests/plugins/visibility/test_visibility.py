@@ -19,7 +19,7 @@ class Asking(Plugin):
     @tool
     async def ask(self, call: Call) -> str:
         """Asks."""
-        await self.agent.people.ask(call, Question(id=call.key, kind="question", title="Well?"))
+        await self.agent.questions.ask(call, Question(id=call.key, kind="question", title="Well?"))
         return "Answered."
 
 

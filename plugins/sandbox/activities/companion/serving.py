@@ -77,13 +77,13 @@ class Companion:
                 socket.send_fds(post, [kind], [client.fileno()])
 
     def _start(self, client: socket.socket, kind: bytes) -> None:
-        def attend() -> None:
+        def relay() -> None:
             with client, suppress(OSError):
-                self._attend(client, kind)
+                self._relay(client, kind)
 
-        threading.Thread(target=attend, daemon=True).start()
+        threading.Thread(target=relay, daemon=True).start()
 
-    def _attend(self, client: socket.socket, kind: bytes) -> None:
+    def _relay(self, client: socket.socket, kind: bytes) -> None:
         client.settimeout(proxy.SECONDS)
         try:
             upstream = self._open(client) if kind == _PROXY else self._forward(client.getsockname()[1])
