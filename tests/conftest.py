@@ -60,6 +60,7 @@ async def services(home):
     store = await open_store()
     yield worker.services_for(store)
     await store.close()
+    await discard_all(home)  # Shells and jobs outlive a session that a test only terminates.
 
 
 @pytest.fixture(scope="session")
