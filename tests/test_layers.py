@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from perdure import plugin
+from perdure.core.registry import Registry
+from perdure.host.discovery import load_plugins
 
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
@@ -157,3 +159,10 @@ def test_a_public_name_means_one_thing():
 def test_every_spelling_of_an_import_is_seen():
     source = "import perdure.store.base\nfrom .. import worker\ndef f():\n from ..client.cli import app"
     assert imported(source, ("core",)) == {("store", "base"), ("worker",), ("client", "cli", "app")}
+
+
+def test_no_plugin_takes_the_settings_of_another_by_importing_their_class():
+    for name, each in load_plugins(Registry()).plugins.items():
+        for settings in (each.config, each.worker_config):
+            if settings.__module__.startswith("perdure.plugins."):
+                assert settings.__module__.split(".")[2] == name

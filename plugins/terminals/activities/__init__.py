@@ -24,7 +24,8 @@ from ....plugin import (
     shortened,
     tool,
 )
-from ...sandbox.records import Escalation, Justification, WorkerConfig
+from ...sandbox.records import Escalation, Justification
+from ...sandbox.records import WorkerConfig as Ceiling
 from ..records import (
     GRANT,
     LEND_TERMINAL,
@@ -190,7 +191,7 @@ def _subject(ctx: ToolContext) -> Opened:
 
 def _ceiling(ctx: ToolContext) -> str:
     settings = ctx.services.settings
-    return f"{settings.section('sandbox', WorkerConfig).model_dump_json()} {settings.workspace_roots}"
+    return f"{settings.section('sandbox', Ceiling).model_dump_json()} {settings.workspace_roots}"
 
 
 async def _within_ceiling(ctx: ToolContext, key: str) -> Terminal:
