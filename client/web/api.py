@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import unquote
 
-from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -14,16 +12,14 @@ from starlette.routing import Route
 from ...core.errors import SetupError
 from ...core.events import Answer
 from ...core.options import Adjustable, Options
-from ...core.records import Record
 from ...core.wire import Prompt
 from ...store.base import StoredSession
 from ..agents import AgentClient
 from ..display import Display
 from ..items import Entry
-from . import choices, inbox, request_view, shapes, stream
+from . import choices, inbox, shapes, stream
+from .routing import Handler, calling, part, route
 from .shapes import body, query
-
-Handler = Callable[[Request], Awaitable[Any]]
 
 _SUMMARY = {"id", "title", "cwd", "workspace", "model", "status", "phase", "steps", "last_reason"}
 
@@ -41,11 +37,10 @@ class Api:
             ("GET", "/sessions", self.sessions),
             ("POST", "/sessions", self.start),
             ("GET", "/sessions/{id}", self.session),
-            ("DELETE", "/sessions/{id}", _calling(self._agents.delete)),
+            ("DELETE", "/sessions/{id}", calling(self._agents.delete)),
             ("GET", "/sessions/{id}/events", self.events),
             ("GET", "/sessions/{id}/items", self.items),
             ("GET", "/sessions/{id}/stream", self.stream),
-            ("GET", "/sessions/{id}/request", self.request),
             ("GET", "/sessions/{id}/export", self.export),
             ("POST", "/sessions/{id}/followup", self._saying(self._agents.followup)),
             ("POST", "/sessions/{id}/steer", self._saying(self._agents.steer)),
@@ -53,16 +48,13 @@ class Api:
             ("GET", "/sessions/{id}/inbox/{message}", self.queued),
             ("PATCH", "/sessions/{id}/inbox/{message}", self.edit),
             ("DELETE", "/sessions/{id}/inbox/{message}", self.remove),
-            ("POST", "/sessions/{id}/cancel", _calling(self._agents.cancel, shapes.Stop)),
+            ("POST", "/sessions/{id}/cancel", calling(self._agents.cancel, shapes.Stop)),
             ("POST", "/sessions/{id}/resend", self.resend),
             ("POST", "/sessions/{id}/answer", self.answer),
             ("POST", "/sessions/{id}/configure", self.configure),
-            ("POST", "/sessions/{id}/command", _calling(self._agents.command, shapes.Slash)),
+            ("POST", "/sessions/{id}/command", calling(self._agents.command, shapes.Slash)),
             ("POST", "/sessions/{id}/fork", self.fork),
-            ("POST", "/sessions/{id}/changes", _calling(self._agents.changes, shapes.Selection)),
-            ("POST", "/sessions/{id}/undo", _calling(self._agents.undo, shapes.Selection)),
-            ("POST", "/sessions/{id}/redo", _calling(self._agents.redo)),
-            ("POST", "/sessions/{id}/close", _calling(self._agents.close)),
+            ("POST", "/sessions/{id}/close", calling(self._agents.close)),
             ("POST", "/sessions/{id}/recover", self.recover),
         ]
         return [route(*row) for row in table]
@@ -79,7 +71,7 @@ class Api:
 
     async def blob(self, request: Request) -> Response:
         """Whatever it holds, no browser will render it as a document."""
-        data = await self._agents.blob(_part(request, "digest"))
+        data = await self._agents.blob(part(request, "digest"))
         headers = {"Content-Disposition": "attachment"}
         return Response(data, media_type="application/octet-stream", headers=headers)
 
@@ -96,17 +88,17 @@ class Api:
         return {"id": id}
 
     async def session(self, request: Request) -> object:
-        id = _part(request)
+        id = part(request)
         status, stored = await self._agents.status(id), await self._agents.store.session(id)
         return {"status": status, "header": stored and stored.header, "ui_url": self._agents.ui_url(id)}
 
     async def events(self, request: Request) -> object:
         page = query(request, shapes.Page)
-        return await self._agents.events(_part(request), start=page.start, limit=page.limit)
+        return await self._agents.events(part(request), start=page.start, limit=page.limit)
 
     async def items(self, request: Request) -> list[Entry]:
         page, display = query(request, shapes.Page), Display()
-        events = await self._agents.events(_part(request), start=page.start, limit=page.limit)
+        events = await self._agents.events(part(request), start=page.start, limit=page.limit)
         return [Entry(seq=event.seq, items=tuple(display.take(event))) for event in events]
 
     async def stream(self, request: Request) -> Response:
@@ -117,26 +109,21 @@ class Api:
             stream.messages(self._agents, id, start, follow=asked.follow, items=asked.items)
         )
 
-    async def request(self, request: Request) -> request_view.SeenRequest:
-        return await request_view.request_before(
-            self._agents, _part(request), query(request, shapes.Step).before
-        )
-
     async def export(self, request: Request) -> Response:
         pieces = self._agents.export(await self._known(request), format=query(request, shapes.Export).format)
         return StreamingResponse(pieces, media_type="text/plain")
 
     def _saying(self, verb: Callable[[str, Prompt], Awaitable[str]]) -> Handler:
         async def say(request: Request) -> object:
-            return {"id": await verb(_part(request), await self._compose(await body(request, shapes.Draft)))}
+            return {"id": await verb(part(request), await self._compose(await body(request, shapes.Draft)))}
 
         return say
 
     async def queued(self, request: Request) -> object:
-        return await inbox.queued_message(self._agents, _part(request), _part(request, "message"))
+        return await inbox.queued_message(self._agents, part(request), part(request, "message"))
 
     async def edit(self, request: Request) -> None:
-        id, message_id, edit = _part(request), _part(request, "message"), await body(request, shapes.Edit)
+        id, message_id, edit = part(request), part(request, "message"), await body(request, shapes.Edit)
         if edit.text is None and edit.target is None:
             raise SetupError("give the new `text`, a `target`, or both", code="INVALID")
         queued = await inbox.queued_message(self._agents, id, message_id)
@@ -145,48 +132,34 @@ class Api:
         await self._agents.replace(id, message_id, prompt, target=edit.target)
 
     async def remove(self, request: Request) -> None:
-        await self._agents.remove(_part(request), _part(request, "message"))
+        await self._agents.remove(part(request), part(request, "message"))
 
     async def resend(self, request: Request) -> object:
-        return {"ids": await self._agents.resend(_part(request), at=(await body(request, shapes.Discard)).at)}
+        return {"ids": await self._agents.resend(part(request), at=(await body(request, shapes.Discard)).at)}
 
     async def answer(self, request: Request) -> None:
         given = await body(request, Answer)
         if given.id is None:
             raise SetupError("give the `id` of the question", code="INVALID")
-        await self._agents.answer(_part(request), given.id, **given.model_dump(exclude={"id"}))
+        await self._agents.answer(part(request), given.id, **given.model_dump(exclude={"id"}))
 
     async def configure(self, request: Request) -> None:
-        await self._agents.configure(_part(request), await body(request, Adjustable))
+        await self._agents.configure(part(request), await body(request, Adjustable))
 
     async def fork(self, request: Request) -> object:
         asked = await body(request, shapes.Branch)
-        return {"id": await self._agents.fork(_part(request), at=asked.at, worktree=asked.worktree)}
+        return {"id": await self._agents.fork(part(request), at=asked.at, worktree=asked.worktree)}
 
     async def recover(self, request: Request) -> None:
-        await self._agents.recover(_part(request))
+        await self._agents.recover(part(request))
 
     async def _compose(self, draft: shapes.Draft) -> Prompt:
         return await self._agents.compose(Prompt(id=draft.id, text=draft.text or None), images=draft.images)
 
     async def _known(self, request: Request) -> str:
         """The session's id. An unknown one is refused before a streamed answer has begun."""
-        await self._agents.events(id := _part(request), start=-1, limit=1)
+        await self._agents.events(id := part(request), start=-1, limit=1)
         return id
-
-
-def _calling(verb: Callable[..., Awaitable[object]], shape: type[Record] | None = None) -> Handler:
-    """For a method that takes the session's id, and the body's fields by their names."""
-
-    async def call(request: Request) -> object:
-        return await verb(_part(request), **(dict(await body(request, shape)) if shape else {}))
-
-    return call
-
-
-def _part(request: Request, name: str = "id") -> str:
-    """Routes match the path as it was sent, because an id may hold a slash."""
-    return unquote(request.path_params[name])
 
 
 def _summary(stored: StoredSession) -> dict[str, Any]:
@@ -195,16 +168,3 @@ def _summary(stored: StoredSession) -> dict[str, Any]:
         "updated_at": stored.updated_at,
         "waiting": bool(stored.status.questions),
     }
-
-
-def route(method: str, path: str, handler: Handler) -> Route:
-    async def endpoint(request: Request) -> Response:
-        match await handler(request):
-            case None:
-                return Response(status_code=204)
-            case Response() as response:
-                return response
-            case data:
-                return Response(to_json(data, exclude_none=True), media_type="application/json")
-
-    return Route(f"/api{path}", endpoint, methods=[method])

@@ -3,6 +3,9 @@
 import asyncio
 from contextlib import aclosing
 
+from starlette.requests import Request
+from starlette.routing import Route
+
 from ...core import surface
 from ...core.errors import SetupError
 from ...core.events import RequestHeader
@@ -10,6 +13,8 @@ from ...core.messages import Message
 from ...core.records import Record
 from ...core.requests import Header
 from ..sessions import SessionReader
+from . import shapes
+from .routing import part, route
 
 
 class SeenMessage(Record):
@@ -22,6 +27,13 @@ class SeenMessage(Record):
 class SeenRequest(Record):
     header: Header
     messages: tuple[SeenMessage, ...]
+
+
+def routes(reader: SessionReader) -> list[Route]:
+    async def request(asked: Request) -> SeenRequest:
+        return await request_before(reader, part(asked), shapes.query(asked, shapes.Step).before)
+
+    return [route("GET", "/sessions/{id}/request", request)]
 
 
 async def request_before(reader: SessionReader, id: str, seq: int) -> SeenRequest:

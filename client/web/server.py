@@ -18,6 +18,7 @@ from ...core.options import Options
 from ...host.local.server import LOOPBACK
 from ..agents import AgentClient
 from ..login import Trial
+from . import request_view, review
 from .api import Api
 from .guard import Guard
 from .problems import answer_error
@@ -63,6 +64,8 @@ def application(agents: AgentClient, token: str, defaults: Options, trial: Trial
     files = {f"/{path.name}": path for path in STATIC.iterdir()} | {"/": STATIC / "index.html"}
     routes = [
         *Api(agents, defaults).routes(),
+        *review.routes(agents),
+        *request_view.routes(agents),
         *Holds(agents).routes(),
         *Setup(trial).routes(),
         *(_file(url, path) for url, path in files.items()),

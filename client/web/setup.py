@@ -11,7 +11,7 @@ from ...core.records import Record
 from ..cli import local_model
 from ..connection import connect, is_local
 from ..login import HOSTED, USUAL_SERVER, LoggedIn, Login, Trial, log_in, models_at, route_of
-from .api import route
+from .routing import route
 from .shapes import body
 
 

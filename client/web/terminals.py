@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 from ...core.errors import PerdureError
 from ...core.records import Typed
 from ..agents import AgentClient
-from .api import route
+from .routing import route
 from .shapes import body
 
 if TYPE_CHECKING:
