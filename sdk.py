@@ -27,6 +27,7 @@ from .core.wire import WORKFLOW_TYPE
 from .host.discovery import load_plugins
 from .store import open_store
 from .workflows.guard import watch_for_io
+from .workflows.looking import LookWorkflow
 from .workflows.preparing import build_validators, sandbox_for
 from .workflows.temporal_tools import TemporalTool, activity_tool, half_of, workflow_tool
 from .workflows.workflow import AgentWorkflow
@@ -148,7 +149,7 @@ def _with_agent(theirs: Sequence[type] | None) -> Sequence[type]:
                 f"the workflow {each.__qualname__} has the type {WORKFLOW_TYPE!r}, which Perdure needs: "
                 "rename it, or give Perdure a Worker and task queue of its own"
             )
-    return [*(theirs or ()), AgentWorkflow]
+    return [*(theirs or ()), AgentWorkflow, LookWorkflow]
 
 
 def _check_activities(theirs: Sequence[Callable[..., Any]], ours: set[str]) -> None:

@@ -33,6 +33,7 @@ from perdure.host.observability import configure_logging, exported_traces, runti
 from perdure.store import open_store
 from perdure.store.base import Store
 from perdure.workflows.guard import watch_for_io
+from perdure.workflows.looking import LookWorkflow
 from perdure.workflows.preparing import build_validators
 from perdure.workflows.workflow import AgentWorkflow
 
@@ -109,7 +110,9 @@ async def running(
     async with AsyncExitStack() as workers:
         if role != "workspace":
             pinned = version and WorkerDeploymentConfig(version, True, VersioningBehavior.PINNED)
-            agents = worker(task_queue, role, workflows=[AgentWorkflow], deployment_config=pinned)
+            agents = worker(
+                task_queue, role, workflows=[AgentWorkflow, LookWorkflow], deployment_config=pinned
+            )
             await workers.enter_async_context(agents)
         if workspace:
             await workers.enter_async_context(worker(workspace_queue(task_queue, workspace), "workspace"))

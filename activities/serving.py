@@ -18,7 +18,7 @@ from ..core.records import Record, explain
 from ..core.registry import Registry
 from ..core.requests import Reply
 from ..core.tools import ToolOutput
-from ..core.wire import WORKFLOW_TYPE
+from ..core.wire import LOOK_TYPE, WORKFLOW_TYPE
 from . import log, opening, tools
 from .composition import ServerFit
 from .context import Services
@@ -91,7 +91,7 @@ class Serving:
         async def run(arguments: Sequence[RawValue]) -> RawValue:
             info = activity.info()
             name = info.activity_type
-            if info.workflow_type != WORKFLOW_TYPE:
+            if info.workflow_type not in (WORKFLOW_TYPE, LOOK_TYPE):
                 # As the SDK does for a type that it lacks: another worker of the queue may have it.
                 raise ApplicationError(f"Activity {name} is not registered here", type="NotFoundError")
             if self._services.registry.implements(name):

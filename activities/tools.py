@@ -68,7 +68,7 @@ async def run_effect(services: Services, name: str, request: RunEffect) -> Recor
     call = Call(name)
     async with heartbeating(lambda: call.tail or None):
         try:
-            ctx = await _context(services, call, request.head, request.plugin)
+            ctx = await _context(services, call, request.head, request.plugin, request.session)
             for mark, function in _marked(ctx, Implements):
                 if mark.effect.name == name:
                     ctx = await ctx.with_workspace() if mark.effect.place == "workspace" else ctx
@@ -269,8 +269,10 @@ async def _find_body(services: Services, call: Call, request: RunTool) -> _Body:
     raise ToolError(f"the plugin {ctx.entry.plugin!r} no longer has the tool {call.name}", code=UNKNOWN_TOOL)
 
 
-async def _context(services: Services, call: Call, head: Head, entry_id: str | None) -> ToolContext:
-    async with services.views.at(session_id(), head) as view:
+async def _context(
+    services: Services, call: Call, head: Head, entry_id: str | None, session: str | None = None
+) -> ToolContext:
+    async with services.views.at(session or session_id(), head) as view:
         fold = view.fold
     composition = fold.session.composition
     entry_id = entry_id or next((spec.plugin for spec in composition.tools if spec.name == call.name), "")

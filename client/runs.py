@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -25,10 +26,10 @@ from temporalio.common import QueryRejectCondition, RawValue, WorkflowIDConflict
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..core.activity_types import pack, unpack
+from ..core.activity_types import Look, pack, unpack
 from ..core.errors import PerdureError, SetupError
 from ..core.records import explain, one_line
-from ..core.wire import WORKFLOW_TYPE, AgentInput, Status
+from ..core.wire import LOOK_TYPE, WORKFLOW_TYPE, AgentInput, Status
 from .errors import AgentStuck, Unreachable
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ _SLOW_TASK = "TMPRL1101"
 _ENCRYPTED = "Encoded failure"
 """All that a failed query says when payloads are encrypted."""
 _POLL_LENGTH = timedelta(seconds=90)
+_LONGEST_LOOK = timedelta(minutes=10)
 _PASSING = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -152,6 +154,33 @@ class Runs:
             await self._check_replay(run)
             return None
         return unpack(Status, value)
+
+    async def look(self, look: Look, task_queue: str) -> RawValue:
+        """Run an effect that only reads, whether or not the session has a run."""
+        id = f"{look.call.session}:{look.effect}:{uuid.uuid4().hex[:8]}"
+        handle = await self._call(
+            lambda: self._client.start_workflow(
+                LOOK_TYPE,
+                pack(look),
+                id=id,
+                task_queue=task_queue,
+                result_type=RawValue,
+                task_timeout=TASK_TIMEOUT,
+                execution_timeout=_LONGEST_LOOK,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            )
+        )
+        while True:
+            try:
+                return await asyncio.wait_for(handle.result(), ATTEMPT_SECONDS)
+            except (TimeoutError, RPCError):
+                await self.revive()
+                if not await self.is_polled(task_queue):
+                    raise Unreachable(f"no worker polls the task queue {task_queue}") from None
+            except WorkflowFailureError as error:
+                if isinstance(error.cause, ApplicationError) and error.cause.type != "LOST":
+                    raise PerdureError(error.cause.message, code=error.cause.type) from None
+                raise Unreachable(f"no worker that has the files of {look.call.session} answered") from None
 
     async def failure(self, run: Run) -> PerdureError | None:
         """Why the run failed, as a bad start input makes it do."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
-from pydantic import JsonValue, TypeAdapter
+from pydantic import ConfigDict, JsonValue, TypeAdapter
 from pydantic_core import from_json
 
 from .composition import Composition
@@ -239,6 +239,22 @@ class RunEffect(Record):
     request: JsonValue
     plugin: str
     head: Head
+    session: str | None = None
+    """By default, the one whose workflow asks."""
+
+
+class Look(Record):
+    """An effect to run for a session from outside its run."""
+
+    effect: str
+    call: RunEffect
+    workspace: str | None = None
+
+
+class Looked(Record):
+    """Whatever that effect returns."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 class Settle(Record):

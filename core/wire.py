@@ -11,6 +11,7 @@ from .records import Record, Typed
 from .segments import Head
 
 WORKFLOW_TYPE = "Agent"
+LOOK_TYPE = "AgentLook"
 """The name by which Temporal starts an agent."""
 TASK_QUEUE = "perdure"
 MAX_PENDING_MESSAGES = 10_000

@@ -8,6 +8,7 @@ from ..activities.workspace.base import (
     Process,
     Workspace,
     WrappedWorkspace,
+    WriteLog,
     wrappers_of,
 )
 from ..activities.workspace.changes import Revise, change_file
@@ -43,8 +44,9 @@ __all__ = [
     "CRLF", "LF", "LIVE_SECONDS", "LOCATE", "MAX_OUTPUT_BYTES", "UNATTENDED", "WORKSPACE", "Command", "Edit",
     "Exit", "FileInfo", "GitFailed", "LiveOutput", "LocalWorkspace", "Locate", "Located", "Picture",
     "Process", "ProvidesWorkspace", "Revise", "Screen", "SessionFolder", "Terminal", "Window", "Workspace",
-    "WrappedWorkspace", "as_it_looks", "as_utf8", "change_file", "check_script", "edit_file", "file_name",
-    "find_path", "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv", "line_end_at",
+    "WrappedWorkspace", "WriteLog", "as_it_looks", "as_utf8", "change_file", "check_script", "edit_file",
+    "file_name", "find_path",
+    "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv", "line_end_at",
     "look_alike", "make_folder", "masked", "provides_workspace", "read_cells", "read_if_there",
     "read_window", "replace_text", "report_exit", "require_file", "require_same_encoding", "require_text",
     "revise_text", "rewrite_text", "see_through", "shortened", "show_window", "spill", "unified_diff",

@@ -26,6 +26,28 @@ class FileInfo:
 
 
 @dataclass(frozen=True)
+class WriteLog:
+    """A file to which a sandbox that can see a command's writes appends these lines:
+
+        watched                     first; without it, nothing is known
+        began TIME PATH [STATE]     a file is about to be changed
+        ended TIME PATH [STATE]     the command has done with it
+        displaced TIME PATH         another process has replaced a file that the command had open
+        moved TIME PATH PATH        a folder is about to be renamed
+        within TIME PATH TIME       anything in a folder may be changed between these times
+        lost                        later writes may be missing
+
+    Times are in nanoseconds and paths in hex. STATE is the ctime, inode, size, mtime and mode of a file.
+    """
+
+    file: bytes
+    roots: list[bytes]
+    """Only writes in these folders count."""
+    summarised: list[bytes]
+    """The names of folders whose files are not logged one by one."""
+
+
+@dataclass(frozen=True)
 class Command:
     """A program to start in a workspace."""
 
@@ -43,6 +65,8 @@ class Command:
     """Past `max_output`, drop all but the end of the output, or stop the command."""
     terminal: tuple[int, int] | None = None
     """The rows and columns of its pseudo-terminal. `in_terminal` sets this."""
+    writes: WriteLog | None = None
+    """Checkpoints set this, to tell the command's changes from other people's."""
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,7 @@ class SupervisedProcess:
         plain = vars(command) | {
             "argv": [os.fsencode(argument) for argument in command.argv],
             "cwd": os.fsencode(command.cwd),
+            "writes": None,
             "env": {os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
         }
         # It returns once the supervisor has made its claim and detached.

@@ -1,12 +1,20 @@
 """Records what each call changes in the folder, to be reviewed with /diff and taken back with /undo."""
 
 import shlex
+from typing import Any
+
+from temporalio import workflow
 
 from ...plugin import Call, Folded, PerdureError, Plugin, ToolOutput, command, hook, hooks, new_id
 from ...plugin import events as ev
 from .records import NOTICES, REVERT, REVIEW, Config, Report, Revert, Selection
 
 REMEMBERED_NOTICES = 20
+_NEWER_FLAGS = ("--turn", "--uncertain", "--only", "--expect")
+_USAGE = (
+    "the arguments are [--turn NUMBER] [--to SEQ] [--uncertain] [PATH...], where SEQ is an event's number"
+)
+_FIRST_USAGE = "the arguments are [--to SEQ] [PATH...], where SEQ is an event's number"
 
 
 class Told(Folded):
@@ -30,21 +38,22 @@ class Checkpoints(Plugin):
 
     @command("diff")
     async def diff(self, args: str) -> str:
-        """/diff [--to SEQ] [PATH...]: list the files that the agent has changed."""
-        selection, as_blob = _parse(args)
+        """/diff [--turn N] [PATH...]: list the files that the agent has changed."""
+        asked, as_blob = _parse(args)
+        selection = Selection(to=asked.to, turn=asked.turn, paths=asked.paths)
         return _answer(await self.run(REVIEW, selection), as_blob)
 
     @command("undo")
     async def undo(self, args: str) -> str:
-        """/undo [--to SEQ] [PATH...]: take back the agent's changes to files, and keep your own."""
-        selection, as_blob = _parse(args)
-        return _answer(await self._revert(Revert(id=new_id(), **dict(selection))), as_blob)
+        """/undo [--turn N] [--uncertain] [PATH...]: take back the agent's changes, and keep your own."""
+        asked, as_blob = _parse(args)
+        return _answer(await self._revert(asked.replace(id=new_id())), as_blob)
 
     @command("redo")
     async def redo(self, args: str) -> str:
         """/redo: bring back what the last /undo took."""
-        selection, as_blob = _parse(args)
-        if selection != Selection():
+        asked, as_blob = _parse(args)
+        if asked != Revert(id=""):
             raise PerdureError("/redo takes no arguments")
         return _answer(await self._revert(Revert(id=new_id(), redo=True)), as_blob)
 
@@ -62,22 +71,28 @@ class Checkpoints(Plugin):
         return await self.agent.run_maintenance(revert)
 
 
-def _parse(args: str) -> tuple[Selection, bool]:
+def _parse(args: str) -> tuple[Revert, bool]:
     """With `--blob`, which clients use, the answer is the digest of the whole report."""
-    words, to, as_blob = iter(shlex.split(args)), None, False
+    words, as_blob = iter(shlex.split(args)), False
     paths: list[str] = []
+    fields: dict[str, Any] = {}
     for word in words:
+        is_newer = word in _NEWER_FLAGS and workflow.patched("review-flags")
         if word == "--":
             paths += words
         elif word == "--blob":
             as_blob = True
-        elif word == "--to" and (seq := next(words, "")).isdecimal():
-            to = int(seq)
+        elif (word == "--to" or (is_newer and word == "--turn")) and (number := next(words, "")).isdecimal():
+            fields[word[2:]] = int(number)
+        elif is_newer and word == "--uncertain":
+            fields["uncertain"] = True
+        elif is_newer and word in ("--only", "--expect") and (value := next(words, "")):
+            fields[word[2:]] = (*fields.get("only", ()), value) if word == "--only" else value
         elif word.startswith("-"):
-            raise PerdureError("the arguments are [--to SEQ] [PATH...], where SEQ is an event's number")
+            raise PerdureError(_USAGE if workflow.patched("review-flags") else _FIRST_USAGE)
         else:
             paths.append(word)
-    return Selection(to=to, paths=tuple(paths)), as_blob
+    return Revert(id="", paths=tuple(paths), **fields), as_blob
 
 
 def _answer(report: Report, as_blob: bool) -> str:

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from ....plugin import (
     TOOL_BODY,
+    WORKSPACE,
     PerdureError,
     ToolContext,
     ToolOutput,
+    Workspace,
+    as_object,
     blobs,
     explain,
     hook,
@@ -17,28 +19,42 @@ from ....plugin import (
     see_through,
     shorten,
     warn,
+    wrappers_of,
 )
-from ..records import NOTICES, REVERT, REVIEW, Config, Report, Revert, Selection
+from ..records import BLAME, NOTICES, REVERT, REVIEW, Line, Origin, Report, Revert, Selection
+from .blame import blame
 from .journal import Author, Place
+from .recording import Recording
 from .reverting import revert
 from .review import review
-from .sessions import open_shadow
+from .sessions import shadow_of
 from .shadow import Shadow
 
 SHOWN_LINES = 100
 
 
+@hook(WORKSPACE)
+async def leaving_evidence(ctx: ToolContext, next: Callable[[], Awaitable[Workspace]]) -> Workspace:
+    return Recording(await next(), ctx)
+
+
 @hook(TOOL_BODY)
 async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> ToolOutput:
     """A checkpoint that fails never fails the call."""
-    tools = ctx.session.composition.tools
-    if ctx.opened is None or any(spec.read_only or spec.waits for spec in tools if spec.name == ctx.name):
+    specs = [spec for spec in ctx.session.composition.tools if spec.name == ctx.name]
+    layers = [layer for layer in wrappers_of(ctx.opened) if isinstance(layer, Recording)]
+    runs, waits = any(spec.runs for spec in specs), any(spec.waits for spec in specs)
+    idle = waits and not any(as_object(ctx.call.arguments).get(spec.runs or "") for spec in specs)
+    if not layers or idle or any(spec.read_only for spec in specs):
         return await next()
-    shadow, author = await _open(ctx, ctx.key)
+    (shadow, author), recording = await _open(ctx, ctx.key), layers[0]
+    # Sessions of release 0.1.0 did not log which tools run commands.
+    recording.call, recording.runs_commands = (shadow, author), runs or ctx.name == "bash"
 
-    async def attempt(step: Callable[..., None]) -> None:
+    async def attempt(step: Callable[[Author], None]) -> None:
+        unwatched = ctx.call.runs_on or (step == shadow.end and (recording.missed or not recording.used))
         try:
-            await see_through(lambda: step(author, cancelled=ctx.cancelled))
+            await see_through(lambda: step(author.model_copy(update={"unwatched": unwatched})))
         except Exception as error:
             warn("a checkpoint failed", session=ctx.session.session.id, exc_info=True)
             shadow.notices.append(
@@ -48,8 +64,7 @@ async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOut
     try:
         await attempt(shadow.begin)
         output = await next()
-        seconds = (output.meta or {}).get("goes_on_seconds")
-        await attempt(partial(shadow.end, goes_on_seconds=seconds if isinstance(seconds, int) else 0))
+        await attempt(shadow.end)
     except asyncio.CancelledError:
         if ctx.cancelled:  # Otherwise the worker is stopping, and the next one takes the call over.
             await attempt(shadow.end)
@@ -63,11 +78,11 @@ async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOut
 
 @implements(REVIEW)
 async def review_changes(ctx: ToolContext, selection: Selection) -> Report:
-    shadow, _ = await _open(ctx, "", selection)
-    changes, patch = await see_through(lambda: review(shadow, ctx.session.session.id, selection))
+    (shadow, _), mask = await _open(ctx, "", selection), await ctx.mask(fresh=True)
+    changes, patch = await see_through(lambda: review(shadow, ctx.session.session.id, selection, mask.data))
     if (shown := await masked(ctx, patch)) != patch:
         problem = "secret values are masked in the patch, so do not apply it"
-        patch, changes = shown, changes.replace(problem=". ".join(filter(None, (changes.problem, problem))))
+        patch, changes = shown, changes.replace(problem=problem)
     if len(patch) > blobs.MAX_CONTENT_BYTES:
         changes = changes.replace(
             problem=f"the patch is over {blobs.MAX_CONTENT_BYTES:,} bytes. Name some paths"
@@ -75,8 +90,13 @@ async def review_changes(ctx: ToolContext, selection: Selection) -> Report:
     elif patch:
         changes = changes.replace(patch=await ctx.store.keep(patch))
     whole = await ctx.store.keep(changes.to_json())
-    warning = f"\nThis may not be all: {changes.problem}." if changes.problem else ""
-    return Report(whole=whole, summary=_first_lines(changes.summary()) + warning)
+    return Report(whole=whole, summary=_first_lines(changes.summary()))
+
+
+@implements(BLAME)
+async def blame_line(ctx: ToolContext, line: Line) -> Origin:
+    shadow, _ = await _open(ctx, "")
+    return await see_through(lambda: blame(shadow, ctx.session.session.id, line))
 
 
 @implements(REVERT)
@@ -84,7 +104,7 @@ async def revert_changes(ctx: ToolContext, request: Revert) -> Report:
     shadow, author = await _open(ctx, request.id, request)
     undone = await see_through(lambda: revert(shadow, ctx.session.session.id, request, author))
     whole = await ctx.store.keep(undone.to_json())
-    touched = _first_lines("\n".join(undone.restored))
+    touched = _first_lines("\n".join((*undone.restored, *undone.git)))
     return Report(whole=whole, summary=_first_lines(undone.summary()), touched=touched)
 
 
@@ -92,7 +112,9 @@ async def _open(ctx: ToolContext, key: str, selection: Selection | None = None) 
     state = ctx.session
     if selection and (selection.to or 0) > ctx.head.seq:
         raise PerdureError(f"the session has no event {selection.to}")
-    shadow, above = await open_shadow(ctx.store, state.session, state.options.workspace, ctx.config(Config))
+    if selection and selection.turn is not None and not 1 <= selection.turn <= state.turn:
+        raise PerdureError(f"the session has no turn {selection.turn}")
+    shadow, above = await shadow_of(ctx)
     seq = next((call.seq for call in state.open_calls if call.key == key), None) or ctx.head.seq
     here = Place(seq=seq, turn=state.turn, step=state.step)
     return shadow, Author(key=key, tool=ctx.name, places=above | {state.session.id: here})

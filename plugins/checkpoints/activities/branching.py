@@ -4,6 +4,7 @@ import os
 import stat
 from contextlib import aclosing
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from ....plugin import Head, SetupError, Store, StoredSession, see_through
@@ -22,12 +23,13 @@ async def copy_checkpoint(store: Store, source: StoredSession, cut: Head, target
 
     def read() -> tuple[Snapshot, list[Entry]]:
         with shadow.locked():
-            if (now := shadow.look(insist=True)) is None:
+            shadow.look(insist=True)
+            if (now := shadow.state.snapshot) is None or shadow.state.problem:
                 raise SetupError(f"the files of {id} have no checkpoints: {shadow.state.problem}")
             return now, [entry for entry in shadow.journal() if id in entry.author.places]
 
     now, journal = await see_through(read)
-    earlier = [entry for entry in journal if entry.author.places[id].seq <= cut.seq]
+    earlier = [*takewhile(lambda entry: entry.author.places[id].seq <= cut.seq, journal)]
     later = journal[len(earlier) :]
     # The user's edits have no place in the log, but most are made between turns.
     tree = later[0].before if later else now.tree
@@ -36,6 +38,8 @@ async def copy_checkpoint(store: Store, source: StoredSession, cut: Head, target
         tree = last.after
     modes = {edit.path: edit.before.mode for entry in reversed(later) for edit in entry.edits if edit.before}
     seen = now.model_copy(update={"modes": now.modes | modes})
+    if not tree:
+        raise SetupError(f"the files of {id} had no checkpoint at that point")
     await see_through(lambda: _check_out(shadow, tree, seen, target))
 
 
@@ -62,11 +66,12 @@ def _check_out(shadow: Shadow, tree: str, seen: Snapshot, target: Path) -> None:
     with shadow.locked():
         git = replace(shadow.git.with_new_index(), root=target)
         git.run("read-tree", tree)
+        git.stage(dict.fromkeys(seen.ever_ignored))
         git.run("checkout-index", "--all", "--force")
         for path in names(git.run("ls-files", "-z", "--others", "--exclude-standard")):
-            if path not in seen.skipped and not path.endswith(b"/"):
+            if path not in seen.unkept and not path.endswith(b"/"):
                 (target / os.fsdecode(path)).unlink()
-        for path, stored in git.files(tree).items():
+        for path, stored in git.files(git.write_tree()).items():
             version = seen.version(path, stored)
             if version and version.mode != LINK and version.stored == stored:
                 (target / os.fsdecode(path)).chmod(stat.S_IMODE(version.mode))

@@ -3,6 +3,8 @@
 Git sees no config but this repository's, so no hook, filter or monitor of the user's can run.
 """
 
+import hashlib
+import json
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,6 +17,7 @@ from ....plugin import GitFailed, git_binary, one_line
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 LINK = 0o120000
+PACK_FROM_BYTES, PACK_FROM_OBJECTS = 4 * 2**20, 500
 
 Stored = tuple[int, str]
 """A file as git has it: one of its three modes, and a blob."""
@@ -38,6 +41,33 @@ def joined(paths: Iterable[bytes]) -> bytes:
     return b"".join(path + b"\0" for path in paths)
 
 
+def blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def run_git(
+    root: Path,
+    arguments: Iterable[str | bytes],
+    environment: Mapping[str, str],
+    input: bytes = b"",
+    timeout: float | None = None,
+    worst: int = 0,
+) -> bytes:
+    """Exit codes up to `worst` are answers and not failures."""
+    bare = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+    done = subprocess.run(
+        [git_binary(root), *arguments],
+        input=input,
+        cwd=root,
+        env={**bare, **environment},
+        capture_output=True,
+        timeout=timeout,
+    )
+    if not 0 <= done.returncode <= worst:
+        raise GitFailed(f"git failed: {one_line(done.stderr.decode(errors='replace'), 300)}")
+    return done.stdout
+
+
 @dataclass(frozen=True)
 class Git:
     folder: Path
@@ -45,6 +75,8 @@ class Git:
     index: str = "none"
 
     def create(self) -> None:
+        if (self.folder / "HEAD").exists():
+            return
         for name, text in _LAYOUT.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(text)
@@ -52,34 +84,41 @@ class Git:
     def with_new_index(self) -> Self:
         return replace(self, index=f"index-{os.urandom(6).hex()}")
 
-    def run(self, *arguments: str, input: bytes = b"", timeout: float | None = None, worst: int = 0) -> bytes:
-        """Exit codes up to `worst` are answers and not failures."""
+    @property
+    def borrowed(self) -> list[Path]:
+        """The objects of the user's repositories, as `mirror` keeps them."""
+        return sorted(self.folder.glob("repositories/sha1-*/objects"))
+
+    def run(
+        self,
+        *arguments: str,
+        input: bytes = b"",
+        timeout: float | None = None,
+        worst: int = 0,
+        alone: bool = False,
+    ) -> bytes:
+        """`alone` leaves out the borrowed objects."""
+        borrowed = (json.dumps(str(path), ensure_ascii=False) for path in self.borrowed if not alone)
         environment = {
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": str(self.root),
             "GIT_INDEX_FILE": str(self.folder / self.index),
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_ATTR_NOSYSTEM": "1",
-            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": os.pathsep.join(borrowed),
         }
-        done = subprocess.run(
-            [git_binary(self.root), *arguments],
-            input=input,
-            cwd=self.root,
-            env=environment,
-            capture_output=True,
-            timeout=timeout,
-        )
-        if not 0 <= done.returncode <= worst:
-            raise GitFailed(f"git failed: {one_line(done.stderr.decode(errors='replace'), 300)}")
-        return done.stdout
+        return run_git(self.root, arguments, environment, input, timeout, worst)
 
-    def stage(self, files: Mapping[bytes, Stored]) -> None:
-        lines = (b"%o %s\t%s" % (mode, blob.encode(), path) for path, (mode, blob) in files.items())
+    def stage(self, files: Mapping[bytes, Stored | None]) -> None:
+        rows = ((path, stored or (0, "0" * 40)) for path, stored in files.items())
+        lines = (b"%o %s\t%s" % (mode, blob.encode(), path) for path, (mode, blob) in rows)
         self.run("update-index", "-z", "--index-info", input=joined(lines))
 
     def write_tree(self) -> str:
         return self.run("write-tree", "--missing-ok").decode().strip()
+
+    def tree_of(self, files: Mapping[bytes, Stored]) -> str:
+        git = self.with_new_index()
+        git.stage(files)
+        return git.write_tree()
 
     def files(self, tree: str) -> dict[bytes, Stored]:
         rows = (row.split(b"\t", 1) for row in names(self.run("ls-tree", "-r", "-z", tree)))
@@ -100,12 +139,25 @@ class Git:
         for start in range(0, len(blobs), 32):
             batch = blobs[start : start + 32]
             output, at = self.run("cat-file", "--batch", input="\n".join([*batch, ""]).encode()), 0
-            for _ in batch:
+            for blob in batch:
                 end = output.index(b"\n", at)
-                if not (size := output[at:end].split()[-1]).isdigit():
+                size = output[at:end].split()[-1]
+                at = end + 1 + int(size) + 1 if size.isdigit() else 0
+                # A borrowed object can be overwritten through the user's repository.
+                if not at or blob_id(content := output[end + 1 : at - 1]) != blob:
                     raise GitFailed(f"the checkpoints in {self.folder} have lost a file's content")
-                at = end + 1 + int(size) + 1
-                yield output[end + 1 : at - 1]
+                yield content
+
+    def missing(self, blobs: Iterable[str]) -> set[str]:
+        asked = "".join(f"{blob}\n" for blob in blobs).encode()
+        answers = self.run("cat-file", "--buffer", "--batch-check=%(objectname)", input=asked).decode()
+        return {line[:40] for line in answers.splitlines() if line.endswith(" missing")}
 
     def keep(self, data: bytes) -> str:
         return self.run("hash-object", "-w", "--stdin", input=data).decode().strip()
+
+    def pack_if_due(self) -> None:
+        """In a pack, the versions of a file are kept as differences."""
+        loose = [path.stat().st_size for path in self.folder.glob("objects/??/*")]
+        if sum(loose) > PACK_FROM_BYTES or len(loose) > PACK_FROM_OBJECTS:
+            self.run("repack", "-d", "-n", "-q", "--geometric=2", "--window-memory=256m", alone=True)

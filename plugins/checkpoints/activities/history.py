@@ -1,15 +1,15 @@
 """Reading the journal: which of the agent's edits still stand, and what a file would be without them."""
 
-import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ....plugin import GitFailed, PerdureError
+from ....plugin import GitFailed
 from ..records import Selection
 from .git import LINK, Git
 from .journal import Edit, Entry, Version
+from .repository import split
 
 EditsByPath = dict[bytes, dict[int, Edit]]
 """By path, and then by journal entry in order."""
@@ -22,8 +22,16 @@ class Clash(Exception):
     """A later edit is in the way. The text says how."""
 
 
-def edits_in_effect(journal: Sequence[Entry], session: str, selection: Selection, root: Path) -> EditsByPath:
-    """The selected edits of a session and its subagents that no undo has taken back."""
+def entries_of(journal: Sequence[Entry], session: str, selection: Selection) -> Iterator[tuple[int, Entry]]:
+    """The selected calls of a session and its subagents."""
+    for number, entry in enumerate(journal):
+        place, is_call = entry.author.places.get(session), entry.undoes is None and entry.redoes is None
+        if place and is_call and place.seq > (selection.to or 0) and selection.turn in (None, place.turn):
+            yield number, entry
+
+
+def edits_in_effect(journal: Sequence[Entry], session: str, selection: Selection) -> EditsByPath:
+    """The edits of those calls that no undo has taken back."""
     undone: set[tuple[bytes, int]] = set()
     for entry in journal:
         if entry.undoes is not None:
@@ -31,22 +39,12 @@ def edits_in_effect(journal: Sequence[Entry], session: str, selection: Selection
         elif entry.redoes is not None:
             taken = journal[entry.redoes].undoes or {}
             undone -= {(edit.path, number) for edit in entry.edits for number in taken[edit.path]}
-    prefixes = tuple(_prefix(path, root) for path in selection.paths) or b""
     found: EditsByPath = {}
-    for number, entry in enumerate(journal):
-        place = entry.author.places.get(session)
-        if place and entry.undoes is None and entry.redoes is None and place.seq > (selection.to or 0):
-            for edit in entry.edits:
-                if (edit.path, number) not in undone and (edit.path + b"/").startswith(prefixes):
-                    found.setdefault(edit.path, {})[number] = edit
+    for number, entry in entries_of(journal, session, selection):
+        for edit in entry.edits:
+            if (edit.path, number) not in undone:
+                found.setdefault(edit.path, {})[number] = edit
     return dict(sorted(found.items()))
-
-
-def _prefix(given: str, root: Path) -> bytes:
-    path = Path(os.path.normpath(root / given))
-    if not path.is_relative_to(root):
-        raise PerdureError(f"{given} is outside the session's folder, {root}")
-    return b"".join(os.fsencode(part) + b"/" for part in path.relative_to(root).parts)
 
 
 def runs(edits: Iterable[Edit]) -> list[Edit]:
@@ -54,15 +52,17 @@ def runs(edits: Iterable[Edit]) -> list[Edit]:
     joined: list[Edit] = []
     for edit in edits:
         if joined and joined[-1].after == edit.before:
-            edit = Edit(path=edit.path, before=joined.pop().before, after=edit.after)
+            edit = joined.pop().model_copy(update={"after": edit.after})
         if edit.before != edit.after:
             joined.append(edit)
     return joined
 
 
-def without(git: Git, version: Version | None, edits: Sequence[Edit]) -> Version | None:
+def without(git: Git, version: Version | None, edits: Iterable[Edit]) -> Version | None:
     """A file with these edits taken out of it, and all others kept. Raises `Clash`."""
-    for edit in reversed(edits):
+    for edit in reversed(runs(edits)):
+        if split(edit.path) and version not in (edit.before, edit.after):
+            raise Clash("it has moved since")
         version = _take_out(git, version, edit.before, edit.after)
     return version
 

@@ -1,18 +1,63 @@
-"""Ignore rules that git would not apply by itself here."""
+"""Which ignored files get a copy, and the ignore rules that git would not apply by itself here."""
 
 import os
 import re
-import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from ....plugin import paths
-from .git import LINK, Git, joined, names
+
+MAX_FILES_IN_FOLDER = 1000
+CACHES = frozenset(
+    b"__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .cache .parcel-cache .turbo .eslintcache "
+    b".sass-cache .coverage .DS_Store .git".split()
+)
+"""Programs make these again without being asked, so a change in them is not worth a word."""
+DEPENDENCIES = frozenset(b"node_modules .venv venv site-packages .tox .nox .gradle .terraform Pods".split())
+BUILT = frozenset(
+    b"build _build dist out target obj bin vendor deps coverage htmlcov .next .nuxt .svelte-kit".split()
+)
+_COMPILED = (b".pyc", b".o", b".obj", b".class", b".tsbuildinfo")
 
 
-def is_rules(path: bytes) -> bool:
-    return path.rpartition(b"/")[2] == b".gitignore"
+def sort_ignored(root: bytes, listed: Iterable[bytes], unkept: Collection[bytes]) -> Iterator[bytes]:
+    """From git's list of what is ignored: the files that may get a copy, and the folders that get none."""
+    home = os.fsencode(paths.home().resolve()) + b"/"
+    for path in listed:
+        if (root + path).startswith(home):
+            continue
+        if (
+            path in unkept
+            or len(found := list(islice(_walk(root, path, home), MAX_FILES_IN_FOLDER + 1)))
+            > MAX_FILES_IN_FOLDER
+        ):
+            yield path
+        else:
+            yield from found
+
+
+def _walk(root: bytes, path: bytes, home: bytes) -> Iterator[bytes]:
+    *folders, name = path.split(b"/")
+    for depth, folder in enumerate(folders, 1):
+        if folder in DEPENDENCIES or folder in BUILT:
+            yield b"/".join([*folders[:depth], b""])
+            return
+        if folder in CACHES:
+            return
+    if name:
+        yield from () if name in CACHES or name.endswith(_COMPILED) else (path,)
+        return
+    try:
+        with os.scandir(root + path) as entries:
+            inside = [each.name + b"/" * each.is_dir(follow_symlinks=False) for each in entries]
+    except OSError:
+        return
+    if b"pyvenv.cfg" in inside:
+        yield path
+    elif b"CACHEDIR.TAG" not in inside and root + path != home:
+        for each in inside:
+            yield from _walk(root, path + each, home)
 
 
 def inherited_rules(root: Path) -> bytes:
@@ -36,19 +81,3 @@ def _rebased(file: Path, base: Path, root: Path) -> Iterator[bytes]:
             yield line
         elif (anchored := pattern.removeprefix(b"/")).startswith(prefix):
             yield sign + b"/" + anchored.removeprefix(prefix)
-
-
-def ignored_in(git: Git, tree: str, candidates: list[bytes]) -> set[bytes]:
-    """Those paths that the .gitignore files of an earlier tree kept out of it."""
-    rules = {path: blob for path, (mode, blob) in git.files(tree).items() if is_rules(path) and mode != LINK}
-    with tempfile.TemporaryDirectory(dir=git.folder) as folder:
-        for path, content in zip(rules, git.contents(list(rules.values())), strict=True):
-            file = Path(folder, os.fsdecode(path))
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
-        # With ./ in front, a name that starts with a colon is not read as an instruction.
-        asked = joined(b"./" + path for path in candidates)
-        found = replace(git, root=Path(folder)).run(
-            "check-ignore", "--no-index", "-z", "--stdin", input=asked, worst=1
-        )
-    return {path.removeprefix(b"./") for path in names(found)}

@@ -6,24 +6,39 @@ import stat
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from . import disk
 from .git import LINK, Git
-from .journal import Edit, Version
+from .journal import Edit, Version, absolute
 
 _DRAFT = b".perdure-restoring"
 
 
-def restore(git: Git, edits: Sequence[Edit]) -> dict[bytes, str]:
-    """Make each path its edit's `after`. Returns why, for those where that failed."""
-    root, failures = os.fsencode(git.root), dict[bytes, str]()
+def restore(git: Git, edits: Sequence[Edit], roots: Sequence[bytes]) -> dict[bytes, str]:
+    """Make each path its edit's `after`. Returns why, for those where that failed.
+
+    `roots` are the folders that are never removed, and below which no link is followed.
+    """
+    failures = dict[bytes, str]()
+
+    def checked(edit: Edit) -> tuple[bytes, bytes]:
+        path = absolute(git.root, edit.path)
+        if disk.read(path)[0] != edit.before:
+            raise disk.Unreadable
+        root = max((root for root in roots if path.startswith(root + b"/")), key=len, default=None)
+        root = path.rpartition(b"/")[0] if root is None else root
+        if not disk.is_direct(root + b"/."):
+            raise OSError(errno.ELOOP, "")
+        return root or b"/", path[len(root) + 1 :]
+
     for edit in edits:
         if edit.after is None:
             with _noting(failures, edit.path):
-                _remove(root, edit.path)
+                _remove(*checked(edit))
     wanted = [(edit, edit.after) for edit in edits if edit.after]
     contents = git.contents([version.blob for _, version in wanted])
     for (edit, version), content in zip(wanted, contents, strict=True):
         with _noting(failures, edit.path):
-            _write(root, edit.path, version, content, replace=edit.before is not None)
+            _write(*checked(edit), version, content, replace=edit.before is not None)
     return failures
 
 
@@ -31,13 +46,15 @@ def restore(git: Git, edits: Sequence[Edit]) -> dict[bytes, str]:
 def _noting(failures: dict[bytes, str], path: bytes) -> Generator[None]:
     try:
         yield
+    except disk.Unreadable:
+        failures[path] = "it has just been changed"
     except OSError as error:
         in_the_way = error.errno in (errno.EEXIST, errno.ENOTDIR, errno.ELOOP, errno.ENOTEMPTY)
         failures[path] = "something else is in its place" if in_the_way else str(error.strerror).lower()
 
 
 @contextmanager
-def _folders(root: bytes, parts: Sequence[bytes], *, create: bool) -> Generator[list[int]]:
+def folders_to(root: bytes, parts: Sequence[bytes], *, create: bool) -> Generator[list[int]]:
     """Descriptors of the root and of each folder on the way down."""
     with ExitStack() as stack:
         opened = [os.open(root, os.O_RDONLY | os.O_DIRECTORY)]
@@ -54,7 +71,7 @@ def _folders(root: bytes, parts: Sequence[bytes], *, create: bool) -> Generator[
 def _remove(root: bytes, path: bytes) -> None:
     """Folders that this leaves empty go too."""
     *parts, name = path.split(b"/")
-    with suppress(FileNotFoundError), _folders(root, parts, create=False) as folders:
+    with suppress(FileNotFoundError), folders_to(root, parts, create=False) as folders:
         os.unlink(name, dir_fd=folders[-1])
         with suppress(OSError):
             for part, parent in reversed(list(zip(parts, folders, strict=False))):
@@ -63,7 +80,7 @@ def _remove(root: bytes, path: bytes) -> None:
 
 def _write(root: bytes, path: bytes, version: Version, content: bytes, *, replace: bool) -> None:
     *parts, name = path.split(b"/")
-    with _folders(root, parts, create=True) as folders:
+    with folders_to(root, parts, create=True) as folders:
         folder = folders[-1]
         if not replace:
             _make_room(name, folder)

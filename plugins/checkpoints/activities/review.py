@@ -1,73 +1,138 @@
 """The agent's changes, as a list and as a patch."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterator, Sequence
 
-from ..records import Changes, Checkpoint, FileChange, Selection
+from ..records import Change, Changes, Checkpoint, Conflict, FileChange, GitChange, Hunk, Selection
 from .git import Git, names
-from .history import Clash, edits_in_effect, runs, without
-from .journal import Edit, Version, shown
+from .journal import shown
+from .plan import Plan, Row, is_index, name_of, require_folder
+from .repository import describe, split
 from .shadow import Shadow
 
+MAX_SHOWN_BYTES = 8 * 2**20
+"""Of all the hunks in a list together."""
 Lines = tuple[int, int] | None
 """Added and removed. None for a binary file."""
 
 
-def review(shadow: Shadow, session: str, selection: Selection) -> tuple[Changes, bytes]:
+def review(
+    shadow: Shadow, session: str, selection: Selection, mask: Callable[[bytes], bytes] = bytes
+) -> tuple[Changes, bytes]:
+    require_folder(shadow, session)
     with shadow.locked():
-        if shadow.state.snapshot:
+        if shadow.state.snapshot or shadow.state.problem:
             shadow.look()
-        journal, git = shadow.journal(), shadow.git
-        found = edits_in_effect(journal, session, selection, git.root)
-        net = [edits for each in found.values() if (edits := _net(git, runs(each.values())))]
-        patch, lines = b"", dict[bytes, list[Lines]]()
-        for layer in zip_longest(*net):
-            patch += _patch(git, [edit for edit in layer if edit], lines)
-    counts = Counter(number for edits in found.values() for number in edits)
-    checkpoints = (
-        Checkpoint(
-            **dict(journal[number].author.places[session]), tool=journal[number].author.tool, files=count
+        plan = Plan(shadow, session, selection)
+        files, patch = tuple(_files(shadow.git, plan.files, mask)), _patch(shadow.git, plan.files)
+    return Changes(
+        files=files,
+        git=tuple(map(_of_git, plan.git)),
+        lost=losses(plan.lost),
+        checkpoints=tuple(_checkpoints(plan, session)),
+        fingerprint=plan.fingerprint,
+    ), patch
+
+
+def losses(lost: dict[bytes, str]) -> tuple[Conflict, ...]:
+    return tuple(Conflict(path=shown(path), reason=why) for path, why in sorted(lost.items()))
+
+
+def hunks_of(git: Git, rows: Sequence[Row]) -> list[tuple[Lines, list[bytes]]]:
+    if not rows:
+        return []
+    old, new = (
+        git.tree_of({b"%d" % number: each.stored for number, each in enumerate(side) if each})
+        for side in ([row.before for row in rows], [row.after for row in rows])
+    )
+    lines: dict[int, Lines] = {}
+    for added, removed, number in map(bytes.split, names(git.run("diff-tree", "-z", "--numstat", old, new))):
+        lines[int(number)] = None if added == b"-" else (int(added), int(removed))
+    hunks: dict[int, list[bytes]] = {}
+    _, *sections = re.split(rb"(?m)^diff --git a/(\d+) ", git.run("diff-tree", "-p", old, new))
+    for number, section in zip(sections[::2], sections[1::2], strict=True):
+        hunks.setdefault(int(number), []).extend(re.split(rb"(?m)^(?=@@ )", section)[1:])
+    return [(lines.get(number, (0, 0)), hunks.get(number, [])) for number in range(len(rows))]
+
+
+def hunk_id(row: Row, number: int) -> str:
+    return f"{row.id}.{number + 1}"
+
+
+def line_ranges(hunk: bytes) -> Iterator[slice]:
+    """The lines that a hunk covers, in the old file and in the new."""
+    for start, count in re.findall(rb"[-+](\d+)(?:,(\d+))?", hunk.split(b"@@")[1]):
+        size = int(count or 1)
+        yield slice(first := int(start) - bool(size), first + size)
+
+
+def _files(git: Git, rows: Sequence[Row], mask: Callable[[bytes], bytes]) -> Iterator[FileChange]:
+    room = MAX_SHOWN_BYTES
+    for row, (lines, hunks) in zip(rows, hunks_of(git, rows), strict=True):
+        hidden, size = None, sum(map(len, hunks))
+        if row.ignored:
+            hidden, hunks = "it is not part of the project's sources, and may hold secrets", []
+        elif size > room:
+            hidden, hunks = "there are too many to show at once", []
+        else:
+            room -= size
+        before, after, renamed = row.before, row.after, len(row.parts) > 1
+        status = "deleted" if after is None else "added" if before is None else "modified"
+        texts = (mask(hunk).decode(errors="replace") for hunk in hunks)
+        yield FileChange(
+            **dict(_change(row)),
+            path=shown(row.path),
+            status="renamed" if renamed else status,
+            old_path=shown(row.parts[0].path) if renamed else None,
+            added=lines and lines[0],
+            removed=lines and lines[1],
+            old_mode=f"{before.mode:o}" if before else None,
+            new_mode=f"{after.mode:o}" if after else None,
+            hunks=tuple(Hunk(id=hunk_id(row, number), text=text) for number, text in enumerate(texts)),
+            hidden=hidden,
+            in_patch=_is_in_patch(row),
         )
-        for number, count in sorted(counts.items())
-    )
-    files = (_describe(edits, lines.get(edits[0].path, [])) for edits in net)
-    return Changes(files=tuple(files), checkpoints=tuple(checkpoints), problem=shadow.state.problem), patch
 
 
-def _net(git: Git, edits: list[Edit]) -> list[Edit]:
-    """One edit that holds none of the user's. Where theirs cannot be set apart, each of the agent's."""
-    if len(edits) < 2:
-        return edits
-    last = edits[-1]
-    try:
-        return runs([Edit(path=last.path, before=without(git, last.after, edits), after=last.after)])
-    except Clash:
-        return edits
+def _of_git(row: Row) -> GitChange:
+    count, inside = len(row.parts), (split(row.path) or (b"", b""))[1]
+    staged = f"changed for {count:,} file{'s' * (count != 1)}"
+    what = staged if is_index(row.path) else describe(inside, row.before, row.after)[1]
+    return GitChange(**dict(_change(row)), name=name_of(row.path), what=what)
 
 
-def _patch(git: Git, edits: Sequence[Edit], lines: dict[bytes, list[Lines]]) -> bytes:
-    old = _tree(git, ((edit.path, edit.before) for edit in edits))
-    new = _tree(git, ((edit.path, edit.after) for edit in edits))
-    for row in names(git.run("diff-tree", "-r", "-z", "--numstat", old, new)):
-        added, removed, path = row.split(b"\t", 2)
-        lines.setdefault(path, []).append(None if added == b"-" else (int(added), int(removed)))
-    return git.run("diff-tree", "-r", "-p", old, new)
+def _change(row: Row) -> Change:
+    return Change(id=row.id, uncertain=row.uncertain, conflict=row.conflict)
 
 
-def _tree(git: Git, files: Iterable[tuple[bytes, Version | None]]) -> str:
-    git = git.with_new_index()
-    git.stage({path: version.stored for path, version in files if version})
-    return git.write_tree()
+def _checkpoints(plan: Plan, session: str) -> Iterator[Checkpoint]:
+    standing = {part.path for row in plan.rows for part in row.parts}
+    counts: Counter[int] = Counter()
+    for path, edits in plan.edits.items():
+        if path in standing or plan.selects(path):
+            counts.update(dict.fromkeys(edits, 0 if split(path) else 1))
+    authors = ((plan.journal[number].author, count) for number, count in sorted(counts.items()))
+    points = (Checkpoint(**dict(each.places[session]), tool=each.tool, files=n) for each, n in authors)
+    merged: dict[tuple[int, str], Checkpoint] = {}
+    for point in points:
+        earlier = merged.setdefault(key := (point.seq, point.tool), point)
+        merged[key] = point if earlier is point else point.replace(files=earlier.files + point.files)
+    return iter(sorted(merged.values(), key=lambda point: point.seq))
 
 
-def _describe(edits: Sequence[Edit], lines: Sequence[Lines]) -> FileChange:
-    before, after, binary = edits[0].before, edits[-1].after, None in lines
-    return FileChange(
-        path=shown(edits[0].path),
-        status="deleted" if after is None else "added" if before is None else "modified",
-        added=None if binary else sum(counts[0] for counts in lines if counts),
-        removed=None if binary else sum(counts[1] for counts in lines if counts),
-        old_mode=f"{before.mode:o}" if before else None,
-        new_mode=f"{after.mode:o}" if after else None,
-    )
+def _is_in_patch(row: Row) -> bool:
+    return not row.ignored and all(part.path[:1] != b"/" for part in row.parts)
+
+
+def _patch(git: Git, rows: Sequence[Row]) -> bytes:
+    """What is uncertain comes first, since a file's other changes are made against that."""
+    patch = b""
+    for uncertain in (True, False):
+        if parts := [
+            p for row in rows if _is_in_patch(row) and row.uncertain == uncertain for p in row.parts
+        ]:
+            old = git.tree_of({part.path: part.before.stored for part in parts if part.before})
+            new = git.tree_of({part.path: part.after.stored for part in parts if part.after})
+            patch += git.run("diff-tree", "-r", "-p", "-M", "--binary", old, new)
+    return patch

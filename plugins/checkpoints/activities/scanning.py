@@ -1,4 +1,4 @@
-"""Looking at the folder. Git finds what may have changed, so Python touches only those files."""
+"""Looking at a folder. Git finds what may have changed, so Python touches only those files."""
 
 import errno
 import os
@@ -6,64 +6,84 @@ import stat
 import subprocess
 import time
 from collections import Counter
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ....plugin import TooLarge
+from ....plugin import TooLarge, digest_of, read_if_there
 from ..records import Config
+from .disk import is_direct
 from .git import EMPTY_BLOB, EMPTY_TREE, LINK, Git, joined, names
-from .ignoring import ignored_in, inherited_rules, is_rules
+from .ignoring import inherited_rules, sort_ignored
 from .journal import Edit, Snapshot, git_mode
 
 RECENT_NS = 2 * 10**9
 PACK_FROM_FILES = 20
 """This many files go into one pack, which costs one write to disk and not one each."""
+MAX_IGNORED_FILES, MAX_IGNORED_BYTES = 10_000, 64 * 2**20
+READ_FACTOR = 16
+"""What the user's repository already has is only read, so there may be this many times as much of it."""
 
 
-def scan(git: Git, last: Snapshot | None, limits: Config) -> Snapshot:
-    """The folder now. `last` and its index stay as they are, so a crash in here changes nothing."""
+def scan(git: Git, last: Snapshot | None, limits: Config, tracked: Collection[bytes]) -> Snapshot:
+    """The folder now. `last` and its index stay as they are, so a crash in here changes nothing.
+
+    `tracked` are files that count even if they are ignored.
+    """
     git = git.with_new_index()
-    if last is None:
-        if Path.home().resolve().is_relative_to(git.root):
-            raise TooLarge("it holds your whole home")
-        git.create()
-        (git.folder / "info" / "exclude").write_bytes(inherited_rules(git.root))
-    else:
+    if last:
         # Git replaces an index and never rewrites one.
         os.link(git.folder / last.index, git.folder / git.index)
-    base = last or Snapshot(tree=EMPTY_TREE, index="")
+    elif Path.home().resolve().is_relative_to(git.root):
+        raise TooLarge("it holds your whole home")
+    rules, file = inherited_rules(git.root), git.folder / "info" / digest_of(os.fsencode(git.root))[:16]
+    if read_if_there(file) != rules:
+        file.write_bytes(rules)
+        file.with_name("exclude").unlink(missing_ok=True)
     try:
-        return _Scan(git, base, limits).run()
+        return _Scan(git, last or Snapshot(tree=EMPTY_TREE, index=""), limits, file).run(tracked)
     except subprocess.TimeoutExpired:
         raise TooLarge(f"listing it takes over {limits.max_listing_seconds:g} s") from None
 
 
 class _Scan:
-    def __init__(self, git: Git, last: Snapshot, limits: Config) -> None:
+    def __init__(self, git: Git, last: Snapshot, limits: Config, rules: Path) -> None:
         self.git, self.last, self.limits = git, last, limits
+        self.others = ("ls-files", "-z", "--others", "--exclude-standard", f"--exclude-from={rules}")
         self.root = os.fsencode(git.root) + b"/"
         self.started = time.time_ns()
         self.gone: set[bytes] = set()
         self.found: dict[bytes, os.stat_result] = {}
-        self.skipped: set[bytes] = set()
+        self.unkept: dict[bytes, str] = {}
         self.recent: dict[bytes, int] = {}
+        self.ignored = dict(last.ignored)
+        self.room = MAX_IGNORED_BYTES - sum(self.ignored.values())
 
-    def run(self) -> Snapshot:
-        with ThreadPoolExecutor(1) as pool:
-            listing = pool.submit(self._list, "diff-files", "-z", "--name-status", "--ignore-submodules")
-            new, fields = self._untracked(), listing.result()
+    def run(self, tracked: Collection[bytes]) -> Snapshot:
+        with ThreadPoolExecutor(2) as pool:
+            changed = pool.submit(self._list, "diff-files", "-z", "--name-status", "--ignore-submodules")
+            listing = pool.submit(self._ignored)
+            new, fields, ignored = self._list(*self.others), changed.result(), listing.result()
         known = dict(zip(fields[1::2], fields[::2], strict=True))
         self.gone = {path for path, status in known.items() if status == b"D"}
         # A repository that took a file's place is not listed as new.
         new += [path + b"/" for path in known if os.path.lexists(self.root + path + b"/.git")]
-        suspects = {*known, *self._in_nested_repositories(new)}
+        if any(path.endswith(b"/") for path in new):
+            new, ignored = self._in_nested_repositories(new), self._ignored()
+        suspects = {*known, *new}
+        suspects |= {path for path in tracked if path not in suspects and is_direct(self.root + path)}
         if len(suspects - self.gone) > self.limits.max_files:
             raise TooLarge(f"it has over {self.limits.max_files:,} files to take in")
         for path in (suspects | self.last.recent.keys()) - self.gone:
-            self._examine(path, tracked=path in known or path not in suspects, suspect=path in suspects)
-        if sum(found.st_size for found in self.found.values()) > self.limits.max_bytes:
-            raise TooLarge(f"it has over {self.limits.max_bytes:,} bytes to take in")
-        seen = {"recent": self.recent, "skipped": self.skipped}
+            self._examine(path, known=path in known or path not in suspects, suspect=path in suspects)
+        for path in dict.fromkeys(sort_ignored(self.root, sorted(ignored, key=len), self.last.unkept)):
+            if path.endswith(b"/"):
+                self.unkept[path] = ""
+            elif path not in suspects:
+                self._examine(path, known=False, suspect=True, ignored=True)
+        ignored_sizes = {path: size for path, size in self.ignored.items() if path not in self.gone}
+        seen: dict[str, object] = {"recent": self.recent, "unkept": self.unkept, "ignored": ignored_sizes}
+        seen["ever_ignored"] = (self.last.ever_ignored - {*new}) | ignored_sizes.keys()
         if self.gone or self.found or not self.last.index:
             seen = seen | self._modes() | {"tree": self._store(), "index": self.git.index}
         return self.last.model_copy(update=seen)
@@ -74,37 +94,43 @@ class _Scan:
             raise subprocess.TimeoutExpired("git", self.limits.max_listing_seconds)
         return names(self.git.run(*arguments, timeout=left))
 
-    def _untracked(self) -> list[bytes]:
-        return self._list("ls-files", "-z", "--others", "--exclude-standard")
+    def _ignored(self) -> list[bytes]:
+        return self._list(*self.others, "--ignored", "--directory")
 
     def _in_nested_repositories(self, listed: list[bytes]) -> list[bytes]:
         """Git lists another repository as `name/`, and looks inside only if the index has a file there."""
         while nested := {path + b".perdure" for path in listed if path.endswith(b"/")} - self.gone:
             self.git.stage(dict.fromkeys(nested, (0o100644, EMPTY_BLOB)))
             self.gone |= nested
-            listed = self._untracked()
+            listed = self._list(*self.others)
         return [path for path in listed if not path.endswith(b"/")]
 
-    def _examine(self, path: bytes, *, tracked: bool, suspect: bool) -> None:
+    def _examine(self, path: bytes, *, known: bool, suspect: bool, ignored: bool = False) -> None:
         try:
             found = os.lstat(self.root + path)
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            if known and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 self.gone.add(path)
             return
-        link, regular = stat.S_ISLNK(found.st_mode), stat.S_ISREG(found.st_mode)
-        if link or (
-            regular and found.st_size <= self.limits.max_file_bytes and os.access(self.root + path, os.R_OK)
-        ):
+        ignored, regular = ignored or path in self.ignored, stat.S_ISREG(found.st_mode)
+        fits = self._has_room(path, found.st_size) if ignored else found.st_size <= self.limits.max_file_bytes
+        if stat.S_ISLNK(found.st_mode) or (regular and fits and os.access(self.root + path, os.R_OK)):
             if found.st_ctime_ns > self.started - RECENT_NS:
                 self.recent[path] = found.st_ctime_ns
             if suspect or found.st_ctime_ns != self.last.recent[path]:
                 self.found[path] = found
+            if ignored:
+                self.room -= found.st_size - self.ignored.get(path, 0)
+                self.ignored[path] = found.st_size
             return
         if regular:
-            self.skipped.add(path)
-        if tracked:
+            self.unkept[path] = f"{found.st_size} {found.st_mtime_ns} {found.st_ino}"
+        if known:
             self.gone.add(path)
+
+    def _has_room(self, path: bytes, size: int) -> bool:
+        among = path in self.ignored or (len(self.ignored) < MAX_IGNORED_FILES and size <= self.room)
+        return among and size <= min(self.limits.max_ignored_bytes, self.limits.max_file_bytes)
 
     def _modes(self) -> dict[str, object]:
         now = {path: LINK if stat.S_ISLNK(s.st_mode) else s.st_mode for path, s in self.found.items()}
@@ -118,28 +144,45 @@ class _Scan:
         return {"usual_modes": usual, "modes": kept | odd}
 
     def _store(self) -> str:
-        if self.gone:
-            self.git.run("update-index", "-z", "--force-remove", "--stdin", input=joined(self.gone))
-        if self.found:
-            pack = ("-c", "core.bigFileThreshold=1") if len(self.found) >= PACK_FROM_FILES else ()
-            update = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
-            self.git.run(*pack, *update, input=joined(sorted(self.found)))
+        self._forget(self.gone)
+        due = sorted(self.found)
+        if len(due) >= PACK_FROM_FILES and self.git.borrowed:
+            # The user's index is not trusted for this: a filter or a line ending makes its blobs differ.
+            self._add(due, self.limits.max_bytes * READ_FACTOR, "update-index", "--info-only")
+            files = self.git.files(self.git.write_tree())
+            missing = self.git.missing({files[path][1] for path in due if path in files})
+            due = [path for path in due if path in files and files[path][1] in missing]
+            self._forget(due)
+        pack = ("-c", "core.bigFileThreshold=1") if len(due) >= PACK_FROM_FILES else ()
+        self._add(due, self.limits.max_bytes, *pack, "update-index")
         return self.git.write_tree()
+
+    def _forget(self, paths: Collection[bytes]) -> None:
+        if paths:
+            self.git.run("update-index", "-z", "--force-remove", "--stdin", input=joined(paths))
+
+    def _add(self, paths: list[bytes], max_bytes: int, *command: str) -> None:
+        if sum(self.found[path].st_size for path in paths) > max_bytes:
+            raise TooLarge(f"it has over {max_bytes:,} bytes to take in")
+        if paths:
+            self.git.run(*command, "-z", "--add", "--remove", "--replace", "--stdin", input=joined(paths))
 
 
 def edits_between(git: Git, old: Snapshot, new: Snapshot) -> list[Edit]:
-    """A file that one of them could not see is left out: it was not created or deleted, only hidden."""
+    """A file of which one of them has no copy is left out: it was not created or deleted, only hidden."""
     stored = (
         {} if old.tree == new.tree else {path: pair for path, *pair in git.differences(old.tree, new.tree)}
     )
     if modes_only := {path for path, _ in old.modes.items() ^ new.modes.items()} - stored.keys():
         files = git.files(new.tree)
         stored |= {path: [files[path]] * 2 for path in modes_only if path in files}
-    hidden = old.skipped | new.skipped
-    if any(map(is_rules, stored)) and (added := [path for path, pair in stored.items() if pair[0] is None]):
-        hidden |= ignored_in(git, old.tree, added)
     return [
-        Edit(path=path, before=old.version(path, before), after=new.version(path, after))
+        Edit(
+            path=path,
+            before=old.version(path, before),
+            after=new.version(path, after),
+            ignored=path in old.ignored or path in new.ignored,
+        )
         for path, (before, after) in sorted(stored.items())
-        if path not in hidden
+        if path not in old.unkept and path not in new.unkept
     ]

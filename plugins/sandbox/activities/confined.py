@@ -114,6 +114,12 @@ class ConfinedWorkspace(WrappedWorkspace):
     def _confined(self, key: str, command: Command) -> Command:
         layout, connection = self.layout, self.connection
         environment = {**self.environment, **command.env}
+        if log := command.writes:
+            # A write that is refused would otherwise seem to be under way until the command ends.
+            writable = [*map(os.fsencode, layout.paths("write"))]
+            roots = [root for root in log.roots if layout.mode(Path(os.fsdecode(root))) == "write"]
+            roots += [path for path in writable if path.startswith(tuple(r + b"/" for r in log.roots))]
+            command = replace(command, writes=replace(log, roots=roots))
         prepare_caches(layout)
         for draft in drafts_of(layout):
             draft.prepare()

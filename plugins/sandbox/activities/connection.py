@@ -56,6 +56,7 @@ class Connection:
             speaks=not (command.interactive or command.terminal),
             hosted=bool(command.terminal),
             patient=askable and bool(command.terminal or "jobs" in self._ctx.grants),
+            writes=command.writes,
         )
         self.note_use(key)
         return entry, reach

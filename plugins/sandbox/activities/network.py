@@ -5,6 +5,7 @@ import marshal
 import os
 import re
 import socket
+import stat
 import struct
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +19,7 @@ from urllib.parse import parse_qs, urlsplit
 import psutil
 from temporalio import activity
 
-from ....plugin import SessionFolder, file_name, read_if_there, without_credentials, write_once
+from ....plugin import SessionFolder, WriteLog, file_name, read_if_there, without_credentials, write_once
 from ..records import split_host
 from .companion.proxy import Endpoint, Policy, is_forbidden
 
@@ -47,6 +48,12 @@ class Reach:
     """The command was given a host, so it should rather fail than run with no network."""
     maker: str = ""
     """The bubblewrap that makes a namespace."""
+
+    @property
+    def can_watch(self) -> bool:
+        """Under seccomp, a bubblewrap that is setuid would lose the rights that it needs."""
+        known = sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64")
+        return known and not (self.maker and Path(self.maker).stat().st_mode & stat.S_ISUID)
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,7 @@ class Network:
         speaks: bool = False,
         hosted: bool = False,
         patient: bool = False,
+        writes: WriteLog | None = None,
     ) -> list[str]:
         """The words to put before the sandbox's.
 
@@ -93,6 +101,7 @@ class Network:
             "speaks": speaks,
             "hosted": hosted,
             "patient": patient,
+            "writes": vars(writes) if writes and reach.can_watch else None,
         }
         folder = self.command(key)
         for level in (self.folder, folder.parent, folder):

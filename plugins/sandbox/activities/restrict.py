@@ -31,8 +31,8 @@ OWN_ABSTRACT_SOCKETS_AND_SIGNALS = 3
 
 AF_UNIX, AF_INET, SOCK_STREAM, SOCK_SEQPACKET, IPPROTO_TCP, MSG_FASTOPEN = 1, 2, 1, 5, 6, 0x20000000
 AF_INET6, TCP_SYNCNT, TCP_MD5SIG, TCP_MD5SIG_EXT = 10, 7, 14, 32
-IO_URING_SETUP, PR_SET_NAME = 425, 15
-LIFELINE, PROCESS_NAME = 198, b"perdure-net"
+IO_URING_SETUP = 425
+LIFELINE = 198
 """As in `companion/__init__.py`."""
 # The audit architecture; socket, socketpair, setsockopt, sendto, sendmsg, sendmmsg, seccomp; the keyring's.
 SYSCALLS = {
@@ -43,8 +43,9 @@ LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 ALLOW, REFUSE, NO_SUCH_CALL = 0x7FFF0000, 0x50000 | errno.EACCES, 0x50000 | errno.ENOSYS
 NO_SUCH_FAMILY = 0x50000 | errno.EAFNOSUPPORT
 ASK_HELPER, NEW_LISTENER, WAIT_KILLABLE = 0x7FC00000, 1 << 3, 1 << 5
-RECEIVE, RESPOND, ADD_DESCRIPTOR, AS_RESULT = 0xC0502100, 0xC0182101, 0x40182103, 2
+RESPOND, ADD_DESCRIPTOR, AS_RESULT = 0xC0182101, 0x40182103, 2
 NUMBER, ARCHITECTURE, ALL = 0, 4, 0xFFFFFFFF
+Instruction = tuple[int, int, int, int]
 Test = tuple[int, int, int]
 """An offset in seccomp's data, a mask, and the value that must be there."""
 
@@ -105,7 +106,7 @@ def argument(index: int, value: int, mask: int = ALL) -> Test:
     return 16 + 8 * index, mask, value
 
 
-def rule(verdict: int, number: int, *tests: Test) -> list[tuple[int, int, int, int]]:
+def rule(verdict: int, number: int, *tests: Test) -> list[Instruction]:
     """Instructions that give the verdict if the call and all tests match, and otherwise go on."""
     program = [(RETURN, 0, 0, verdict)]
     for offset, mask, value in reversed([(NUMBER, ALL, number), *tests]):
@@ -113,7 +114,7 @@ def rule(verdict: int, number: int, *tests: Test) -> list[tuple[int, int, int, i
     return program
 
 
-def seccomp(*, tcp: bool, unix: bool) -> int:
+def seccomp(more: list[Instruction], *, tcp: bool, unix: bool) -> int:
     """With `tcp`, returns the descriptor on which requests for sockets arrive."""
     if (machine := os.uname().machine) not in SYSCALLS:
         sys.exit(f"there is no seccomp filter for {machine}")
@@ -143,64 +144,42 @@ def seccomp(*, tcp: bool, unix: bool) -> int:
         program += rule(NO_SUCH_CALL, number)
     # With a listener of its own, a command could answer in the helper's place.
     program += rule(REFUSE, install, argument(1, NEW_LISTENER, NEW_LISTENER))
-    program.append((RETURN, 0, 0, ALLOW))
+    program += [*more, (RETURN, 0, 0, ALLOW)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
     described = struct.pack("HP", len(program), ctypes.addressof(code))
     return call("syscall", install, 1, NEW_LISTENER | WAIT_KILLABLE if tcp else 0, described)
 
 
-def supply_sockets(helper: _socket.socket, *, granted: bool, unix: bool) -> None:
+def supply_sockets(helper: _socket.socket, more: list[Instruction], *, granted: bool, unix: bool) -> None:
     """Where another filter already has the one listener that the kernel allows, there is no network."""
     try:
-        listener = seccomp(tcp=True, unix=unix)
+        listener = seccomp(more, tcp=True, unix=unix)
     except OSError as error:
         if granted:
             sys.exit(
                 f"Landlock cannot hold a command to its network grant here (seccomp: {error.strerror}). "
                 "Get bubblewrap to work: `perdure doctor` says how."
             )
-        seccomp(tcp=False, unix=unix)
+        seccomp([], tcp=False, unix=unix)
     else:
         helper.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
 
 
-def start_helper(signature: bytes) -> _socket.socket:
-    """In a grandchild, which the command cannot wait for. Send it seccomp's descriptor on the result."""
-    ours, theirs = _socket.socketpair()
-    call("prctl", PR_SET_NAME, PROCESS_NAME, 0, 0, 0)
-    if (child := os.fork()) == 0:
-        try:
-            if os.fork() == 0:
-                os.closerange(0, theirs.fileno())
-                os.closerange(theirs.fileno() + 1, LIFELINE)
-                passed = theirs.recvmsg(1, _socket.CMSG_SPACE(4))[1]
-                hand_out_sockets(struct.unpack("i", passed[0][2])[0], signature)
-        finally:
-            os._exit(0)
-    os.waitpid(child, 0)
-    os.close(LIFELINE)
-    return ours
+def start_helper(log: dict | None, signature: bytes) -> tuple[_socket.socket, list[Instruction]]:
+    """The kernel allows one listener, so the watcher of writes is the helper too. Also its rules."""
+    watcher = __import__("companion.watcher").watcher
 
-
-def hand_out_sockets(listener: int, signature: bytes) -> None:
-    """Until the command's last process has ended."""
-    import select
-
-    waiting = select.poll()
-    waiting.register(listener, select.POLLIN)
-    while not waiting.poll()[0][1] & select.POLLHUP:
-        request = bytearray(80)
-        try:
-            fcntl.ioctl(listener, RECEIVE, request)
-        except OSError:
-            continue
-        id, kind = struct.unpack_from("Q32xQ", request)
+    def answer(listener: int, id: int, kind: int) -> None:
         try:
             hand_out(listener, id, kind, signature)
         except OSError as error:
             # This fails in turn if the caller is gone.
             refusal = struct.pack("QqiI", id, 0, -(error.errno or errno.EACCES), 0)
             libc.ioctl(listener, ctypes.c_ulong(RESPOND), refusal)
+
+    line = watcher.start(log, answer)
+    os.close(LIFELINE)
+    return line, watcher.rules() if log else []
 
 
 def hand_out(listener: int, id: int, kind: int, signature: bytes) -> None:
@@ -224,17 +203,17 @@ def give_up_privileges() -> None:
     call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
 
 
-def main(arguments: list[str]) -> None:
+def main(arguments: list[str], log: dict | None = None) -> None:
     proxy, text, *command = arguments
     port, rules, abi = int(proxy.partition("=")[2]), json.loads(text), landlock_abi()
     signature = bytes.fromhex(os.environ.pop("PERDURE_SIGNATURE", ""))
     give_up_privileges()
-    helper = start_helper(signature) if port else None
+    helper = start_helper(log, signature) if port else None
     landlock(rules, None if signature else [port, *rules["ports"]] if port else [], abi)
     if helper:
-        supply_sockets(helper, granted=rules["granted"], unix=abi >= UNIX_PATHS_ABI)
+        supply_sockets(*helper, granted=rules["granted"], unix=abi >= UNIX_PATHS_ABI)
     else:
-        seccomp(tcp=False, unix=abi >= UNIX_PATHS_ABI)
+        seccomp([], tcp=False, unix=abi >= UNIX_PATHS_ABI)
     # Python ignores these, and a command would inherit that.
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)

@@ -1,63 +1,17 @@
-"""Checkpoints on real folders and real git, without an agent."""
+"""Files in checkpoints, on real folders and real git, without an agent."""
 
 import os
 import random
 import shutil
 import time
-from contextlib import contextmanager
 
 import pytest
 
 from perdure.core.errors import PerdureError
-from perdure.plugins.checkpoints.activities import moved_files, reverting, scanning
-from perdure.plugins.checkpoints.activities.journal import Author, Place
-from perdure.plugins.checkpoints.activities.review import review
-from perdure.plugins.checkpoints.activities.shadow import Shadow
-from perdure.plugins.checkpoints.records import Config, Revert, Selection
+from perdure.plugins.checkpoints.activities import attribution, reverting, scanning
+from perdure.plugins.checkpoints.records import Config, Revert
 from support.folders import picture, sh
 from support.waiting import eventually
-
-
-class Bench:
-    def __init__(self, tmp_path):
-        self.root, self.kept, self.seq, self.limits = tmp_path / "work", tmp_path / "shadow", 0, Config()
-        self.root.mkdir()
-        self.notices = []
-
-    def shadow(self):
-        return Shadow(self.kept, self.root, self.limits)
-
-    def author(self):
-        self.seq += 1
-        return Author(key=f"k{self.seq}", tool="bash", places={"s": Place(seq=self.seq, turn=1, step=1)})
-
-    @contextmanager
-    def call(self):
-        shadow, author = self.shadow(), self.author()
-        shadow.begin(author)
-        yield
-        shadow.end(author)
-        self.notices += shadow.notices
-
-    def agent(self, script):
-        with self.call():
-            self.user(script)
-
-    def user(self, script):
-        return sh(self.root, script)
-
-    def undo(self, **request):
-        author = self.author()
-        return reverting.revert(self.shadow(), "s", Revert(id=author.key, **request), author)
-
-    def changed(self):
-        return {file.path: file.status for file in review(self.shadow(), "s", Selection())[0].files}
-
-
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
-
 
 NAMES = ["a", "b", "d/a", "d/b", "d/e/a", "a/a", "d", "-rf", ":(top)x", "new\nline", "é *", "caf\udce9"]
 
@@ -102,14 +56,14 @@ def test_undoing_to_any_call_gives_the_same_bytes_and_modes_and_redo_brings_them
         for nested in list(bench.root.glob("**/.git")):
             shutil.rmtree(nested)  # A repository is never given up for a file.
         to, latest = chance.choice(list(pictures)[:-1]), picture(bench.root)
-        assert bench.undo(to=to).conflicts == ()
+        assert bench.undo(to=to, uncertain=True).conflicts == ()
         assert picture(bench.root) == pictures[to]
         if latest != pictures[to]:
             assert bench.undo(redo=True).conflicts == ()
             assert picture(bench.root) == latest
-            bench.undo(to=to)
+            bench.undo(to=to, uncertain=True)
         pictures = {seq: seen for seq, seen in pictures.items() if seq <= to}
-    bench.undo()
+    bench.undo(uncertain=True)
     assert (picture(bench.root), bench.changed(), bench.notices) == (pictures[0], {}, [])
 
 
@@ -119,7 +73,7 @@ def test_the_users_edits_are_not_in_the_diff_and_outlast_an_undo(bench):
     bench.user("sed -i s/^15$/user/ merged; echo mine > mine")
     bench.agent("sed -i s/^29$/agent/ merged")
     bench.user("sed -i s/agent/user/ clashing; echo more >> new; chmod 600 mode; printf '\\0c' > binary")
-    changes, patch = review(bench.shadow(), "s", Selection())
+    changes, patch = bench.review()
     assert b"+user" not in patch and patch.count(b"+agent") == 3 and patch.count(b"+++ b/merged") == 1
     assert [(file.path, file.added) for file in changes.files] == [
         ("binary", None),
@@ -145,7 +99,7 @@ async def test_a_change_of_mode_is_seen_in_a_file_that_was_at_rest(bench, monkey
     with bench.call():
         await eventually(lambda: time.time() > (bench.root / "old").stat().st_ctime + 1.1)
         bench.user("chmod 600 old")
-    assert bench.undo().restored == ("old",)
+    assert bench.undo(uncertain=True).restored == ("old",)
     assert picture(bench.root) == {"old": ("0o100640", b"1\n")}
 
 
@@ -154,21 +108,22 @@ def test_ignored_files_stay_even_when_the_agent_drops_the_rule(bench):
     bench.root /= "app"
     bench.user("printf '\\xef\\xbb\\xbf.env\\n' > .gitignore; echo secret > .env")
     bench.agent("echo 1 > run.log; echo 1 > out/built; rm .gitignore; echo 1 > made")
-    assert bench.changed() == {".gitignore": "deleted", "made": "added"}
-    bench.undo()
-    assert picture(bench.root).keys() == {".env", ".gitignore", "run.log", "out/built"}
+    assert bench.changed() == {".gitignore": "deleted", "made": "added", "run.log": "added"}
+    assert [each.path for each in bench.undo().lost] == ["out/"]
+    assert picture(bench.root).keys() == {".env", ".gitignore", "out/built"}
 
 
 def test_undo_keeps_the_only_copy_of_a_file_that_the_agent_moved_into_view(bench, monkeypatch):
-    monkeypatch.setattr(moved_files, "MARGIN_NS", 0)
+    monkeypatch.setattr(attribution, "MARGIN_NS", 0)
     bench.user(
-        """printf '.env\\ndata\\n' > .gitignore; mkdir data own src; echo '*' > own/.gitignore
-        for name in .env data/a own/b src/c d; do echo $name > $name; done"""
+        """printf '.env\\nbuild\\n' > .gitignore; mkdir -p build own/dist src; echo '*' > own/.gitignore
+        for name in .env build/a own/dist/b src/c d; do echo $name > $name; done"""
     )
-    bench.agent("mv .env env.bak; mv data sets; rm own/.gitignore; mv src lib; cp -p d copy; ln d linked")
-    bench.undo()
-    assert picture(bench.root).keys() == {".gitignore", "env.bak", "sets/a", "own/b", "src/c", "d"}
-    assert bench.notices[0].endswith(": env.bak, own/b, sets/a")
+    bench.agent("mv .env env.bak; mv build sets; rm own/.gitignore; mv src lib; cp -p d copy; ln d linked")
+    assert bench.undo().uncertain == ("sets/a",)
+    assert picture(bench.root).keys() == {
+        *(".gitignore", "own/.gitignore", ".env", "sets/a", "own/dist/b", "src/c", "d")
+    }
 
 
 def test_a_git_that_the_agent_puts_on_the_path_is_not_run(bench, tmp_path, monkeypatch):
@@ -180,7 +135,7 @@ def test_a_git_that_the_agent_puts_on_the_path_is_not_run(bench, tmp_path, monke
             (folder / "git").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
             (folder / "git").chmod(0o755)
     assert not (tmp_path / "ran").exists()
-    assert bench.changed() == {"bin/git": "added"}
+    assert bench.changed().keys() == {"bin/git"}
 
 
 def test_the_users_repository_is_neither_touched_nor_obeyed(bench):
@@ -210,8 +165,8 @@ def test_an_undo_that_was_cut_off_is_finished_by_its_next_attempt(bench, monkeyp
     bench.agent("echo 1 > a; echo 1 > b")
     restore, author = reverting.restore, bench.author()
 
-    def half(git, edits):
-        restore(git, edits[:1])
+    def half(git, edits, roots):
+        restore(git, edits[:1], roots)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -224,21 +179,115 @@ def test_an_undo_that_was_cut_off_is_finished_by_its_next_attempt(bench, monkeyp
         bench.undo(redo=True)
 
 
-def test_a_large_file_is_left_out_and_never_taken_for_a_new_one(bench):
-    bench.limits = Config(max_file_bytes=100)
-    bench.user("seq 1000 > large")
-    bench.agent("echo small > large; echo 1 > made")
-    assert len(bench.notices) == 1 and bench.notices[0].endswith("100 bytes: large")
-    assert bench.undo().restored == ("made",) and (bench.root / "large").exists()
+def test_what_has_no_copy_is_named_and_never_taken_for_a_new_file(bench):
+    bench.limits = Config(max_file_bytes=100, max_ignored_bytes=10)
+    bench.user(
+        """printf 'node_modules\\n*.db\\n__pycache__\\n' > .gitignore; mkdir -p node_modules/a __pycache__
+        seq 1000 | tee large data.bin mine.bin; seq 20 > dev.db; touch node_modules/a/x; git init -q inner"""
+    )
+    script = (
+        "echo small > large; rm data.bin dev.db; rm -rf inner/.git; touch node_modules/a/y __pycache__/z made"
+    )
+    with bench.during(script):
+        bench.user("echo more >> mine.bin")
+    assert bench.notices[0].endswith("100 bytes: data.bin, large, mine.bin")
+    lost = {each.path: each.reason.split(",")[0] for each in bench.review()[0].lost}
+    deleted = dict.fromkeys(["data.bin", "dev.db", "inner/.git"], "deleted")
+    assert lost == deleted | {"large": "changed", "node_modules/": "changed"}
+    undone = bench.undo()
+    assert undone.restored == ("made",) and (bench.root / "large").exists()
+    assert [each.path for each in undone.lost] == sorted(lost) and not undone.complete
+    assert [each.path for each in bench.review(paths=["node_modules/a/y"])[0].lost] == ["node_modules/"]
 
 
 @pytest.mark.parametrize("limit", [{"max_files": 2}, {"max_bytes": 5}, {"max_listing_seconds": 1e-9}, {}])
-def test_a_folder_that_is_too_large_gets_a_notice_before_anything_is_hashed(bench, limit, monkeypatch):
+def test_in_a_folder_that_is_too_large_nothing_is_hashed_and_changes_are_not_denied(
+    bench, limit, monkeypatch
+):
     bench.limits = Config(**limit)
     if not limit:
         monkeypatch.setenv("HOME", str(bench.root))
     bench.user("echo 1 | tee a b c")
     bench.agent("echo 2 > a")
     assert "too large" in bench.notices[0] and not list(bench.kept.glob("objects/*/*"))
-    with pytest.raises(PerdureError, match="too large"):
-        bench.undo()
+    assert bench.review()[0].summary().startswith("lost      .: changes here were not recorded")
+    assert "too large" in bench.undo().lost[0].reason
+
+
+def test_ignored_files_come_back_and_their_content_is_never_shown(bench):
+    bench.user(
+        """git init -q; printf '.env\\ndist\\nlocal\\n' > .gitignore; mkdir -p dist local/deep
+        echo hush | tee .env local/deep/key; echo 1 | tee dist/tracked dist/other; git add -f dist/tracked"""
+    )
+    before = picture(bench.root)
+    bench.agent("echo also-hush > .env; rm -r local; echo 2 > dist/tracked")
+    bench.tool("dist/other", "by a file tool\n")
+    changes, patch = bench.review()
+    shown = {file.path: bool(file.hunks) for file in changes.files}
+    assert shown == {".env": False, "local/deep/key": False, "dist/other": False, "dist/tracked": True}
+    assert b"hush" not in patch + changes.to_json() and b"dist/tracked" in patch
+    bench.undo()
+    assert picture(bench.root) == before
+
+
+def test_many_small_changes_to_a_large_file_take_little_room(bench):
+    file = bench.root / "data"
+    file.write_text(random.Random(1).randbytes(2**19).hex("\n", 32))
+    before = file.read_bytes()
+    for number in range(30):
+        with bench.call(), file.open("a") as opened:
+            opened.write(f"{number}\n")
+    assert bench.room() < 6 * 2**20
+    bench.undo(uncertain=True)
+    assert file.read_bytes() == before
+
+
+def test_a_turn_a_hunk_or_a_rename_is_undone_alone(bench):
+    bench.user("seq 1 40 > a; seq 100 120 > old; printf '\\0\\1' > binary; cp -r . ../copy")
+    bench.agent("sed -i s/^2$/first/ a")
+    bench.turn = 2
+    bench.agent(
+        "sed -i 's/^20$/second/; $d' a; printf end >> a; mv old new; echo 121 >> new; printf 2 >> binary"
+    )
+    bench.turn = 3
+    bench.agent("sed -i s/^30$/third/ a")
+    changes, patch = bench.review()
+    (bench.root.parent / "patch").write_bytes(patch)
+    sh(bench.root.parent / "copy", "git apply ../patch")
+    assert picture(bench.root.parent / "copy") == picture(bench.root)
+    assert changes.files[2].line() == "renamed   old -> new  (+1 -0)"
+
+    second, last = bench.review(turn=2, paths=["a"])[0].files[0].hunks
+    assert "+second" in second.text and bench.undo(turn=2, only=[last.id]).restored == ("a",)
+    assert bench.user("grep '[a-z]' a; tail -1 a") == "first\nsecond\nthird\n40\n"
+    assert len(bench.review(turn=2, paths=["a"])[0].files[0].hunks) == 1
+    assert bench.undo(turn=2, paths=["new"]).restored == ("new", "old")
+    assert bench.undo(turn=2).restored == ("a", "binary")
+    assert bench.user("grep '[a-z]' a; ls") == "first\nthird\na\nbinary\nold\n"
+
+
+def test_undo_takes_back_the_list_that_was_shown_or_nothing(bench):
+    bench.user("echo 1 | tee reverted deleted")
+    bench.agent("echo 2 | tee reverted deleted a")
+    bench.user("echo 1 > reverted; rm deleted")
+    shown = bench.review()[0]
+    assert [file.path for file in shown.files] == ["a"]
+    bench.agent("echo 1 > b; echo 3 > a")
+    before = picture(bench.root)
+    for stale in ({"expect": shown.fingerprint}, {"only": [shown.files[0].id]}):
+        with pytest.raises(PerdureError, match="no longer those that were shown"):
+            bench.undo(**stale)
+    assert picture(bench.root) == before
+    assert bench.undo(expect=bench.review()[0].fingerprint).restored == ("a", "b")
+
+
+def test_a_conflict_in_a_redo_blocks_no_earlier_one_and_loses_nothing(bench):
+    bench.agent("echo agent | tee a b")
+    bench.undo(paths=["a"])
+    bench.undo(paths=["b"])
+    bench.user("echo mine > b")
+    (conflict,) = bench.undo(redo=True).conflicts
+    assert bench.user(f"cat b {conflict.reason.split()[-1]}") == "mine\nagent\n"
+    assert bench.undo(redo=True).restored == ("a",)
+    bench.user("rm b")
+    assert bench.undo(redo=True).restored == ("b",)

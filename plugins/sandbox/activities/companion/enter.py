@@ -36,13 +36,19 @@ def main() -> None:
     try:
         # The companion inherits the other end.
         lifeline = os.pipe()[0]
-        port = accompany(folder)
+        with open(f"{folder}/plan", "rb") as file:
+            plan = marshal.load(file)
+        port = accompany(folder, plan)
         command = [f"PROXY_PORT={port}" if word == PORT_ARGUMENT else word for word in command]
         # Our own scripts go on in this process, which saves a start of Python. They do not return.
+        if command[3:4] == [f"{sys.path[-1]}/restrict.py"]:
+            __import__("restrict").main(command[4:], plan["writes"])
+        if plan["writes"]:
+            from .watcher import watch
+
+            watch(plan["writes"])
         if command[3:4] == [f"{sys.path[-1]}/relink.py"]:
             __import__("relink").main(command[4:], lifeline)
-        if command[3:4] == [f"{sys.path[-1]}/restrict.py"]:
-            __import__("restrict").main(command[4:])
         # Python ignores these, and a command would inherit that.
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
@@ -52,10 +58,8 @@ def main() -> None:
         sys.exit(127)
 
 
-def accompany(folder: str) -> int:
+def accompany(folder: str, plan: dict) -> int:
     """Returns the proxy's port."""
-    with open(f"{folder}/plan", "rb") as file:
-        plan = marshal.load(file)
     if sys.platform == "linux":
         libc.prctl(PR_SET_NAME, PROCESS_NAME.encode(), 0, 0, 0)
     session = folder.rsplit("/", 2)[0]

@@ -1,0 +1,160 @@
+"""Logs when each of a command's writes begins and ends, in the format that `WriteLog` states.
+
+The end is what inotify next reports for that name. For a file that was opened, that must be a close.
+"""
+
+# Importing pathlib and contextlib would double the start-up time of every command.
+
+import ctypes
+import os
+import stat
+import struct
+import time
+
+MODIFIED_METADATA, CLOSED, MOVED_OUT, MOVED_IN, CREATED, DELETED = 4, 8, 64, 128, 256, 512
+ENDINGS = MODIFIED_METADATA | CLOSED | MOVED_OUT | MOVED_IN | CREATED | DELETED
+MAX_LOG_BYTES = 256 * 2**20
+MAX_IDLE_FOLDERS = 500
+BRIEF_NS = 10**9
+"""A call other than `open` is over by then, though it failed and so nothing was reported."""
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Writes:
+    def __init__(self, log: dict) -> None:
+        self.endings = -1
+        """inotify's descriptor, once there has been a write."""
+        self._roots = tuple(root.rstrip(b"/") + b"/" for root in log["roots"])
+        self._summarised = [b"/%s/" % name for name in log["summarised"]]
+        self._log, self._room = log["file"], MAX_LOG_BYTES
+        self._opened: dict[bytes, int] = {}
+        self._brief: dict[bytes, int] = {}
+        self._folders: dict[int, bytes] = {}
+        self._summaries: dict[bytes, int] = {}
+        self._file = -1
+        self._say(b"watched")
+
+    def begin(self, kind: str, paths: list[bytes], flags: int) -> None:
+        if kind == "alter" or (kind == "open" and not flags & (os.O_NOFOLLOW | os.O_EXCL)):
+            is_link = paths[0].startswith(self._roots) and os.path.islink(paths[0])  # noqa: PTH114
+            # Some of the calls that alter a file follow a link, and some do not.
+            paths = [*paths * (kind == "alter"), os.path.realpath(paths[0])] if is_link else paths
+        if not (ours := [path for path in paths if path.startswith(self._roots) and self._in_detail(path)]):
+            return
+        found = _look(paths[0])
+        makes = kind == "make" or (kind == "open" and flags & os.O_CREAT)
+        must_be_new = kind == "make" or (kind == "open" and flags & os.O_EXCL)
+        if must_be_new if found else not makes:
+            return  # It will fail.
+        if found and stat.S_ISDIR(found.st_mode):
+            now, names = time.time_ns(), [path.hex().encode() for path in paths]
+            if kind == "rename" and paths[0] in ours:
+                self._say(b"moved %d %s %s" % (now, *names))
+            elif kind == "rename":
+                self._say(b"within %d %s %d" % (now, names[1], now))
+            return
+        for path in ours:
+            if path not in self._opened and path not in self._brief:
+                self._watch(path.rpartition(b"/")[0])
+                self._state(b"began", path, found if path == paths[0] else _look(path))
+            if kind == "open":
+                self._opened[path] = self._opened.get(path, 0) + 1
+            else:
+                self._brief[path] = time.time_ns()
+
+    def patience(self) -> int | None:
+        """How many milliseconds `catch_up` can wait."""
+        return BRIEF_NS // 10**6 if self._brief else None
+
+    def catch_up(self) -> None:
+        for path, event in self._events():
+            if self._brief.pop(path, None):
+                if event & (MOVED_OUT | MOVED_IN | DELETED):
+                    self._opened.pop(path, None)
+            elif path not in self._opened or event & (CREATED | MODIFIED_METADATA):
+                continue
+            elif not event & CLOSED:
+                del self._opened[path]
+                self._say(b"displaced %d %s" % (time.time_ns(), path.hex().encode()))
+                continue
+            if event & CLOSED and (left := self._opened.pop(path, 1) - 1):
+                self._opened[path] = left
+            self._end(path)
+        for path in [path for path, since in self._brief.items() if since < time.time_ns() - BRIEF_NS]:
+            del self._brief[path]
+            self._end(path)
+
+    def end_all(self) -> None:
+        self.catch_up()
+        for path in {*self._opened, *self._brief}:
+            self._state(b"ended", path, _look(path))
+
+    def lose_track(self) -> None:
+        self._say(b"lost")
+        self._roots, self._room = (), 0
+
+    def _in_detail(self, path: bytes) -> bool:
+        for name in self._summarised:
+            at = path.find(name)
+            folder = path[: at + len(name)]
+            if at >= 0 and not any(root.startswith(folder) for root in self._roots):
+                if (now := time.time_ns()) > self._summaries.get(folder, 0):
+                    self._summaries[folder] = until = now + BRIEF_NS
+                    self._say(b"within %d %s %d" % (now, folder[:-1].hex().encode(), until))
+                return False
+        return True
+
+    def _watch(self, folder: bytes) -> None:
+        """If the kernel has no room for it, a file counts as open until the command ends."""
+        if self.endings < 0:
+            self.endings = libc.inotify_init1(os.O_NONBLOCK)
+        if len(self._folders) > MAX_IDLE_FOLDERS + len(self._opened) + len(self._brief):
+            busy = {path.rpartition(b"/")[0] for path in (*self._opened, *self._brief)}
+            for number in [number for number, each in self._folders.items() if each not in busy]:
+                libc.inotify_rm_watch(self.endings, number)
+                del self._folders[number]
+        self._folders[libc.inotify_add_watch(self.endings, folder, ENDINGS)] = folder
+
+    def _events(self) -> list[tuple[bytes, int]]:
+        events = []
+        try:
+            while self.endings >= 0:
+                data, at = os.read(self.endings, 65536), 0
+                while at < len(data):
+                    number, event, _, size = struct.unpack_from("iIII", data, at)
+                    name, at = data[at + 16 : at + 16 + size].rstrip(b"\0"), at + 16 + size
+                    events.append((self._folders.get(number, b"") + b"/" + name, event))
+        except BlockingIOError:
+            pass
+        return events
+
+    def _end(self, path: bytes) -> None:
+        if path not in self._opened:
+            self._state(b"ended", path, _look(path))
+
+    def _state(self, word: bytes, path: bytes, found: os.stat_result | None) -> None:
+        line = b"%s %d %s" % (word, time.time_ns(), path.hex().encode())
+        if found:
+            state = (found.st_ctime_ns, found.st_ino, found.st_size, found.st_mtime_ns, found.st_mode)
+            line += b" %d %d %d %d %d" % state
+        self._say(line)
+        if 0 < self._room < 65536:
+            self.lose_track()
+
+    def _say(self, line: bytes) -> None:
+        """A full disk must not stop the command."""
+        try:
+            if self._file < 0:
+                self._file = os.open(self._log, os.O_WRONLY | os.O_APPEND)
+            if self._room > 0:
+                self._room -= os.write(self._file, line + b"\n")
+        except OSError:
+            return
+
+
+def _look(path: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None

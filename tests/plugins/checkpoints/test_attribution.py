@@ -1,0 +1,90 @@
+"""Whose change it is."""
+
+import sys
+
+import pytest
+
+from perdure.plugins.checkpoints.activities.blame import blame
+from perdure.plugins.checkpoints.records import Line
+from support.folders import picture
+
+
+def test_what_the_user_saves_during_a_command_is_not_the_agents(bench):
+    bench.user("mkdir d; seq 9 | tee theirs before after open replaced d/moved d/plain; echo 1 > ours")
+    first = "echo agent | tee -a after ours; exec 3>>replaced; rm -f absent"
+    with bench.during(first, "echo agent >> before; echo agent >&3; mv d e"):
+        bench.user("for name in new absent theirs before after d/moved; do echo user >> $name; done")
+        bench.user("echo user > draft; mv draft replaced")
+    doubtful = dict.fromkeys(["after", "before", "e/moved", "replaced"], "uncertain")
+    assert bench.changed() == doubtful | {"ours": "modified", "e/plain": "renamed"}
+    undone = bench.undo()
+    assert undone.restored == ("d/plain", "e/plain", "ours") and not undone.complete
+    assert bench.user("grep -rl user . | wc -l") == "7\n"
+    assert bench.undo(paths=["e"]).restored == ()
+    assert bench.undo(paths=["after"]).restored == ("after",)
+    kept = picture(bench.root)
+    assert bench.undo(uncertain=True).restored == ("before", "d/moved", "e/moved", "replaced")
+    bench.undo(redo=True)
+    assert picture(bench.root) == kept
+
+
+WAYS_TO_WRITE = f"""
+    sed -i s/1/2/ a; echo 2 >> link; chmod 600 c; truncate -s 0 d; cp -p e f; touch -d 2001-01-01 f
+    (cd sub; echo 2 > ../g; ln -s g h; ln ../i j); tar cf - sub | tar xf - -C linked
+    mkdir tree; echo 1 > tree/k; mv tree moved; echo 2 >> moved/k; mv moved sub/moved; find . -name m -delete
+    for n in 1 2 3 4 5 6; do echo $n >> n & done; wait
+    {sys.executable} -IS -c "import mmap; f = open('o', 'r+b'); mmap.mmap(f.fileno(), 0)[0] = 50"
+"""
+
+
+def test_a_command_with_no_rival_is_undone_without_a_question_however_it_writes(bench):
+    bench.user("mkdir sub real; echo 1 | tee a b c d e g i m n o; ln -s b link; ln -s real linked")
+    before = picture(bench.root)
+    bench.agent(WAYS_TO_WRITE)
+    assert bench.undo().complete and picture(bench.root) == before
+
+
+def test_without_evidence_a_change_is_uncertain_unless_another_session_has_a_record_of_it(bench, other):
+    bench.user("seq 1 30 > a")
+    bench.tool("a", "agent\n" + bench.user("seq 2 30"))
+    with bench.call():
+        bench.user("echo who >> a; echo who > b")
+        other.tool("by-tool", "1")
+        other.agent("echo 1 > by-command")
+    listed = [(file.path, file.uncertain) for file in bench.review()[0].files]
+    assert listed == [("a", False), ("a", True), ("b", True)]
+    undone = bench.undo()
+    assert (undone.restored, undone.uncertain) == (("a",), ("a", "b"))
+    assert bench.user("grep '[a-z]' a") == "who\n"
+
+
+def test_a_folder_that_was_added_is_covered(bench, tmp_path):
+    bench.added = [tmp_path / "library"]
+    bench.user("mkdir ../library; echo 1 | tee ../library/a ../library/b ../elsewhere")
+    before = picture(tmp_path / "library")
+    with bench.during("rm ../library/a; mkdir ../library/d; echo 2 > ../library/d/c"):
+        bench.user("echo mine > ../library/b")
+    bench.tool(str(tmp_path / "elsewhere"), "2\n")
+    names = [str(tmp_path / name) for name in ("elsewhere", "library/a", "library/d/c")]
+    assert list(bench.changed()) == names and bench.review()[1] == b""
+    assert bench.undo(paths=["../library"]).restored == tuple(names[1:])
+    assert picture(tmp_path / "library") == before | {"b": (before["b"][0], b"mine\n")}
+    assert bench.undo().restored == (names[0],) and (tmp_path / "elsewhere").read_text() == "1\n"
+
+
+@pytest.fixture
+def written(bench):
+    bench.user("seq 1 9 > a")
+    bench.agent("sed -i 's/^5$/first/' a")
+    bench.user("sed -i '1i user' a")
+    bench.agent("sed -i '1i second' a; mv a b")
+    bench.user("sed -i '3d; $a later' b")
+    return bench
+
+
+def test_blame_follows_a_line_through_other_edits_and_a_rename(written):
+    lines = written.user("cat b").split()
+    seqs = {
+        line: blame(written.shadow(), "s", Line(path="b", number=n)).seq for n, line in enumerate(lines, 1)
+    }
+    assert seqs == dict.fromkeys(lines, 0) | {"first": 1, "second": 2}
