@@ -9,7 +9,7 @@ from perdure.core.errors import PerdureError
 from perdure.testing import Gate, call, calls
 from support.gates import codes
 
-PLUGINS = ["local", "spill", "files", "shell", "checkpoints"]
+PLUGINS = ["local", "spill", "files", "shell", "checkpoints", "sandbox"]
 
 
 async def test_a_renamed_folder_stops_the_turn_and_the_session_can_follow_it(world, model):
@@ -23,8 +23,9 @@ async def test_a_renamed_folder_stops_the_turn_and_the_session_can_follow_it(wor
     failure = (await session.rest()).last_reason.failure
     assert failure.code == "FOLDER_MISSING" and f"perdure relocate {session.id}" in failure.message
     assert await codes(session) == [None, "FOLDER_MISSING", "FOLDER_MISSING"]
-    with pytest.raises(PerdureError, match="moved or deleted"):
-        await world.client.undo(session.id)
+    for look in (world.client.changes, world.client.undo):
+        with pytest.raises(PerdureError, match="moved or deleted"):
+            await look(session.id)
     with pytest.raises(PerdureError, match="No such file"):
         await world.client.relocate(session.id, world.cwd)
     assert not world.cwd.exists()

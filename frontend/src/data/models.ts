@@ -62,8 +62,11 @@ export type CallConfig = {
 };
 export type Changes = {
   files: Array<FileChange>;
+  git: Array<GitChange>;
+  lost: Array<Conflict>;
   checkpoints: Array<Checkpoint>;
   patch?: Blob;
+  fingerprint: string;
   problem?: string;
 };
 export type Checkpoint = {
@@ -130,12 +133,19 @@ export type Field = {
   multi_select?: boolean;
 };
 export type FileChange = {
+  id: string;
+  uncertain: boolean;
+  conflict?: string;
   path: string;
-  status: "added" | "modified" | "deleted";
+  status: "added" | "modified" | "deleted" | "renamed";
+  old_path?: string;
   added?: number;
   removed?: number;
   old_mode?: string;
   new_mode?: string;
+  hunks: Array<Hunk>;
+  hidden?: string;
+  in_patch: boolean;
 };
 export type Finish = {
   type: "finish";
@@ -153,6 +163,13 @@ export type Frame = {
   call_id?: string;
   text?: string;
   offset?: number;
+};
+export type GitChange = {
+  id: string;
+  uncertain: boolean;
+  conflict?: string;
+  name: string;
+  what: string;
 };
 export type Head = {
   digest: string;
@@ -173,6 +190,10 @@ export type Hit = {
   seq: number;
   type: string;
   snippet: string;
+};
+export type Hunk = {
+  id: string;
+  text: string;
 };
 export type Image = {
   type: "image";
@@ -403,7 +424,10 @@ export type Turn = {
 };
 export type Undone = {
   restored: Array<string>;
+  git: Array<string>;
   conflicts: Array<Conflict>;
+  uncertain: Array<string>;
+  lost: Array<Conflict>;
 };
 export type Usage = {
   input_tokens: number;

@@ -1,19 +1,24 @@
+import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { plural } from "../text/format";
-import { linesOf } from "../text/patch";
+import { type Line, linesOf } from "../text/patch";
 import { Button } from "./Buttons";
 import { Highlighted } from "./Markdown";
 
 const PAGE = 500;
 const SIGNS = { add: "+", remove: "−", same: "", hunk: "" };
 
-export function Diff({ patch, path }: { patch: string; path: string }) {
+/** `beside` draws something at the end of a line, given the number of its hunk. */
+type Props = { patch: string; path: string; beside?: (line: Line, hunk: number) => ComponentChildren };
+
+export function Diff({ patch, path, beside }: Props) {
   const lines = useMemo(() => linesOf(patch), [patch]);
   const [shown, setShown] = useState(PAGE);
   if (!lines.length)
     return (
       <p class="hint padded">No lines to show: the file is binary or empty, or only its mode changed.</p>
     );
+  let hunk = -1;
   return (
     <div class="diff">
       {lines.slice(0, shown).map((line, index) => (
@@ -22,6 +27,7 @@ export function Diff({ patch, path }: { patch: string; path: string }) {
           <span class="number">{line.new}</span>
           <span class="sign">{SIGNS[line.kind]}</span>
           <Highlighted text={line.text} language={line.kind === "hunk" ? "" : path.split(".").at(-1)} />
+          {beside?.(line, line.kind === "hunk" && line.text.startsWith("@@") ? ++hunk : hunk)}
         </div>
       ))}
       {lines.length > shown && (

@@ -8,10 +8,11 @@ from perdure.activities.workspace.folders import SessionFolder
 from perdure.core.errors import PerdureError
 from perdure.testing import call
 from support.folders import picture, sh
+from support.terminal import Terminal
 from support.waiting import eventually
 
 FILES = {"plugin": "files", "config": {"read_before_edit": False}}
-PLUGINS = ["local", "worktree", "checkpoints", FILES, "shell"]
+PLUGINS = ["local", "worktree", "checkpoints", "sandbox", FILES, "shell"]
 
 
 def bash(command):
@@ -94,11 +95,11 @@ async def test_a_cancelled_commands_changes_count_and_undo_is_refused_until_then
 
 
 async def test_what_a_command_changes_while_the_worker_is_dead_is_the_agents(mortal, model):
-    model.add(bash("touch early; until [ -e ../go ]; do sleep 0.05; done; touch late"), "Done.")
+    model.add(bash("touch early; until [ -e go ]; do sleep 0.05; done; touch late"), "Done.")
     session = await mortal.start("Go.", using=PLUGINS)
     await eventually((mortal.cwd / "early").exists)
     mortal.worker.kill()
-    (mortal.cwd.parent / "go").touch()
+    (mortal.cwd / "go").touch()
     await eventually((mortal.cwd / "late").exists)
     mortal.worker.start()
     await session.rest()
@@ -131,3 +132,75 @@ async def test_reading_takes_no_checkpoint_and_a_missing_git_is_one_notice(world
     assert [result.error for result in await session.results()] == [None] * 3
     (notice,) = await session.events("agent/notice")
     assert "git is not installed" in notice.body.text
+
+
+async def test_the_command_line_previews_names_what_is_lost_and_blames_a_line(world, model, tmp_path):
+    sh(
+        world.cwd,
+        "git init -q; seq 30 > a; git add a; git commit -qm one; truncate -s 300M data.bin; mkdir ../lib",
+    )
+    script = "sed -i 's/^2$/two/; s/^29$/last/' a; rm data.bin; echo 1 > ../lib/b"
+    model.add(bash(script), "Done.", bash("rm -rf .git"), "Gone.")
+    session = await world.run("Tidy up.", using=PLUGINS, add_dirs=[str(tmp_path / "lib")])
+    await session.ask()
+    lost = "lost      data.bin: deleted, and a file that is too large, or unreadable, has no copy\n"
+    listed = await world.cli("undo", session.id, "--dry-run")
+    assert (listed.returncode, listed.stdout) == (
+        1,
+        f"added     {tmp_path}/lib/b  (+1 -0)\nmodified  a  (+2 -2)\n"
+        f"git       the repository: damaged or deleted\n{lost}",
+    )
+    patch = await world.cli("diff", session.id)
+    assert patch.returncode == 1 and "+two" in patch.stdout and lost in patch.stderr
+
+    blamed = (await world.cli("blame", "a:29")).stdout
+    assert f"session  {session.id}" in blamed and "request  Tidy up." in blamed and "rm data.bin" in blamed
+    assert await world.client.blame(world.cwd / "a", 3) is None
+
+    hunk = (await world.cli("diff", session.id, "a", "--hunks")).stdout.splitlines()[1].split()
+    assert (await world.cli("undo", session.id, *hunk)).stdout == "restored  a\n"
+    stale = await world.cli("undo", session.id, "--expect", listed.stderr.split("--expect ")[1].split()[0])
+    assert stale.returncode == 1 and "no longer those that were shown" in stale.stderr
+    assert (await world.cli("undo", session.id, "--turn", 2)).returncode == 0
+    assert sh(world.cwd, "git log --format=%s; git diff | grep '^+[a-z]'") == "one\n+last\n"
+    undone = await world.cli("undo", session.id)
+    assert (undone.returncode, undone.stdout) == (1, f"restored  {tmp_path}/lib/b\nrestored  a\n{lost}")
+
+
+async def test_without_a_sandbox_a_commands_changes_are_undone_once_confirmed(world, model):
+    model.add(call("write", file_path="by-tool", content="1"), bash("touch by-command"), "Done.")
+    session = await world.run(using=PLUGINS, permission="danger-full-access")
+    (world.cwd / "mine").touch()
+    undone = await world.client.undo(session.id)
+    assert (undone.restored, undone.uncertain) == (("by-tool",), ("by-command",))
+    terminal = Terminal(world, ["undo", session.id])
+    try:
+        await terminal.shows("added     by-command", "Undo the uncertain ones too?")
+        terminal.press("y\r")
+        assert await terminal.ended() == 0
+    finally:
+        terminal.close()
+    assert picture(world.cwd).keys() == {"mine"}
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+async def test_a_jobs_writes_are_the_agents_and_those_of_the_user_and_another_agent_are_not(
+    world, model, backend, monkeypatch
+):
+    monkeypatch.setitem(world.services.settings.worker, "sandbox", {"backend": backend})
+    job = call(
+        "bash", command="until [ -e go ]; do sleep .02; done; touch by-job; sleep 600", run_in_background=True
+    )
+    model.add(job, bash("touch early; until [ -e saved ]; do sleep .02; done"))
+    session = await world.start("Go.", using=[*PLUGINS, "jobs"])
+    await eventually((world.cwd / "early").exists)
+    model.add(call("write", file_path="b-tool", content="1"), bash("touch b-command"), "Done.", "Done.")
+    await world.run(using=PLUGINS)
+    (world.cwd / "saved").touch()
+    await session.rest()
+    (world.cwd / "go").touch()
+    await eventually((world.cwd / "by-job").exists)
+    undone = await world.client.undo(session.id)
+    assert undone.complete and undone.restored == ("by-job", "early")
+    await world.client.close(session.id)
+    await world.client.wait(session.id)
