@@ -1,8 +1,10 @@
-"""The name of a session's worktree and branch."""
+"""The name of a session's worktree and branch, and what merging it asks and answers."""
 
 import re
+from collections.abc import Sequence
 
-from ...plugin import digest_of
+from ...plugin import Blob, Body, Effect, Event, Folded, Record, digest_of
+from ...plugin.events import EndSeed
 
 
 def name_of(session: str) -> str:
@@ -13,3 +15,73 @@ def name_of(session: str) -> str:
 
 def branch_of(session: str) -> str:
     return f"perdure/{name_of(session)}"
+
+
+class Merged(Record):
+    """What a merge brought home. With `conflicts` it has changed nothing."""
+
+    worktree: str
+    home: str
+    """The folder that the worktree was made from."""
+    commits: int = 0
+    files: tuple[str, ...] = ()
+    """Those that were written or deleted at home."""
+    conflicts: tuple[str, ...] = ()
+    """Each is a path, and what is wrong with it."""
+    left: tuple[str, ...] = ()
+    """What no merge brings, and removing the worktree would destroy: ignored files and inner repositories."""
+    removed: bool = False
+
+    def summary(self) -> str:
+        if self.conflicts:
+            advice = (
+                f"Nothing was changed. Make these agree in {self.worktree} and {self.home}, and merge again. "
+                "Where commits conflict, run `git merge` in the worktree, or ask the agent to."
+            )
+            return "\n".join([*(f"conflict  {conflict}" for conflict in self.conflicts), advice])
+        if self.removed:
+            return f"Removed {self.worktree}. The session now works in {self.home}."
+        if not (self.commits or self.files):
+            return f"{self.home} has all of this work already."
+        brought = f"Brought {_counted(self.commits, 'commit')} and {_counted(len(self.files), 'file')}"
+        return "\n".join([*(f"merged    {path}" for path in self.files), f"{brought} to {self.home}."])
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def consent_to(left: Sequence[str]) -> str:
+    """Stands for exactly this list of what may be destroyed."""
+    return digest_of("\0".join(sorted(left)).encode())
+
+
+class Merge(Record):
+    remove: str | None = None
+    """Instead remove a worktree that has been merged, given this `consent_to` what is left in it."""
+
+
+class Report(Record):
+    whole: Blob
+    """`Merged` as JSON, which can be too large for history."""
+    summary: str
+    failed: bool
+    moved_to: str | None = None
+    """The session's folder, now that its worktree is gone."""
+
+
+MERGE = Effect("merge_worktree", Merge, Report)
+
+
+class WorktreeRemoved(Body, type="worktree/removed"):
+    pass
+
+
+class Removal(Folded):
+    done: bool = False
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event.body, WorktreeRemoved):
+            self.done = True
+        elif isinstance(event.body, EndSeed) and event.body.inherited:
+            self.done = False

@@ -3,14 +3,14 @@
 import shutil
 import subprocess
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from os import fsdecode
 from pathlib import Path
 
 from filelock import AsyncFileLock
 
-from ...plugin import (
+from ....plugin import (
     LOCATE,
     GitFailed,
     Head,
@@ -25,11 +25,13 @@ from ...plugin import (
     copy_checkpoint,
     git_binary,
     hook,
-    load_environment,
     one_line,
     see_through,
 )
-from .records import branch_of, name_of
+from ....plugin.events import TurnStart
+from ..records import branch_of, name_of
+from .checkout import Checkout, environment_of
+from .origin import Origin
 
 
 class WorkerConfig(Typed):
@@ -70,11 +72,7 @@ async def in_a_worktree(
     located = await next()
     if not request.options.worktree:
         return located
-    environment = {
-        name: value
-        for name, value in load_environment(request.options.environment, services.settings).items()
-        if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
+    environment = environment_of(request.options, services.settings)
     try:
         return Located(cwd=str(await _make(services, request, Repository(Path(located.cwd), environment))))
     except (GitFailed, OSError) as error:
@@ -104,7 +102,8 @@ async def _make(services: Services, request: Locate, repository: Repository) -> 
             if not cwd.resolve().is_relative_to(folder):
                 raise SetupError(f"{cwd} leads out of the worktree")
             if source and cut:
-                await copy_checkpoint(services.store, source, cut, cwd)
+                await copy_checkpoint(services.store, source, await _moment(services.store, source, cut), cwd)
+            await _note_origin(repository, top, folder, source)
         except (GitFailed, SetupError, OSError):
             await _clear(repository, folder)
             await repository.git("update-ref", "-d", f"refs/heads/{branch_of(id)}")
@@ -133,6 +132,27 @@ async def _source(store: Store, id: str | None, cut: Head) -> StoredSession:
     if source.header.origin == "fork" and cut.seq < (source.header.seed_length or 0):
         return await _source(store, source.header.parent_session, cut)
     return source
+
+
+async def _moment(store: Store, source: StoredSession, cut: Head) -> Head:
+    """A fork that is cut just before a turn gets the files as that turn found them."""
+    async with aclosing(store.read(source.head, start=cut.seq + 1, stop=cut.seq + 2)) as events:
+        following = await anext(events, None)
+    starts_turn = following is not None and isinstance(following.body, TurnStart)
+    return await store.seek(source.head, cut.seq + 1) if starts_turn else cut
+
+
+async def _note_origin(repository: Repository, top: Path, folder: Path, source: StoredSession | None) -> None:
+    """A fork of a worktree's session has the same home as that session."""
+    branch = await repository.git("branch", "--show-current")
+    ours = Origin.of(top) or (Origin() if branch == f"perdure/{top.name}" else None)
+    origin = Origin(home=ours.home if ours else str(top))
+    if source:
+        from_home = not ours and Path(source.header.cwd or "").is_relative_to(top)
+        with suppress(GitFailed):  # Without it, a merge only finds more conflicts.
+            files = await see_through(lambda: Checkout.at(folder, repository.environment).snapshot().tree)
+            origin = origin.replace(files=files, home_had_them=from_home)
+    origin.save(folder)
 
 
 async def _base(store: Store, repository: Repository, source: StoredSession | None, cut: Head | None) -> str:
