@@ -6,6 +6,7 @@ from pydantic import Field
 
 from ...plugin import Description, Effect, Folded, Message, Record, Text, Typed, excerpt
 from ...plugin import events as ev
+from ..rewind.records import Rewound
 
 Trigger = Literal["pressure", "overflow", "manual"]
 
@@ -72,6 +73,8 @@ class Compactions(Folded):
                 self.overflows = 0
             case ev.UserMessage() as message if message.source.kind in ("user", "agent"):
                 self._note(event, message)
+            case Rewound(dropped=dropped):
+                self.requests, self.left = [one for one in self.requests if one[0] not in dropped], 0
             case CompactionRequested():
                 self.requested = True
             case CompactionStart(trigger=trigger):
