@@ -25,7 +25,8 @@ from .content import ImageSource
 from .errors import NotAnswered, unknown_session
 from .exchange import Exchange, Outcome
 from .follow import CaughtUp, Follower, Update
-from .review import Reviewer
+from .forks import WorktreeMerger, cut_at
+from .rewinding import Rewinder
 from .runs import Run, Runs
 from .terminals import Attacher
 
@@ -34,7 +35,7 @@ CLOSE_SECONDS = 10
 _UNATTENDED = "A program runs this turn, and nobody is there to ask."
 
 
-class AgentClient(Reviewer, Attacher):
+class AgentClient(Rewinder, WorktreeMerger, Attacher):
     """Agents on one Temporal namespace, and their logs in one store.
 
         async with await AgentClient.connect() as agents:
@@ -265,14 +266,20 @@ class AgentClient(Reviewer, Attacher):
     async def fork(
         self, id: str, *, at: int | None = None, new_id: str | None = None, worktree: bool = False
     ) -> str:
-        """Start a session that shares the events up to the seq `at`, by default all, and return its id."""
+        """Start a session that shares the events up to the seq `at`, by default all, and return its id.
+
+        It leaves out a turn in which nothing was said by then. Without `worktree` it shares the folder.
+        """
         new_id, stored = starting.session_id(new_id), await self.store.session(id)
         if stored is None:
             raise unknown_session(id)
         if at is not None and not 0 <= at <= stored.head.seq:
             raise SetupError(f"the events of {id} run from 0 to {stored.head.seq}, so there is no {at}")
         run = await self._runs.latest(id)
-        input = AgentInput(fork=wire.Fork(session=id, at=at, head=stored.head), worktree=worktree or None)
+        at = await cut_at(self.store, stored.head, stored.head.seq if at is None else at)
+        fork = wire.Fork(session=id, at=at, head=stored.head)
+        # At the cut, the session may have been in its own parent's folder, or in one that has since moved.
+        input = AgentInput(fork=fork, cwd=stored.status.cwd, worktree=worktree or None)
         task_queue, summary = run.task_queue if run else self.task_queue, f"Fork: {stored.status.title or id}"
         if await self.head(new_id) or not await self._runs.start(new_id, input, task_queue, summary, None):
             raise SetupError(f"the session {new_id!r} exists already")

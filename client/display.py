@@ -9,10 +9,11 @@ from pydantic_core import to_json
 
 from ..core import events as ev
 from ..core.description import Description
-from ..core.messages import Block, Text, ToolCall, ToolResult
+from ..core.messages import Block, Source, Text, ToolCall, ToolResult
 from ..core.records import one_line
 from ..core.stepping import Dispatched, DispatchEnded
 from ..core.tools import parse_arguments
+from ..plugins.rewind.records import Rewound
 from .descriptions import load_records
 from .forms import describe_answer
 from .items import Asked, Call, Discarded, Item, Notice, Reply, Request, Said, Slash, Turn
@@ -54,6 +55,10 @@ class Display:
         end: dict[str, Any] = {**at, "ended": event.time}
         notice = partial(Notice, **at)
         match event.body:
+            case Rewound(to=to):
+                yield notice(text=f"Rewound to before your message at event {to}.", rewound_to=to)
+            case ev.UserMessage(source=Source(kind="plugin", name="rewind")) | ev.CommandRun(name="rewind"):
+                pass  # The notice says it.
             case ev.UserMessage(source=source, content=content):
                 by = source.kind if source.kind in ("user", "agent") else "context"
                 by = "summary" if isinstance(event.surface_op, ev.Replace) else by

@@ -90,6 +90,8 @@ class Notice(Shown):
     """A URL in `text`."""
     minor: bool = False
     """Only `perdure log` shows it."""
+    rewound_to: int | None = None
+    """What came from this seq on, up to the notice, is no longer part of the conversation."""
 
 
 class Turn(Shown):

@@ -19,7 +19,7 @@ from ...core.stream import Frame
 from ...core.wire import Prompt, Status
 from ...store.base import Rewind
 from ..agents import AgentClient
-from ..cli.describe import describe_status
+from ..cli.describe import describe_status, describe_title
 from ..cli.terminal import note
 from ..content import new_id
 from ..display import Display
@@ -31,6 +31,7 @@ from .completion import ChatCompleter
 from .form import Form
 from .holding import hold
 from .painting import diff, excerpt, indented, paint, plain
+from .rewinding import rewind
 from .screen import Screen
 from .streaming import Streaming
 from .transcript import Transcript, failure, typed, warning
@@ -54,6 +55,9 @@ class Conversation:
         self._commands: set[asyncio.Task[None]] = set()
         self._sending: dict[str, str] = {}
         self._form: Form | None = None
+        self._choice: asyncio.Future[str | None] | None = None
+        """Takes the answer, while the form is the chat's own and not the agent's."""
+        self._header: ev.SessionHeader | None = None
         self._answered: set[str] = set()
         self._drafting = False
         """The input holds a message that was begun before the question came, and so is no answer to it."""
@@ -65,8 +69,9 @@ class Conversation:
 
     async def run(self, *, new: bool) -> None:
         """Returns when the user has left and Temporal has all that they sent."""
-        head = await self._client.head(self._id)
-        start = max(0, head.seq + 1 - RECENT_EVENTS) if head else 0
+        stored = await self._client.store.session(self._id)
+        self._header = stored.header if stored else None
+        start = max(0, stored.head.seq + 1 - RECENT_EVENTS) if stored else 0
         self._screen.print(self._greeting(new=new, cut=start > 0))
         tasks = [asyncio.create_task(work) for work in (self._follow(start), self._deliver())]
         for task in tasks:
@@ -132,12 +137,15 @@ class Conversation:
             self._refuse(error, text)
 
     def stop(self) -> None:
-        if self.working or self._status.busy:
+        if self._choice:
+            self._settle_choice(None)
+        elif self.working or self._status.busy:
             self._stopping = self._status.phase == "running"
             self._send(partial(self._client.cancel, self._id, keep_inbox=True))
 
     def _greeting(self, *, new: bool, cut: bool) -> RenderableType:
         session = f"{'new ' if new else ''}session {self._id} in {self._status.cwd}"
+        session = f"{session} {describe_title(self._header, '')}".strip()
         lines = [
             Text.assemble(("Perdure", "bold"), plain(f"  {session}", "dim")),
             Text("/help lists the keys and commands. Ctrl-D leaves, and the agent goes on.", "dim"),
@@ -201,7 +209,7 @@ class Conversation:
 
     def _next_question(self) -> None:
         waiting = [one for one in self._status.questions if one.id not in self._answered]
-        if self._form and self._form.question in waiting:
+        if self._choice or (self._form and self._form.question in waiting):
             return
         self._form = Form(waiting[0]) if waiting else None
         if waiting:
@@ -216,6 +224,9 @@ class Conversation:
 
     def _answer(self, form: Form, reply: str) -> None:
         if (answer := form.take(reply)) is None:
+            return
+        if self._choice:
+            self._settle_choice(answer.choice)
             return
         id = form.question.id
 
@@ -236,7 +247,9 @@ class Conversation:
             case "help":
                 self._page(text, help_page(self._status))
             case "status":
-                labelled = [fact for fact in describe_status(self._status) if fact[0] != "Answer"]
+                labelled = [
+                    fact for fact in describe_status(self._status, self._header) if fact[0] != "Answer"
+                ]
                 self._page(text, facts([*labelled, ("Temporal", self._client.ui_url(self._id))]))
             case "output":
                 lines = excerpt(self._transcript.last_output or "No tool has run.", MAX_PAGE_LINES)
@@ -249,6 +262,8 @@ class Conversation:
                 self._send_command(partial(self._client.command, self._id, name, full_path(args)), text)
             case "diff" if name in known:
                 self._send_command(partial(self._diff, text, shlex.split(args)), text)
+            case "rewind" if name in known:
+                self._send_command(partial(self._rewind, args, undoes="undo" in known), text)
             case "terminals" if name in known and args.casefold().split()[:1] == ["take"]:
                 self._send_command(partial(self._take_terminal, text, args[len("take") :].strip()), text)
             case _ if name in known:
@@ -266,6 +281,29 @@ class Conversation:
         patch = (await self._client.diff(self._id, paths=paths)).decode(errors="replace")
         nothing = f"The agent has changed no file{' there' if paths else ''}."
         self._page(command, indented(diff(excerpt(patch or nothing, MAX_PAGE_LINES))))
+
+    async def _rewind(self, args: str, *, undoes: bool) -> None:
+        if self.working or self._form:
+            raise PerdureError("Only an agent at rest can be rewound. Esc stops it.")
+        if rewound := await rewind(self._client, self._id, args, self._choose, undoes=undoes):
+            if rewound.undone:
+                summary = rewound.undone.summary()
+                self._screen.print(indented(plain(summary)) if rewound.complete else warning(summary))
+            if any(block.type == "image" for block in rewound.message.content):
+                self._screen.print(warning("The message's images are not in the input."))
+            self._screen.give_back(rewound.message.text)
+
+    async def _choose(self, question: ev.Question) -> str | None:
+        self._choice = choice = asyncio.get_running_loop().create_future()
+        self._form, self._drafting = Form(question), bool(self._screen.input.text)
+        self._screen.print(self._transcript.question(question))
+        return await choice
+
+    def _settle_choice(self, choice: str | None) -> None:
+        if self._choice:
+            self._choice.set_result(choice)
+        self._choice = self._form = None
+        self._next_question()
 
     async def _take_terminal(self, command: str, terminal: str) -> None:
         async with in_terminal():

@@ -14,6 +14,7 @@ import typer
 from . import (
     answers,
     attaching,
+    branching,
     chat,
     config,
     copying,
@@ -41,6 +42,7 @@ GROUPS = (
     answers,
     attaching,
     watching,
+    branching,
     sessions,
     review,
     stack,

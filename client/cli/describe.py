@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from ...core.events import SessionHeader
 from ...core.records import one_line
 from ...core.wire import Status
 from ..display import describe_end
@@ -55,11 +56,16 @@ def describe_age(milliseconds: int) -> str:
     return f"{seconds // size:.0f}{unit} ago"
 
 
-def describe_status(status: Status) -> Iterator[tuple[str, str | None]]:
+def describe_title(header: SessionHeader | None, title: str) -> str:
+    """A fork begins with its parent's title."""
+    return f"(fork of {header.parent_session}) {title}" if header and header.origin == "fork" else title
+
+
+def describe_status(status: Status, header: SessionHeader | None = None) -> Iterator[tuple[str, str | None]]:
     """Labelled facts, with None for those that do not apply."""
     place = f", turn {status.turn}, step {status.step}" if status.status == "running" else ""
     window = f" of {status.context_window:,}" if status.context_window else ""
-    yield "Session", f"{status.id}  {status.title}".strip()
+    yield "Session", f"{status.id}  {describe_title(header, status.title)}".strip()
     yield "State", describe_state(status) + place
     yield "Stalled", status.stalled
     yield "Folder", status.cwd

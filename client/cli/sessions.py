@@ -1,4 +1,4 @@
-"""`fork`, `recover`, `export`, `search` and `rm`."""
+"""`recover`, `export`, `search` and `rm`."""
 
 from contextlib import aclosing
 from pathlib import Path
@@ -11,18 +11,6 @@ from .invoke import Commands, SessionId, connected
 from .terminal import note, say, say_json
 
 app = Commands()
-
-
-@app.command()
-async def fork(
-    id: SessionId,
-    at: Annotated[int | None, typer.Option(metavar="SEQ", min=0, help="The last event to keep.")] = None,
-    new_id: Annotated[str | None, typer.Option("--id", metavar="NEW", help="The new session's id.")] = None,
-    worktree: Annotated[bool, typer.Option("--worktree", help="Branch the files too.")] = False,
-) -> None:
-    """Branch a session, and print the new one's id."""
-    async with connected() as client:
-        say(await client.fork(id, at=at, new_id=new_id, worktree=worktree))
 
 
 @app.command()

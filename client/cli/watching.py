@@ -48,11 +48,12 @@ async def status(
 
     async with connected() as client:
         found = None if id is None else await client.status(id)
+        stored = await client.store.session(id) if id else None
         stack, url = client.connection.describe() if client.connection else {}, client.ui_url(id or "")
     if json:
         say_json(to_json({**stack, "url": url, **found.to_data()} if found else stack))
     elif id and found:
-        _print_facts([*describe_status(found), ("Temporal", url)])
+        _print_facts([*describe_status(found, stored.header if stored else None), ("Temporal", url)])
         for question in found.questions:
             tell_how_to_answer(id, question)
     else:
@@ -131,7 +132,7 @@ def _print_table(sessions: Sequence["StoredSession"]) -> None:
                 describe.describe_count(found.usage.total_tokens),
                 describe.describe_cache(found),
                 describe.describe_cost(found),
-                printable(found.title),
+                printable(describe.describe_title(stored.header, found.title)),
             )
         )
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

@@ -16,6 +16,7 @@ from ...core.wire import Prompt
 from ...store.base import StoredSession
 from ..agents import AgentClient
 from ..display import Display
+from ..forks import parent_of
 from ..items import Entry
 from . import choices, inbox, shapes, stream
 from .routing import Handler, calling, part, route
@@ -53,7 +54,13 @@ class Api:
             ("POST", "/sessions/{id}/answer", self.answer),
             ("POST", "/sessions/{id}/configure", self.configure),
             ("POST", "/sessions/{id}/command", calling(self._agents.command, shapes.Slash)),
+            ("GET", "/sessions/{id}/fork", self.fork_choices),
             ("POST", "/sessions/{id}/fork", self.fork),
+            ("POST", "/sessions/{id}/merge", calling(self._agents.merge)),
+            ("DELETE", "/sessions/{id}/worktree", calling(self._agents.remove_worktree, shapes.Removal)),
+            ("GET", "/sessions/{id}/rewind", calling(self._agents.rewind_points)),
+            ("POST", "/sessions/{id}/rewind/preview", calling(self._agents.preview_rewind, shapes.Point)),
+            ("POST", "/sessions/{id}/rewind", calling(self._agents.rewind, shapes.Rewind)),
             ("POST", "/sessions/{id}/close", calling(self._agents.close)),
             ("POST", "/sessions/{id}/recover", self.recover),
         ]
@@ -90,7 +97,13 @@ class Api:
     async def session(self, request: Request) -> object:
         id = part(request)
         status, stored = await self._agents.status(id), await self._agents.store.session(id)
-        return {"status": status, "header": stored and stored.header, "ui_url": self._agents.ui_url(id)}
+        parent = stored and await parent_of(self._agents.store, stored)
+        return {
+            "status": status,
+            "header": stored and stored.header,
+            "has_parent": parent is not None,
+            "ui_url": self._agents.ui_url(id),
+        }
 
     async def events(self, request: Request) -> object:
         page = query(request, shapes.Page)
@@ -145,6 +158,10 @@ class Api:
 
     async def configure(self, request: Request) -> None:
         await self._agents.configure(part(request), await body(request, Adjustable))
+
+    async def fork_choices(self, request: Request) -> object:
+        status = await self._agents.status(part(request))
+        return {"no_worktree": await asyncio.to_thread(choices.why_no_worktree, status)}
 
     async def fork(self, request: Request) -> object:
         asked = await body(request, shapes.Branch)

@@ -1,4 +1,4 @@
-"""What the form for a new session offers."""
+"""What the forms for a new session and for a fork offer."""
 
 import os
 from contextlib import suppress
@@ -12,6 +12,7 @@ from ...core.options import Options
 from ...core.providers import full_name
 from ...core.records import Record
 from ...core.stacking import files_of, names_preset, with_defaults
+from ...core.wire import Status
 from ..connection import is_local
 from ..login import lacks_model
 from ..starting import full_path
@@ -59,6 +60,17 @@ def options_for(asked: Options, given: Options) -> Options:
     if options.workspace or not (folder := options.cwd or given.cwd):
         return options
     return options.replace(cwd=full_path(folder))
+
+
+def why_no_worktree(status: Status) -> str | None:
+    """Why a fork could not get a worktree. Of a folder on another machine, only trying tells."""
+    folder = Path(status.cwd or "/")
+    in_repository = any((above / ".git").exists() for above in (folder, *folder.parents))
+    if not status.workspace and folder.is_dir() and not in_repository:
+        return "The folder is not in a git repository."
+    if status.commands and all(command.name != "undo" for command in status.commands):
+        return "The session keeps no checkpoints of its files."
+    return None
 
 
 def folders_like(typed: str) -> list[str]:

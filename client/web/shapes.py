@@ -9,6 +9,7 @@ from ...core.errors import TooLarge
 from ...core.events import Target
 from ...core.options import Options
 from ...core.records import Typed
+from ..rewinding import Scope
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -53,6 +54,19 @@ class Discard(Typed):
 class Branch(Typed):
     at: Seq | None = None
     worktree: bool = False
+
+
+class Point(Typed):
+    to: Seq
+
+
+class Rewind(Point):
+    scope: Scope = "both"
+    expect: str | None = None
+
+
+class Removal(Typed):
+    discard: tuple[str, ...] = ()
 
 
 class Selection(Typed):
