@@ -65,6 +65,7 @@ async def test_a_person_starts_a_session_steers_it_edits_its_queue_and_forks_it(
     await expect(said(page)).to_have_text([*shared, "Final.", "Edited."])
 
     await button(page.locator(".message", has_text="Steered."), "Fork from here").click()
+    await button(page.get_by_role("dialog"), "Fork").click()
     await expect(page.get_by_text("Forked here.")).to_be_visible()
     assert world.session(page.url.rpartition("/")[2]).id != session.id
     await type_in(page, "Another way.")

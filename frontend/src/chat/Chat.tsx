@@ -8,16 +8,15 @@ import { Markdown } from "../parts/Markdown";
 import { Scroller } from "../parts/Scroller";
 import { count } from "../text/format";
 import { Reasoning } from "./Messages";
-import { isRow, RowView } from "./RowView";
+import { Rows } from "./Rows";
+import { isRow } from "./RowView";
 
 export function Chat({ feed, log, status, at }: { feed: Feed; log: Log; status: Status; at?: number }) {
   const rows = useMemo(() => itemsOf(log.entries).filter(isRow), [log.entries]);
   const thinking = status.status === "running" && !rows.some((row) => row.kind === "call" && !row.ended);
   return (
     <Scroller feed={feed} log={log} at={at} label="Conversation">
-      {rows.map((row) => (
-        <RowView key={row.seq} feed={feed} item={row} />
-      ))}
+      <Rows feed={feed} rows={rows} at={at} />
       {!rows.length && !status.turn && <p class="empty">Nothing has been said yet.</p>}
       {!log.detached && <LiveReply feed={feed} expected={thinking && !log.trouble} />}
       {status.questions.map((question) => (

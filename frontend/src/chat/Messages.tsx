@@ -1,28 +1,16 @@
-import { Brain, GitFork, Info, ScanEye } from "lucide-preact";
-import { saveDraft } from "../control/drafts";
-import { send, sessionPath } from "../data/api";
-import { go, linkTo } from "../data/route";
-import { refreshSessions } from "../data/sessions";
+import { Brain, GitFork, History, Info, ScanEye } from "lucide-preact";
+import { fork } from "../control/Fork";
+import { rewind } from "../control/Rewind";
 import type { Block, Reply, Said } from "../data/types";
 import { CopyButton, IconButton } from "../parts/Buttons";
 import { Picture, Whole } from "../parts/Content";
 import { Fold } from "../parts/Fold";
 import { Markdown } from "../parts/Markdown";
-import { attempt } from "../parts/Toasts";
 import { moment } from "../text/format";
 import { inspect } from "../views/RequestView";
 
 export const textOf = (blocks: Block[]) =>
   blocks.map((block) => (block.type === "text" ? block.text : "")).join("");
-
-/** Opens a session that shares the events up to `at`, with `draft` ready in its message box. */
-export const fork = (id: string, at?: number, draft = "") =>
-  attempt(async () => {
-    const forked = await send<{ id: string }>(sessionPath(id, "fork"), { at });
-    saveDraft(forked.id, draft);
-    refreshSessions();
-    go(linkTo(forked.id));
-  });
 
 export function Blocks({ content }: { content: Block[] }) {
   return content.map((block, index) =>
@@ -38,7 +26,7 @@ export function Blocks({ content }: { content: Block[] }) {
   );
 }
 
-export function UserMessage({ id, item }: { id: string; item: Said }) {
+export function UserMessage({ item }: { item: Said }) {
   const { by, content } = item;
   const text = textOf(content);
   const body = <Blocks content={content} />;
@@ -63,9 +51,15 @@ export function UserMessage({ id, item }: { id: string; item: Said }) {
       <div class="actions">
         <CopyButton text={text} />
         <IconButton
+          icon={History}
+          label="Rewind to this message"
+          class="rewind"
+          onClick={() => rewind(item.seq)}
+        />
+        <IconButton
           icon={GitFork}
           label={editable ? "Fork and edit this message" : "Fork from here"}
-          onClick={() => (editable ? fork(id, item.seq - 1, text) : fork(id, item.seq))}
+          onClick={() => (editable ? fork(item.seq - 1, text) : fork(item.seq))}
         />
       </div>
       <div class="bubble" title={moment(item.time)}>
@@ -91,7 +85,7 @@ export function Reasoning({ text, live }: { text: string; live?: boolean }) {
   );
 }
 
-export function AssistantMessage({ id, item }: { id: string; item: Reply }) {
+export function AssistantMessage({ item }: { item: Reply }) {
   const { content, final } = item;
   const text = textOf(content);
   return (
@@ -117,7 +111,7 @@ export function AssistantMessage({ id, item }: { id: string; item: Reply }) {
           )}
           <div class="actions">
             <CopyButton text={text} />
-            <IconButton icon={GitFork} label="Fork from here" onClick={() => fork(id, item.seq)} />
+            <IconButton icon={GitFork} label="Fork from here" onClick={() => fork(item.seq)} />
             <IconButton icon={ScanEye} label="See the request" onClick={() => inspect(item.seq)} />
           </div>
         </div>

@@ -22,8 +22,8 @@ export function isRow(item: Item) {
   return item.kind === "asked" ? !!item.ended : item.kind !== "request";
 }
 
-export const RowView = memo(({ feed, item }: { feed: Feed; item: Item }) => (
-  <div class="row" data-seq={item.seq}>
+export const RowView = memo(({ feed, item, dropped }: { feed: Feed; item: Item; dropped?: boolean }) => (
+  <div class={dropped ? "row dropped" : "row"} data-seq={item.seq}>
     {draw(feed, item)}
   </div>
 ));
@@ -54,9 +54,9 @@ function draw(feed: Feed, item: Item) {
   );
   switch (item.kind) {
     case "said":
-      return <UserMessage id={feed.id} item={item} />;
+      return <UserMessage item={item} />;
     case "reply":
-      return <AssistantMessage id={feed.id} item={item} />;
+      return <AssistantMessage item={item} />;
     case "call":
       return <ToolCard feed={feed} call={item} />;
     case "discarded":

@@ -5,7 +5,7 @@ import type { CommandInfo as Command, Draft } from "../data/types";
 import { Button, IconButton } from "../parts/Buttons";
 import { attempt } from "../parts/Toasts";
 import { AttachButton, type Attachment, attach, base64, Thumbnails } from "./Attachments";
-import { isComposing, isSendKey, loadDraft, saveDraft } from "./drafts";
+import { isComposing, isSendKey, loadDraft, returned, saveDraft } from "./drafts";
 
 export type Verb = "followup" | "steer";
 
@@ -86,6 +86,16 @@ export function Composer({ draftKey, placeholder, commands = [], onStop, onSend,
   useLayoutEffect(() => {
     if (matchMedia("(pointer: fine)").matches) box.current?.focus();
   }, []);
+  useLayoutEffect(
+    () =>
+      returned.subscribe((message) => {
+        if (message?.key !== draftKey) return;
+        write([message.text, box.current?.value].filter(Boolean).join("\n\n"));
+        setImages((later) => [...attach(message.images), ...later]);
+        requestAnimationFrame(() => box.current?.focus());
+      }),
+    [draftKey],
+  );
   useLayoutEffect(() => {
     box.current?.style.removeProperty("height");
     if (text) box.current?.style.setProperty("height", `${box.current.scrollHeight}px`);

@@ -9,6 +9,7 @@ import { count } from "../text/format";
 import { Composer, type Verb } from "./Composer";
 import { DEFAULT_PERMISSION, EFFORTS, PERMISSIONS, Select, Suggest } from "./Pickers";
 import { Queue } from "./Queue";
+import { rewind } from "./Rewind";
 
 /** The worker's ceiling may be below what the session asked for. */
 const permissionOf = (status: Status) =>
@@ -27,6 +28,7 @@ export function Controls({ status }: { status: Status }) {
     const command = status.commands.find((known) => known.name === name.toLowerCase());
     if (!command) return send(sessionPath(status.id, verb), draft);
     if (draft.images.length) throw new Error(`/${command.name} takes no images.`);
+    if (command.name === "rewind") return rewind(args ? Number(args) : undefined);
     // A command may take minutes, and must not hold up the messages after it.
     attempt(() => runCommand(status.id, command.name, args));
   };

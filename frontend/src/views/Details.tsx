@@ -1,8 +1,8 @@
 import { Circle, CircleCheck, CircleDot, X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { fork } from "../chat/Messages";
 import { runCommand } from "../control/Controls";
+import { fork } from "../control/Fork";
 import { download, send, sessionPath } from "../data/api";
 import { go, linkTo } from "../data/route";
 import { childrenOf, refreshSessions, sessions } from "../data/sessions";
@@ -11,15 +11,26 @@ import type { Reports, SessionHeader, Status } from "../data/types";
 import { Button, IconButton } from "../parts/Buttons";
 import { Dialog } from "../parts/Dialog";
 import { attempt } from "../parts/Toasts";
-import { cachedShare, count, duration, moment, money, sentTokens } from "../text/format";
+import { cachedShare, count, duration, moment, money, plural, sentTokens } from "../text/format";
 import { SubagentTree } from "./Sidebar";
 
 const TODO_ICONS = { pending: Circle, in_progress: CircleDot, completed: CircleCheck };
 
-type Props = { status: Status; header?: SessionHeader; onClose: () => void };
+const seconds = (n: number) => (n < 1 ? `${n.toFixed(1)} s` : duration(n * 1000));
+const BUDGET_UNITS: Record<string, Units> = {
+  steps: (spent, limit) => `${spent.toLocaleString("en")} of ${plural(limit, "step")}`,
+  cost: (spent, limit) => `${money(spent)} of ${money(limit)}`,
+  time: (spent, limit) => `${seconds(spent)} of ${seconds(limit)}`,
+};
+const inTokens: Units = (spent, limit) => `${count(spent)} of ${count(limit)} tokens`;
+
+export type About = { header?: SessionHeader; has_parent: boolean; ui_url?: string };
+type Units = (spent: number, limit: number) => string;
+type Props = { status: Status; about?: About; onClose: () => void };
 type Run = (name: string, args: string) => Promise<unknown>;
 
-export function Details({ status, header, onClose }: Props) {
+export function Details({ status, about, onClose }: Props) {
+  const header = about?.header;
   const all = useStore(sessions) ?? [];
   const { todo, goals, jobs, schedule, budget, orchestration } = status.plugins;
   const run: Run = (name, args) => attempt(() => runCommand(status.id, name, args));
@@ -93,7 +104,7 @@ export function Details({ status, header, onClose }: Props) {
           <Meter label="Context" spent={status.context_tokens} limit={status.context_window} />
         )}
         {Object.entries(budget ?? {}).map(([name, use]) => (
-          <Meter key={name} label={`Budget of ${name}`} {...use} />
+          <Meter key={name} label={`Budget of ${name}`} units={BUDGET_UNITS[name]} {...use} />
         ))}
         <Facts
           facts={{
@@ -113,12 +124,16 @@ export function Details({ status, header, onClose }: Props) {
             Workspace: status.workspace,
             Preset: status.preset,
             Allowed: status.plugins.approvals?.grants.join(", "),
-            [header?.origin === "fork" ? "Forked from" : "Parent"]: header?.parent_session && (
-              <a href={linkTo(header.parent_session)}>{header.parent_session}</a>
-            ),
+            [header?.origin === "fork" ? "Forked from" : "Parent"]:
+              header?.parent_session &&
+              (about?.has_parent ? (
+                <a href={linkTo(header.parent_session)}>{header.parent_session}</a>
+              ) : (
+                `${header.parent_session} (deleted)`
+              )),
           }}
         />
-        <Actions status={status} />
+        <Actions status={status} header={header} />
       </Section>
     </aside>
   );
@@ -153,11 +168,15 @@ function Goal({ goal, run }: { goal: NonNullable<Reports["goals"]>; run: Run }) 
   );
 }
 
-function Meter({ label, spent, limit }: { label: string; spent: number; limit: number }) {
+type MeterProps = { label: string; spent: number | null; limit: number; units?: Units };
+
+/** `spent` is null for a cost at an unknown price. */
+function Meter({ label, spent, limit, units = inTokens }: MeterProps) {
+  const use = spent === null ? `unknown, of ${money(limit)}` : units(spent, limit);
   return (
     <div>
-      <Facts facts={{ [label]: `${count(spent)} of ${count(limit)}` }} />
-      <progress aria-label={label} value={spent} max={limit} />
+      <Facts facts={{ [label]: use }} />
+      <progress aria-label={label} value={spent ?? 0} max={limit} />
     </div>
   );
 }
@@ -178,8 +197,9 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
   );
 }
 
-function Actions({ status: { id, phase, title } }: { status: Status }) {
+function Actions({ status: { id, phase, title, cwd }, header }: { status: Status; header?: SessionHeader }) {
   const [deleting, setDeleting] = useState(false);
+  const source = header?.origin === "fork" && header.parent_session;
   const remove = async () => {
     await send(sessionPath(id), {}, "DELETE");
     await refreshSessions();
@@ -187,7 +207,7 @@ function Actions({ status: { id, phase, title } }: { status: Status }) {
   };
   return (
     <div class="buttons">
-      <Button onClick={() => fork(id)}>Fork</Button>
+      <Button onClick={() => fork()}>Fork</Button>
       <Button onClick={() => attempt(() => download(sessionPath(id, "export"), `${id}.md`))}>Export</Button>
       {phase !== "closed" && (
         <Button onClick={() => attempt(() => send(sessionPath(id, "close")))}>Close</Button>
@@ -196,8 +216,16 @@ function Actions({ status: { id, phase, title } }: { status: Status }) {
         Delete
       </Button>
       {deleting && (
-        <Dialog title="Delete this session?" onClose={() => setDeleting(false)}>
-          <p>“{title || id}” will be stopped and its log deleted for good. Its files stay as they are.</p>
+        <Dialog
+          title={source ? "Delete this fork?" : "Delete this session?"}
+          onClose={() => setDeleting(false)}
+        >
+          <p class="plain">
+            {source ? "The fork" : "The session"} <code>{id}</code>
+            {title && `, “${title}”,`} will be stopped and its log deleted for good.
+            {source ? ` This does not affect ${source}, which it was forked from.` : " Any forks of it stay."}
+          </p>
+          <p class="hint plain">Its files in {cwd} stay as they are.</p>
           <div class="buttons">
             <Button class="danger" onClick={() => attempt(remove)}>
               Delete for good

@@ -2,17 +2,18 @@ import { PanelRight } from "lucide-preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { Chat } from "../chat/Chat";
 import { Controls } from "../control/Controls";
+import { ForkDialog, ForkMark } from "../control/Fork";
+import { RewindDialog } from "../control/Rewind";
 import { get, sessionPath } from "../data/api";
 import { Feed } from "../data/feed";
 import { useLoad } from "../data/load";
 import { linkTo, type View } from "../data/route";
-import { refreshSessions, stateOf } from "../data/sessions";
+import { refreshSessions, sessions, stateOf } from "../data/sessions";
 import { useStore } from "../data/store";
-import type { SessionHeader } from "../data/types";
 import { IconButton } from "../parts/Buttons";
 import { STATE_NAMES, StateMark } from "../parts/StateMark";
 import { ChangesView } from "./ChangesView";
-import { Details } from "./Details";
+import { type About, Details } from "./Details";
 import { RequestView } from "./RequestView";
 import { MenuButton } from "./Sidebar";
 import { TerminalsView } from "./TerminalsView";
@@ -30,7 +31,10 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
   useEffect(() => feed.start(), [feed]);
   const log = useStore(feed.log);
   const { status } = log;
-  const about = useLoad(() => get<{ header?: SessionHeader; ui_url?: string }>(sessionPath(id)), id).value;
+  const all = useStore(sessions);
+  const parent = all?.find((session) => session.id === id)?.header.parent_session;
+  const parentListed = !parent || all?.some((session) => session.id === parent);
+  const about = useLoad(() => get<About>(sessionPath(id)), parentListed).value;
   const [detailed, setDetailed] = useState(() => matchMedia("(min-width: 1200px)").matches);
   const state = status && stateOf(status, !!status.questions.length);
   const views = VIEWS.filter(([each]) => each !== "terminals" || each === view || status?.plugins.terminals);
@@ -41,6 +45,7 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
         <header class="top">
           <MenuButton />
           <h1 class="gist">{status?.title || id}</h1>
+          <ForkMark header={about?.header} />
           {state && (
             <span class="state" role="status">
               <StateMark state={state} />
@@ -71,10 +76,10 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
           </>
         )}
         <RequestView id={id} />
+        {status && <ForkDialog status={status} />}
+        {status && <RewindDialog status={status} />}
       </main>
-      {status && detailed && (
-        <Details status={status} header={about?.header} onClose={() => setDetailed(false)} />
-      )}
+      {status && detailed && <Details status={status} about={about} onClose={() => setDetailed(false)} />}
     </>
   );
 }

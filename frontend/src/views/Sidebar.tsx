@@ -1,5 +1,6 @@
 import { Folder, Menu, Monitor, Moon, Plus, Search, SquarePen, Sun } from "lucide-preact";
 import { useState } from "preact/hooks";
+import { ForkMark } from "../control/Fork";
 import { get, withQuery } from "../data/api";
 import { useLoad } from "../data/load";
 import { linkTo, route } from "../data/route";
@@ -118,6 +119,7 @@ export function SessionLink({ session }: { session: Summary }) {
     >
       <StateMark state={stateOf(session, session.waiting)} />
       <span class="gist">{session.title || session.id}</span>
+      <ForkMark header={session.header} />
       {session.waiting ? (
         <span class="badge waiting">Needs you</span>
       ) : (
@@ -140,6 +142,13 @@ export function SubagentTree({ all, id }: { all: Summary[]; id: string }) {
   );
 }
 
+const HitTitle = ({ id, session }: { id: string; session?: Summary }) => (
+  <span class="entry">
+    <span class="gist">{session?.title || id}</span>
+    <ForkMark header={session?.header} />
+  </span>
+);
+
 function Results({ query, all }: { query: string; all: Summary[] }) {
   const { value: hits, error } = useLoad(() => get<Hit[]>("/search", { q: query }), query, 200);
   const named = all.filter(({ title, id, cwd }) =>
@@ -153,7 +162,7 @@ function Results({ query, all }: { query: string; all: Summary[] }) {
       {!!hits?.length && <h2>In messages</h2>}
       {hits?.map((hit) => (
         <a key={`${hit.session} ${hit.seq}`} class="hit" href={linkTo(hit.session, "chat", hit.seq)}>
-          <span class="gist">{all.find(({ id }) => id === hit.session)?.title || hit.session}</span>
+          <HitTitle id={hit.session} session={all.find(({ id }) => id === hit.session)} />
           <span class="hint">{hit.snippet}</span>
         </a>
       ))}

@@ -1,0 +1,137 @@
+import { useEffect, useState } from "preact/hooks";
+import { get, send, sessionPath } from "../data/api";
+import { useLoad } from "../data/load";
+import { Store, useStore } from "../data/store";
+import type { Changes, Message, Status, Undone } from "../data/types";
+import { Button } from "../parts/Buttons";
+import { Dialog } from "../parts/Dialog";
+import { tell } from "../parts/Toasts";
+import { plural, unmasked } from "../text/format";
+import { giveBack } from "./drafts";
+import { Options } from "./Options";
+
+type Point = { seq: number; gist: string; node?: number };
+type Preview = { changes: Changes; fingerprint: string; caveat?: string };
+type Rewound = { message: Message; undone?: Undone; complete: boolean };
+type Scope = "both" | "conversation" | "files";
+
+const asked = new Store<{ to?: number } | undefined>(undefined);
+const close = () => asked.set(undefined);
+
+/** Offers to go back to the message with the seq `to`, by default the latest. */
+export const rewind = (to?: number) => asked.set({ to });
+
+export function RewindDialog({ status }: { status: Status }) {
+  const wanted = useStore(asked);
+  useEffect(() => close, []);
+  if (!wanted) return null;
+  return (
+    <Dialog title="Rewind to a message" onClose={close}>
+      <Points status={status} to={wanted.to} />
+    </Dialog>
+  );
+}
+
+function Points({ status, to }: { status: Status; to?: number }) {
+  const { value: points, error } = useLoad(() => get<Point[]>(sessionPath(status.id, "rewind")), null);
+  if (!points) return <p class="hint">{error ?? "Loading…"}</p>;
+  const point = to === undefined ? points.at(-1) : points.find(({ seq }) => seq === to);
+  if (!point) return <p>There is no such message to go back to.</p>;
+  return (
+    <>
+      <label class="picker">
+        <span>Go back to before</span>
+        <select
+          class="field"
+          value={point.seq}
+          onChange={(event) => rewind(Number(event.currentTarget.value))}
+        >
+          {points.map(({ seq, gist }) => (
+            <option key={seq} value={seq}>
+              {gist}
+            </option>
+          ))}
+        </select>
+      </label>
+      {status.phase === "running" ? (
+        <p class="banner">The agent is at work. Wait for it, or stop it first.</p>
+      ) : (
+        <Form key={point.seq} status={status} point={point} />
+      )}
+    </>
+  );
+}
+
+function Form({ status: { id, commands }, point }: { status: Status; point: Point }) {
+  const [failures, setFailures] = useState<string[]>([]);
+  const [chosen, choose] = useState<Scope>();
+  const undoes = commands.some(({ name }) => name === "undo");
+  const { value: preview, error } = useLoad(
+    async () => (undoes ? send<Preview>(sessionPath(id, "rewind", "preview"), { to: point.seq }) : null),
+    failures.length,
+  );
+  if (preview === undefined && !error) return <p class="hint">Comparing the files…</p>;
+  const files = preview?.changes.files ?? [];
+  const allowed = { both: !!(files.length && point.node), conversation: !!point.node, files: !!files.length };
+  const scope = [chosen, ...(Object.keys(allowed) as Scope[])].find((one) => one && allowed[one]);
+  const option = (value: Scope, label: string, hint: string) => ({
+    value,
+    label,
+    hint,
+    disabled: !allowed[value],
+  });
+  const act = async () => {
+    const body = { to: point.seq, scope, expect: preview?.fingerprint };
+    const { message, undone, complete } = await send<Rewound>(sessionPath(id, "rewind"), body);
+    close();
+    const left = undone?.conflicts.map(({ path, reason }) => ` ${path}: ${reason}.`).join("") ?? "";
+    if (!complete) tell(`Some files could not be taken back.${left}`, true);
+    else if (undone) tell(`Took back the changes to ${plural(undone.restored.length, "file")}.`);
+    await giveBack(id, message);
+  };
+  const trouble = [
+    failures.length && `Could not rewind: ${failures.at(-1)}.`,
+    error && `The files could not be compared: ${error}.`,
+    preview?.caveat && `This may not be all: ${preview.caveat}.`,
+    !point.node && "This message has been summarised, so the conversation cannot go back to it. A fork can.",
+  ].filter(Boolean);
+  return (
+    <>
+      {!!trouble.length && (
+        <p class="banner" role="alert">
+          {trouble.join("\n")}
+        </p>
+      )}
+      <Options
+        label="What goes back"
+        value={scope ?? "both"}
+        onChange={choose}
+        options={[
+          option("both", "Conversation and files", "Your own edits stay."),
+          option("conversation", "Conversation only", "The agent forgets this message and all after it."),
+          option("files", "Files only", "The agent remembers, and is told."),
+        ]}
+      />
+      {!files.length && preview && <p class="hint">There are no changes to files to take back.</p>}
+      {!!files.length && scope !== "conversation" && (
+        <ul class="taken-back" aria-label="Changes to take back">
+          {files.map(({ path, status }) => (
+            <li key={path}>
+              <span class="badge">{status}</span>
+              <code class="plain">{unmasked(path)}</code>
+            </li>
+          ))}
+        </ul>
+      )}
+      <div class="buttons">
+        <Button
+          class="primary"
+          disabled={!scope}
+          onClick={() => act().catch((why) => setFailures([...failures, why.message]))}
+        >
+          Rewind
+        </Button>
+      </div>
+    </>
+  );
+}
