@@ -75,7 +75,8 @@ async def _offer_removal(id: str, merged: "Merged", json: bool) -> bool:
         for path in merged.left:
             note(f"  {printable(path, exact=True)}")
     if json or not is_interactive():
-        note(f"To remove the worktree: perdure merge {shlex.quote(id)} --remove", color="dim")
+        flags = "--remove --discard" if merged.left else "--remove"
+        note(f"To remove the worktree: perdure merge {shlex.quote(id)} {flags}", color="dim")
         return False
     return _confirm(f"Remove {merged.worktree}{', and destroy these' if merged.left else ''}?")
 

@@ -132,7 +132,7 @@ def _print_table(sessions: Sequence["StoredSession"]) -> None:
                 describe.describe_count(found.usage.total_tokens),
                 describe.describe_cache(found),
                 describe.describe_cost(found),
-                printable(describe.describe_title(stored.header, found.title)),
+                "(fork) " * (stored.header.origin == "fork") + printable(found.title),
             )
         )
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

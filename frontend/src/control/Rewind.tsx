@@ -115,6 +115,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
       {!files.length && preview && <p class="hint">There are no changes to files to take back.</p>}
       {!!files.length && scope !== "conversation" && (
         <ul class="taken-back" aria-label="Changes to take back">
+          <li class="hint">These changes of the agent's are taken back:</li>
           {files.map(({ path, status }) => (
             <li key={path}>
               <span class="badge">{status}</span>

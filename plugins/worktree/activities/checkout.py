@@ -60,11 +60,12 @@ def environment_of(options: Options, settings: Settings) -> dict[str, str]:
 class Checkout:
     top: Path
     environment: Mapping[str, str]
+    binary: str
 
     @classmethod
     def at(cls, top: Path, environment: Mapping[str, str]) -> Self:
         fixed = {"GIT_WORK_TREE": str(top), "GIT_CEILING_DIRECTORIES": str(top.parent)}
-        plain = cls(top, {**environment, **fixed, "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"})
+        plain = cls(top, {**environment, **fixed, "GIT_ALLOW_PROTOCOL": ""}, git_binary(top))
         settings = dict(_INERT)
         for key in plain.names("config", "-z", "--name-only", "--list"):
             driver = key.rpartition(".")[0]
@@ -79,7 +80,7 @@ class Checkout:
     def run(self, *arguments: str, input: Iterable[str] = (), worst: int = 0) -> bytes:
         """Exit codes up to `worst` are answers and not failures."""
         done = subprocess.run(
-            [git_binary(self.top), *arguments],
+            [self.binary, *arguments],
             cwd=self.top,
             env=self.environment,
             input=b"".join(os.fsencode(line) + b"\0" for line in input),

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,9 +47,14 @@ class Merger:
     def merge(self) -> Merged:
         if self.origin.removing:
             return self._finish_removal()
-        worktree, plan = self._plan()
+        began, (worktree, plan) = time.time_ns(), self._plan()
         if plan.conflicts:
             return self._report(conflicts=[f"{path}: {why}" for path, why in sorted(plan.conflicts.items())])
+        for target in (self.home.top / path for path in plan.files):
+            if is_file(target) and target.stat().st_ctime_ns > began:
+                raise PerdureError(
+                    f"{_shown(str(target))} was saved just now, so nothing was merged. Try again"
+                )
         origin, written = self.origin, (path for path in plan.files if path == _shown(path))
         bringing = tuple({*origin.bringing, *written})
         origin.replace(bringing=bringing).save(self.folder)

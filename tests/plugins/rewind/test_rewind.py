@@ -67,4 +67,4 @@ async def test_the_command_shows_the_files_first_and_a_fork_recovers_what_was_dr
     await fork.ask()
     assert "Wrote it." in model.requests[-1].text
     [row] = [row for row in (await world.cli("ls")).stdout.splitlines() if row.startswith(fork.id)]
-    assert row.endswith(f"(fork of {session.id}) Write it.")
+    assert row.endswith("(fork) Write it.")

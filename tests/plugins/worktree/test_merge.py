@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 
 from perdure.core.errors import PerdureError, SetupError
+from perdure.plugins.worktree.activities import merging
 from perdure.plugins.worktree.activities.merging import Merger
 from perdure.plugins.worktree.activities.origin import Origin
+from perdure.plugins.worktree.activities.planning import plan_merge
 from perdure.plugins.worktree.records import consent_to
 from perdure.testing import Gate, call, hold
 from support.folders import GIT_ENV, picture, sh
@@ -81,14 +83,25 @@ def test_commits_and_loose_work_join_the_users_own_and_a_run_that_was_cut_off_is
         ("mkdir e; echo x >e/f", "ln -s .. e; echo e >>.gitignore", "e: it is in the way"),
     ],
 )
-def test_a_conflict_changes_nothing_and_keeps_the_worktree(pair, agent, user, conflict):
+def test_a_conflict_changes_nothing(pair, agent, user, conflict):
     sh(pair.tree, f"{agent}; echo fine >new")
     sh(pair.home, user)
     before = pair.state()
     [found] = pair.merger.merge().conflicts
     assert found.startswith(conflict) and pair.state() == before
-    with pytest.raises(PerdureError, match="not merged"):
-        pair.merger.remove(consent_to(()))
+
+
+def test_a_file_that_is_saved_while_the_merge_is_worked_out_is_not_overwritten(pair, monkeypatch):
+    def plan_and_save(*arguments):
+        plan = plan_merge(*arguments)
+        sh(pair.home, "echo mine >a")
+        return plan
+
+    sh(pair.tree, "echo x >a")
+    monkeypatch.setattr(merging, "plan_merge", plan_and_save)
+    with pytest.raises(PerdureError, match="saved just now"):
+        pair.merger.merge()
+    assert (pair.home / "a").read_text() == "mine\n"
 
 
 def test_no_hook_filter_or_driver_runs_and_a_half_removed_worktree_deletes_nothing_at_home(pair):
@@ -107,6 +120,8 @@ def test_no_hook_filter_or_driver_runs_and_a_half_removed_worktree_deletes_nothi
 
     (home / "b").write_text("y\n" + (old := (home / "b").read_text()))
     assert pair.merger.merge().conflicts == ("b: both sides have changed it",)
+    with pytest.raises(PerdureError, match="not merged"):
+        pair.merger.remove(consent_to([".env", "inner/"]))
     (home / "b").write_text(old)
     assert pair.merger.merge().left == (".env", "inner/")
     with pytest.raises(PerdureError, match=r"only it has these: \.env, inner/"):
