@@ -92,7 +92,7 @@ bench-gate: $(READY)
 
 .PHONY: bench-checkpoints
 bench-checkpoints: $(READY)
-	$(BIN)/python benchmarks/checkpoints.py
+	$(BIN)/python benchmarks/checkpoints.py $(ARGS)
 
 .PHONY: soak-fanout
 soak-fanout: $(READY)

@@ -6,7 +6,7 @@ from typing import Literal
 from ..core import events as ev
 from ..core.errors import PerdureError, SetupError
 from ..core.messages import Message
-from ..core.records import Record, digest_of, one_line
+from ..core.records import Record, one_line
 from ..plugins.checkpoints.records import Changes, Undone
 from .items import text_in
 from .review import Reviewer
@@ -61,8 +61,8 @@ class Rewinder(Reviewer, ABC):
         caveat = "changes from before the fork are not taken back" if inherited else None
         return RewindPreview(
             changes=changes,
-            fingerprint=_fingerprint(changes),
-            caveat="; ".join(filter(None, [changes.problem, caveat])) or None,
+            fingerprint=changes.fingerprint,
+            caveat=caveat,
         )
 
     async def rewind(self, id: str, *, to: int, scope: Scope = "both", expect: str | None = None) -> Rewound:
@@ -77,20 +77,14 @@ class Rewinder(Reviewer, ABC):
         rewound = Rewound(message=await self.in_full(Message(**dict(event.message))))
         await self._require_rewindable(id, point, scope)
         if scope != "conversation":
-            undone, complete = await self._take_back(id, to, expect)
-            rewound = rewound.replace(undone=undone, complete=complete)
+            undone = await self.undo(id, to=to, expect=expect)
+            rewound = rewound.replace(undone=undone, complete=undone.complete)
         if scope != "files":
             done = await self.command(id, "rewind", f"{to} {point.node}")
             if done.kind == "error":
                 half = "the files were taken back, but not the conversation: " if rewound.undone else ""
                 raise PerdureError(f"{half}{done.text}")
         return rewound
-
-    async def _take_back(self, id: str, to: int, expect: str | None) -> tuple[Undone, bool]:
-        if expect is not None and _fingerprint(await self.changes(id, to=to)) != expect:
-            raise PerdureError("the changes are no longer those that were shown", code="STALE")
-        undone = await self.undo(id, to=to)
-        return undone, not undone.conflicts
 
     async def _point(self, id: str, seq: int) -> RewindPoint:
         for point in await self.rewind_points(id):
@@ -117,10 +111,6 @@ class Rewinder(Reviewer, ABC):
             raise PerdureError(
                 f"this session lacks the plugin `rewind`. If its preset has it: perdure recover {id}"
             )
-
-
-def _fingerprint(changes: Changes) -> str:
-    return digest_of(changes.to_json())
 
 
 def _after_replacement(points: list[RewindPoint], event: ev.Event, by: Message) -> list[RewindPoint]:

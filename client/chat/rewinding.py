@@ -24,8 +24,12 @@ async def rewind(client: AgentClient, id: str, args: str, choose: Choose, *, und
     if (point := await _point(await client.rewind_points(id), id, args, choose)) is None:
         return None
     preview = await client.preview_rewind(id, to=point.seq) if undoes else None
-    files = bool(preview and preview.changes.files)
-    detail = preview.changes.summary() if preview and files else "There are no changes to files to take back."
+    files = bool(preview and (preview.changes.files or preview.changes.git))
+    detail = (
+        preview.changes.summary()
+        if preview and (files or preview.changes.lost)
+        else "There are no changes to files to take back."
+    )
     if preview and preview.caveat:
         detail += f"\nThis may not be all: {preview.caveat}."
     choices = tuple(label for label, scope in _SCOPES.items() if files or scope == "conversation")

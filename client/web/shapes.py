@@ -69,11 +69,6 @@ class Removal(Typed):
     discard: tuple[str, ...] = ()
 
 
-class Selection(Typed):
-    to: Seq | None = None
-    paths: tuple[str, ...] = ()
-
-
 class Listing(Typed):
     limit: int = Field(default=200, ge=1, le=MAX_PAGE)
 

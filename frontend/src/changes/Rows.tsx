@@ -3,14 +3,15 @@ import type { Conflict, FileChange, GitChange, Undone } from "../data/types";
 import { IconButton } from "../parts/Buttons";
 import { Diff, Tally } from "../parts/Diff";
 import { Fold } from "../parts/Fold";
-import { plural } from "../text/format";
+import { plural, unmasked } from "../text/format";
 import type { Line } from "../text/patch";
 import { type Comments, LineComment } from "./Comments";
 
 /** Missing while the agent is at work. */
 type Undo = ((id: string) => unknown) | undefined;
 
-export const nameOf = (file: FileChange) => (file.old_path ? `${file.old_path} → ${file.path}` : file.path);
+export const nameOf = (file: FileChange) =>
+  unmasked(file.old_path ? `${file.old_path} → ${file.path}` : file.path);
 
 export function FileRow(props: { file: FileChange; open: boolean; undo: Undo; comments: Comments }) {
   const { file, open, comments } = props;

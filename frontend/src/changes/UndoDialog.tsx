@@ -65,16 +65,26 @@ export function UndoDialog({ id, scope, onClose }: Props) {
   );
 }
 
-function Steps({ changes }: { changes: (FileChange | GitChange)[] }) {
+type Change = FileChange | GitChange;
+
+export function Steps({ changes, leave }: { changes: Change[]; leave?: (change: Change) => boolean }) {
   if (!changes.length) return null;
   return (
     <ul class="undo-steps">
       {changes.slice(0, LISTED).map((change) => (
         <li key={change.id}>
-          <b>{change.conflict ? "Leave" : "status" in change ? VERBS[change.status] : "Set back"}</b>
+          <b>
+            {change.conflict || leave?.(change)
+              ? "Leave"
+              : "status" in change
+                ? VERBS[change.status]
+                : "Set back"}
+          </b>
           <span>
             {"status" in change ? nameOf(change) : `${change.name}, ${change.what}`}
-            {change.conflict && `: ${change.conflict}`}
+            {change.conflict
+              ? `: ${change.conflict}`
+              : leave?.(change) && ": it may be someone else's change"}
           </span>
         </li>
       ))}

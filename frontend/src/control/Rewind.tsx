@@ -1,4 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
+import { Losses } from "../changes/Rows";
+import { Steps } from "../changes/UndoDialog";
 import { get, send, sessionPath } from "../data/api";
 import { useLoad } from "../data/load";
 import { Store, useStore } from "../data/store";
@@ -6,7 +8,7 @@ import type { Changes, Message, Status, Undone } from "../data/types";
 import { Button } from "../parts/Buttons";
 import { Dialog } from "../parts/Dialog";
 import { tell } from "../parts/Toasts";
-import { plural, unmasked } from "../text/format";
+import { plural } from "../text/format";
 import { giveBack } from "./drafts";
 import { Options } from "./Options";
 
@@ -71,7 +73,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
     failures.length,
   );
   if (preview === undefined && !error) return <p class="hint">Comparing the files…</p>;
-  const files = preview?.changes.files ?? [];
+  const files = [...(preview?.changes.files ?? []), ...(preview?.changes.git ?? [])];
   const allowed = { both: !!(files.length && point.node), conversation: !!point.node, files: !!files.length };
   const scope = [chosen, ...(Object.keys(allowed) as Scope[])].find((one) => one && allowed[one]);
   const option = (value: Scope, label: string, hint: string) => ({
@@ -84,7 +86,8 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
     const body = { to: point.seq, scope, expect: preview?.fingerprint };
     const { message, undone, complete } = await send<Rewound>(sessionPath(id, "rewind"), body);
     close();
-    const left = undone?.conflicts.map(({ path, reason }) => ` ${path}: ${reason}.`).join("") ?? "";
+    const problems = [...(undone?.conflicts ?? []), ...(undone?.lost ?? [])];
+    const left = problems.map(({ path, reason }) => ` ${path}: ${reason}.`).join("");
     if (!complete) tell(`Some files could not be taken back.${left}`, true);
     else if (undone) tell(`Took back the changes to ${plural(undone.restored.length, "file")}.`);
     await giveBack(id, message);
@@ -113,16 +116,11 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
         ]}
       />
       {!files.length && preview && <p class="hint">There are no changes to files to take back.</p>}
-      {!!files.length && scope !== "conversation" && (
-        <ul class="taken-back" aria-label="Changes to take back">
-          <li class="hint">These changes of the agent's are taken back:</li>
-          {files.map(({ path, status }) => (
-            <li key={path}>
-              <span class="badge">{status}</span>
-              <code class="plain">{unmasked(path)}</code>
-            </li>
-          ))}
-        </ul>
+      {scope !== "conversation" && (
+        <section aria-label="Changes to take back">
+          <Steps changes={files} leave={(change) => change.uncertain} />
+          <Losses lost={preview?.changes.lost ?? []} />
+        </section>
       )}
       <div class="buttons">
         <Button

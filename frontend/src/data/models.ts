@@ -219,6 +219,7 @@ export type Notice = {
   detail?: string;
   link?: string;
   minor: boolean;
+  rewound_to?: number;
 };
 export type Options = {
   model?: string;
