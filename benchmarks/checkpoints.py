@@ -1,4 +1,4 @@
-"""How much time and room checkpoints add in a large repository, and what watching a command's writes costs."""
+"""The time and room that checkpoints take in a large repository, and the cost of watching writes."""
 
 import argparse
 import os

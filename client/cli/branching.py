@@ -123,7 +123,7 @@ async def _agree_on_files(client: "AgentClient", id: str, to: int, yes: bool) ->
     preview = await client.preview_rewind(id, to=to)
     if preview.caveat:
         note(f"This may not be all: {preview.caveat}.", color="yellow")
-    if preview.changes.files:
+    if preview.changes.files or preview.changes.git:
         note(preview.changes.summary())
         if not (yes or (is_interactive() and _confirm("Take these changes back?"))):
             note("Nothing was rewound. --yes takes these changes back, and --only conversation keeps them.")

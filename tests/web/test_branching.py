@@ -56,7 +56,7 @@ async def test_a_rewind_lists_the_files_hides_what_it_drops_and_gives_the_messag
     await world.client.ask(session.id, "Second.", images=[picture.getvalue()])
     page = await tab(session.id)
     said, dialog = page.locator(".bubble, .assistant .markdown"), page.get_by_role("dialog")
-    listed, box = dialog.locator("li code"), page.get_by_label("Message", exact=True)
+    listed, box = dialog.locator("li span"), page.get_by_label("Message", exact=True)
     await button(page.locator(".message", has_text="Second."), "Rewind to this message").click()
     await expect(listed).to_have_text(["<b>a", "b"])
 

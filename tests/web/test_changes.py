@@ -68,7 +68,8 @@ async def test_a_person_reviews_a_turn_a_hunk_and_a_rename_and_comments_on_lines
 
 async def test_undo_all_shows_its_list_first_and_looking_wakes_no_agent(tab, world, model):
     sh(world.cwd, "git init -q; echo .env > .gitignore; echo A=hush > .env; truncate -s 300M data.bin")
-    script = "echo B=hush > .env; rm data.bin; echo 1 | tee a both; echo 1 > b; until [ -e saved ]; do sleep .02; done"
+    script = "echo B=hush > .env; rm data.bin; echo 1 | tee a both; echo 1 > b\n"
+    script += "until [ -e saved ]; do sleep .02; done"
     gate = Gate()
     model.add(call("bash", command=script), call("schedule_create", prompt="Again.", after_seconds=1))
     model.add(say("Done.").after(gate))
