@@ -11,14 +11,15 @@ INTERVAL_SECONDS = 0.1
 
 
 @asynccontextmanager
-async def heartbeating(details: Callable[[], object] = lambda: None) -> AsyncGenerator[None]:
-    """Heartbeat while the block runs. The Temporal UI shows what `details` returns."""
+async def heartbeating(*details: Callable[[], object]) -> AsyncGenerator[None]:
+    """Heartbeat while the block runs. The Temporal UI shows what each of `details` returns."""
 
     def beat() -> None:
         nonlocal timer
         timer = loop.call_later(INTERVAL_SECONDS, beat)
         if not activity.info().is_local:
-            activity.heartbeat(*([] if (shown := details()) is None else [shown]))
+            shown = [detail() for detail in details]
+            activity.heartbeat(*(shown if any(each is not None for each in shown) else ()))
 
     loop = asyncio.get_running_loop()
     timer = loop.call_later(INTERVAL_SECONDS, beat)

@@ -11,7 +11,7 @@ from .errors import Failure
 from .messages import Blob, Message, Text, Usage
 from .options import Options
 from .records import Record
-from .requests import Header, RequestContext
+from .requests import Header, RequestContext, Send
 from .tools import ToolFault
 
 FORMAT_VERSION = 1
@@ -231,6 +231,7 @@ class AssistantMessage(SurfaceBody, type="assistant/message", essential=True):
     usage: Usage | None = None
     interrupted: bool | None = None
     dropped_calls: tuple[str, ...] | None = None
+    sends: tuple[Send, ...] | None = None
 
 
 class AssistantAttempt(InStep, type="assistant/attempt", essential=True):
@@ -238,6 +239,7 @@ class AssistantAttempt(InStep, type="assistant/attempt", essential=True):
     stream: Blob | None = None
     usage: Usage | None = None
     failure: Failure | None = None
+    sends: tuple[Send, ...] | None = None
 
 
 class ToolCalled(InStep, type="tool/call", essential=True):
@@ -251,6 +253,8 @@ class ToolAnswered(SurfaceBody, type="tool/result", essential=True):
     name: str
     error: ToolFault | None = None
     meta: dict[str, JsonValue] | None = None
+    held_ms: int | None = None
+    """How long the result was ready, and waited for other calls of its reply."""
 
 
 class RequestHeader(Body, type="request/header", essential=True):

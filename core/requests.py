@@ -98,6 +98,18 @@ FinishReason = Literal["stop", "tool-calls", "max-tokens", "error", "aborted"]
 """Why a reply ended."""
 
 
+class Send(Record):
+    """One HTTP request to a provider. Its times are the worker's, in milliseconds since the epoch."""
+
+    started: int
+    ended: int
+    record: Blob | None = None
+    """Its address and body, as a delta. None if that could not be stored."""
+    failure: str | None = None
+    lost: bool | None = None
+    """Its worker died, stopped or lost the store, so it was made again. `ended` is its last sign of life."""
+
+
 class Reply(Record):
     """One attempt at a request, assembled."""
 
@@ -111,3 +123,5 @@ class Reply(Record):
     """The names of tool calls that the output cap cut off."""
     fatal: bool | None = None
     """The failure is a plugin's and not the provider's, so no retry is considered."""
+    sends: tuple[Send, ...] | None = None
+    """Each request that it took, in order."""

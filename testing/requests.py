@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -20,6 +20,8 @@ class Request:
     """Of the body, in bytes."""
     port: int
     """The client's, which tells its connections apart."""
+    data: bytes = field(default=b"", repr=False)
+    """The body as it came."""
 
     def __getitem__(self, key: str) -> Any:
         return self.body[key]

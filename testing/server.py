@@ -82,7 +82,7 @@ class ScriptedModel:
     def _answer(self, path: str, headers: dict[str, str], data: bytes, port: int) -> Scripted:
         body = json.loads(data)
         with self._arrival:
-            request = Request(self.count + 1, path, headers, body, len(data), port)
+            request = Request(self.count + 1, path, headers, body, len(data), port, data)
             step = self._refusal(request) or (self._script.popleft() if self._script else self.otherwise)
             if self._keep_requests:
                 self.requests.append(request)

@@ -11,6 +11,7 @@ from .agent import Agent
 from .changes import changed
 from .inbox import UNREAD
 from .log import MAX_UNSTORED
+from .model import ask_model
 from .prompt import Assembly, marked
 
 SYSTEM_PROMPT = "system-prompt"
@@ -28,7 +29,7 @@ async def get_reply(agent: Agent, prompt: Assembly, batch: hooks.Enter | None) -
                 binding = await agent.route.bind()
         _log_header(agent, prompt, binding, starts_series=bool(batch and batch.starts_request_series))
         batch = None
-        reply = await agent.call_model(summary=binding.config.model)
+        reply = await ask_model(agent.log, agent.activities, agent.scope, summary=binding.config.model)
         failure = _log_reply(agent, reply)
         if failure is None:
             return reply
@@ -116,6 +117,7 @@ def _log_reply(agent: Agent, reply: Reply) -> Failure | None:
                 usage=reply.usage,
                 interrupted=interrupted or None,
                 dropped_calls=reply.dropped_calls,
+                sends=reply.sends,
             )
         )
         return None
@@ -128,6 +130,7 @@ def _log_reply(agent: Agent, reply: Reply) -> Failure | None:
             stream=reply.stream,
             usage=reply.usage,
             failure=failure,
+            sends=reply.sends,
         )
     )
     return failure

@@ -22,6 +22,7 @@ from .hooks import ASSISTANT_STREAM, LLM_STREAM, Listeners, listeners_at
 from .live import broadcast
 from .offer import Offer
 from .packing import Packed
+from .recording import Recorder
 from .request import ModelRequest, derive, offer_of
 from .room import Size, check_room
 from .routes import find_route
@@ -30,9 +31,10 @@ from .routes import find_route
 async def call_model(services: Services, call: CallModel) -> Reply:
     """A provider's failure is returned. Only a lost store or a departing worker raises."""
     attempt = _Attempt(services, session_id(), call)
-    async with heartbeating(lambda: attempt.assembly.tail or None):
+    async with heartbeating(lambda: attempt.assembly.tail or None, attempt.recorder.progress):
         try:
-            return await attempt.run()
+            with attempt.recorder.listening():
+                return await attempt.run()
         except asyncio.CancelledError:
             if not cancel_requested():
                 raise
@@ -43,6 +45,7 @@ class _Attempt:
     def __init__(self, services: Services, session: str, call: CallModel) -> None:
         self._services, self._session, self._call = services, session, call
         self.assembly = Assembly(secrets.token_hex(8))
+        self.recorder = Recorder(services.store)
         self._stream = Packed()
         self._offer = Offer(())
         self._spent: Usage | None = None
@@ -67,7 +70,7 @@ class _Attempt:
         stream = blobs.keep(self._stream.to_json(), stored) if self._stream and not whole else None
         await self._services.store.put_blobs(stored)
         usage = self._spent + (reply.usage or Usage()) if self._spent else reply.usage
-        return reply.replace(message=message, stream=stream, usage=usage)
+        return reply.replace(message=message, stream=stream, usage=usage, sends=await self.recorder.sends())
 
     async def _receive(self) -> Reply:
         services, head, aside = self._services, self._call.head, self._call.aside
@@ -78,6 +81,7 @@ class _Attempt:
             watchers = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
             surface = asides.shown_to(aside, whole) if aside else whole
             size = Size.of(state)
+            self.recorder.follow(whole, view.cache)
             spare = aside and asides.spare_tokens(aside, state, len(surface))
         if header is None:
             raise PerdureError("The session has made no request yet.", code="NO_MODEL")

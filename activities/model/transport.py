@@ -16,6 +16,7 @@ from ...core.blobs import MAX_CONTENT_BYTES
 from ...core.errors import ModelError, SetupError
 from ...core.records import explain, one_line
 from .failures import cut_short, error_in_reply, model_error, refused
+from .recording import recorded
 from .routes import Route
 
 CONNECT_SECONDS = 20
@@ -51,10 +52,19 @@ async def post_stream(
     """
     target, url = _endpoint(route.base_url, path)
     request = _request(route, target, body, headers, lines)
-    loop = asyncio.get_running_loop()
-    turn = _turns(loop, route.provider, route.settings.max_concurrent_requests)
+    async with _turns(asyncio.get_running_loop(), route.provider, route.settings.max_concurrent_requests):
+        with recorded(route, url, body):
+            async with _exchange(route, url, request, lines) as events:
+                yield events
+
+
+@asynccontextmanager
+async def _exchange(
+    route: Route, url: str, request: httpx.Request, lines: bool
+) -> AsyncGenerator[AsyncIterator[dict[str, Any]]]:
     try:
-        async with turn, aclosing(await _client(loop).send(request, stream=True)) as response:
+        client = _client(asyncio.get_running_loop())
+        async with aclosing(await client.send(request, stream=True)) as response:
             await _check(route, url, response, lines)
             reader = _Events(route, url, response)
             async with aclosing(reader.read_lines() if lines else reader.read()) as events:
