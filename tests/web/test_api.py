@@ -113,6 +113,18 @@ async def test_the_request_of_a_step_is_what_the_provider_received(api, world, m
         assert "read" in [tool["name"] for tool in seen["header"]["tools"]]
     assert "A summary." in json.dumps(seen)
 
+    shown = [
+        (await api.get(f"/sessions/{session.id}/request", params={"before": event.seq})).json()
+        for event in await session.events("assistant/message", "request/side")
+    ]
+    assert [[send["body"].encode() for send in seen["sends"]] for seen in shown] == [
+        [received.data] for received in model.requests
+    ]
+    summary = [Message.model_validate(each["message"]).text for each in shown[3]["messages"]]
+    assert summary == model.requests[3].texts()
+    other = (await api.get(f"/sessions/{session.id}/request", params={"before": reply.seq + 999})).json()
+    assert (other["sends"], other["messages"][-1]["seq"]) == ([], reply.seq)
+
 
 async def test_editing_a_queued_message_keeps_its_image_and_an_id_may_hold_a_slash(api, world, model):
     model.add(hold(gate := Gate(), "Hm."), say("Seen."))
