@@ -11,6 +11,7 @@ from ..core import events as ev
 from ..core.description import Description
 from ..core.messages import Block, Text, ToolCall, ToolResult
 from ..core.records import one_line
+from ..core.side_requests import SideRequest
 from ..core.stepping import Dispatched, DispatchEnded
 from ..core.tools import parse_arguments
 from .descriptions import load_records
@@ -63,17 +64,26 @@ class Display:
             case ev.StepStart(turn=turn, step=step):
                 yield Request(**at, key="request", turn=turn, step=step)
             case (
-                ev.AssistantMessage(turn=turn, step=step, usage=usage)
-                | ev.AssistantAttempt(turn=turn, step=step, usage=usage)
+                ev.AssistantMessage(turn=turn, step=step, usage=usage, sends=sends)
+                | ev.AssistantAttempt(turn=turn, step=step, usage=usage, sends=sends)
             ):
                 ended = Request(
-                    **end, key="request", turn=turn, step=step, usage=usage, answered_at=event.seq
+                    **end,
+                    key="request",
+                    turn=turn,
+                    step=step,
+                    usage=usage,
+                    answered_at=event.seq,
+                    sends=sends,
                 )
                 self._failed = None if (message := event.message) else ended.replace(tone="error")
                 yield self._failed or ended
                 if message and message.content:
                     said = tuple(block for block in message.content if not isinstance(block, ToolCall))
                     yield Reply(**at, content=said, final=not message.tool_calls)
+            case SideRequest(purpose=purpose, sends=sends, usage=usage, failure=failure):
+                text, tone = f"Model: {purpose or 'side request'}", "error" if failure else None
+                yield notice(text=text, minor=True, tone=tone, sends=sends, usage=usage)
             case ev.ToolCalled() | Dispatched() as call:
                 subject = _subject(parse_arguments(call.arguments))
                 yield _call(at, call.call_id, call).replace(
@@ -182,7 +192,8 @@ def _result(call: Call, body: ev.ToolAnswered | DispatchEnded, content: tuple[Bl
     texts = {name: value for name in ("diff", "path") if isinstance(value := meta.get(name), str) and value}
     code = meta.get("exit_code")
     failure = body.error.code.lower().replace("_", " ") if body.error else f"exit {code}" if code else None
-    return call.replace(content=content, failure=failure, tone="error" if failure else None, **texts)
+    tone = "error" if failure else None
+    return call.replace(content=content, failure=failure, tone=tone, held_ms=body.held_ms, **texts)
 
 
 def _value_of(ended: DispatchEnded) -> str:

@@ -6,6 +6,7 @@ from ..core.description import Tone
 from ..core.events import EndReason
 from ..core.messages import Blob, Block, Image, Message, Usage, text_of
 from ..core.records import Record
+from ..core.requests import Send
 
 
 class Shown(Record):
@@ -54,6 +55,8 @@ class Call(Shown):
     """A word or two on how it failed."""
     diff: str | None = None
     path: str | None = None
+    held_ms: int | None = None
+    """How long before `ended` its result was ready."""
 
     @property
     def title(self) -> str:
@@ -90,6 +93,9 @@ class Notice(Shown):
     """A URL in `text`."""
     minor: bool = False
     """Only `perdure log` shows it."""
+    sends: tuple[Send, ...] | None = None
+    """If it tells of a request that a plugin made."""
+    usage: Usage | None = None
 
 
 class Turn(Shown):
@@ -111,6 +117,7 @@ class Request(Shown):
     usage: Usage | None = None
     answered_at: int | None = None
     """The seq of the reply or of the failed attempt."""
+    sends: tuple[Send, ...] | None = None
 
 
 Item = Said | Reply | Call | Asked | Slash | Discarded | Notice | Turn | Request

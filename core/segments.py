@@ -23,7 +23,8 @@ class Segment(Record):
     @property
     def content(self) -> str:
         """A short digest of the events without their times, which a replay does not reproduce exactly."""
-        timeless = self.model_dump_json(exclude_none=True, exclude={"events": {"__all__": {"time"}}})
+        times = {"time": True, "data": {"held_ms"}}
+        timeless = self.model_dump_json(exclude_none=True, exclude={"events": {"__all__": times}})
         return digest_of(timeless.encode())[:12]
 
 

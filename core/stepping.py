@@ -104,6 +104,7 @@ class DispatchEnded(InProgram, type="tool/code-dispatch"):
     error: ToolFault | None = None
     meta: dict[str, JsonValue] | None = None
     concludes_turn: bool | None = None
+    held_ms: int | None = None
 
 
 class Position(BaseModel):

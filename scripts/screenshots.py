@@ -150,7 +150,7 @@ async def photograph(browser: Browser, web: WebProcess, screen: str, folder: Pat
     page = await browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
     views = [
         ("trajectory", "fix", "trajectory", ".turn"),
-        ("request", None, "button.span.model >> nth=-2", ".request"),
+        ("request", None, "button.span.request >> nth=-2", "dialog .fold"),
         ("new", None, "", ".pickers"),
         *((id, id, "", ".question") for id in ("approval", "question", "plan")),
         ("changes", "fix", "changes", ".diff"),

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from temporalio import workflow
 
-from ..core.activity_types import BIND_MODEL, CALL_MODEL, CHOOSE_MODEL, Aside, CallModel, ChooseModel
+from ..core.activity_types import BIND_MODEL, CHOOSE_MODEL, Aside, ChooseModel
 from ..core.composition import Entry
 from ..core.errors import Failure
 from ..core.events import Cause, Target
@@ -15,14 +15,16 @@ from ..core.messages import Message
 from ..core.options import Adjustable, Options
 from ..core.requests import Binding, CallConfig, Reply
 from ..core.segments import Head
+from ..core.side_requests import SideRequest
 from ..core.wire import Cancel
-from .activities import Activities, ActivityFailed
+from .activities import Activities
 from .commands import Commands
 from .continuation import Continuation
 from .driver import Driver, Phase
 from .hooks import Hooks
 from .inbox import Inbox
-from .log import Log, new_id
+from .log import Log
+from .model import ask_model
 from .prompt import PromptParts
 from .questions import Questions
 from .relocation import RELOCATE, Relocation
@@ -191,13 +193,10 @@ class Agent:
 
     async def call_model(self, aside: Aside | None = None, *, summary: str | None = None) -> Reply:
         """One attempt at the request that the log describes. The caller logs the reply."""
-        request = CallModel(head=await self.log.flush(self.scope), aside=aside)
-        try:
-            return await self.activities.run(CALL_MODEL, request, scope=self.scope, summary=summary)
-        except ActivityFailed as error:
-            nothing = Message(id=new_id(), role="assistant", content=())
-            if self.scope.cancelled:
-                return Reply(message=nothing, finish="aborted")
-            return Reply(
-                message=nothing, finish="error", failure=Failure(message=str(error), code=error.code)
+        reply = await ask_model(self.log, self.activities, self.scope, aside=aside, summary=summary)
+        if reply.sends is not None:
+            usage, failure = reply.usage, reply.failure
+            self.log.emit(
+                SideRequest(purpose=summary, aside=aside, sends=reply.sends, usage=usage, failure=failure)
             )
+        return reply

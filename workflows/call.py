@@ -47,6 +47,7 @@ class Call(CallContext):
         self.executing = False
         self.alone = False
         """Nothing else of the step is in flight, so the run may continue as new in the middle of it."""
+        self.held_ms: int | None = None  # How long its result was ready, and waited for other calls.
         self._agent = agent
 
     @property

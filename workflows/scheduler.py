@@ -14,7 +14,7 @@ from ..core.tools import ToolOutput
 from . import pipeline
 from .agent import Agent
 from .call import Call
-from .log import Log
+from .log import Log, now_ms
 from .pipeline import Outcome
 from .scope import Scope
 
@@ -24,6 +24,7 @@ class _Started:
     call: Call
     parallel: bool
     outcome: Outcome | None = None
+    ready_at: int | None = None
 
 
 class Scheduler:
@@ -60,7 +61,8 @@ class Scheduler:
     async def _run_until_done_or_cancelled(self) -> None:
         while self._started or self._wants_more():
             if self._started and (outcome := self._started[0].outcome):
-                call = self._started[0].call
+                call, ready_at = self._started[0].call, self._started[0].ready_at
+                call.held_ms = (now_ms() - ready_at or None) if ready_at else None
                 self._commit(call, await pipeline.conclude(self._agent, call, outcome))
                 self._started.popleft()
             elif started := self._take_next():
@@ -94,7 +96,7 @@ class Scheduler:
             call.scope.cancel(self._scope.request)
         if not (call.executing and call.tool):
             started.outcome = await pipeline.admit(self._agent, call)
-            call.resumed = False
+            call.resumed, started.ready_at = False, started.outcome and now_ms()
         if started.outcome is None:
             self._bodies += 1
             asyncio.create_task(self._execute(started))  # noqa: RUF006 - the workflow keeps its tasks
@@ -103,6 +105,7 @@ class Scheduler:
         assert started.call.tool is not None
         try:
             started.outcome = await pipeline.execute(self._agent, started.call, started.call.tool)
+            started.ready_at = now_ms()
         finally:
             # A tool may even cancel the task that runs it.
             started.outcome = started.outcome or Outcome(tools.aborted(dispatched=True))
@@ -150,7 +153,7 @@ async def run_open_calls(agent: Agent) -> None:
             )
 
     def on_commit(call: Call, output: ToolOutput) -> None:
-        _log_result(agent.log, output)
+        _log_result(agent.log, output, held_ms=call.held_ms)
         if call.alone:
             progress.answers.clear()
         if output.concludes_turn and not output.error:
@@ -165,7 +168,7 @@ def answer_open_calls(log: Log, *, time: int | None = None) -> None:
         _log_result(log, tools.not_started() if open_call.seq is None else tools.outcome_unknown(), time)
 
 
-def _log_result(log: Log, output: ToolOutput, time: int | None = None) -> None:
+def _log_result(log: Log, output: ToolOutput, time: int | None = None, held_ms: int | None = None) -> None:
     """Answer the first open call."""
     state = log.fold.session
     call, seq = state.open_calls[0].call, state.open_calls[0].seq
@@ -179,6 +182,7 @@ def _log_result(log: Log, output: ToolOutput, time: int | None = None) -> None:
             message=message,
             error=output.error,
             meta=output.meta,
+            held_ms=held_ms,
         ),
         cites=() if seq is None else (seq,),
         time=time,

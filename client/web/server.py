@@ -18,7 +18,7 @@ from ...core.options import Options
 from ...host.local.server import LOOPBACK
 from ..agents import AgentClient
 from ..login import Trial
-from . import request_view, review
+from . import request_view, review, trajectory
 from .api import Api
 from .guard import Guard
 from .problems import answer_error
@@ -66,6 +66,7 @@ def application(agents: AgentClient, token: str, defaults: Options, trial: Trial
         *Api(agents, defaults).routes(),
         *review.routes(agents),
         *request_view.routes(agents),
+        *trajectory.routes(agents),
         *Holds(agents).routes(),
         *Setup(trial).routes(),
         *(_file(url, path) for url, path in files.items()),

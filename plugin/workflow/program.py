@@ -60,7 +60,7 @@ class Program:
             )
         )
 
-    def log_result(self, block: ToolCall, output: ToolOutput) -> None:
+    def log_result(self, block: ToolCall, output: ToolOutput, held_ms: int | None = None) -> None:
         if output.error:
             output = output.replace(value=None, value_blob=None)
         has_value = output.value is not None or output.value_blob is not None
@@ -70,6 +70,7 @@ class Program:
                 parent=self.call.key,
                 call_id=block.id,
                 name=block.name,
+                held_ms=held_ms,
                 **dict(output.replace(content=self._log.fit(Message(content=content)).content)),
             )
         )

@@ -90,7 +90,7 @@ class Code(Plugin):
             call.alone = parent.alone and len(program.position.open) == 1 and not overlaps
 
         def on_commit(call: Call, output: ToolOutput) -> None:
-            program.log_result(call.block, output)
+            program.log_result(call.block, output, call.held_ms)
 
         await Scheduler(self.agent, calls, parent.scope, on_start=on_start, on_commit=on_commit).run()
 

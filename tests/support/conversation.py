@@ -103,5 +103,6 @@ class Conversation:
         reply = await self.activity.run(call_model, self.services, CallModel(head=self.head, aside=aside))
         reply = type(reply).model_validate_json(reply.to_json())
         if reply.finish != "error" and not aside:
-            self.logged = self.emit(ev.AssistantMessage(turn=1, step=1, message=reply.message), "append")
+            answered = ev.AssistantMessage(turn=1, step=1, message=reply.message, sends=reply.sends)
+            self.logged = self.emit(answered, "append")
         return reply

@@ -86,7 +86,8 @@ async def test_the_providers_count_triggers_a_summary_on_the_cached_prefix(world
     ]
     types = await session.types()
     start = types.index("compaction/start")
-    assert types[start + 1 : start + 5] == [
+    assert types[start + 1 : start + 6] == [
+        "request/side",
         "usage/added",
         "compaction/summary",
         "user/message",
