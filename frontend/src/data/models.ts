@@ -49,6 +49,7 @@ export type Call = {
   failure?: string;
   diff?: string;
   path?: string;
+  held_ms?: number;
 };
 export type CallConfig = {
   provider: string;
@@ -220,6 +221,8 @@ export type Notice = {
   link?: string;
   minor: boolean;
   rewound_to?: number;
+  sends?: Array<Send>;
+  usage?: Usage;
 };
 export type Options = {
   model?: string;
@@ -295,6 +298,7 @@ export type Request = {
   step: number;
   usage?: Usage;
   answered_at?: number;
+  sends?: Array<Send>;
 };
 export type RunningCall = {
   call_id: string;
@@ -320,6 +324,27 @@ export type SeenMessage = {
 export type SeenRequest = {
   header: Header;
   messages: Array<SeenMessage>;
+  sends: Array<SeenSend>;
+  problem?: string;
+};
+export type SeenSend = {
+  started: number;
+  ended: number;
+  record?: Blob;
+  failure?: string;
+  lost?: boolean;
+  url?: string;
+  body?: string;
+  sha256?: string;
+  redacted?: boolean;
+  problem?: string;
+};
+export type Send = {
+  started: number;
+  ended: number;
+  record?: Blob;
+  failure?: string;
+  lost?: boolean;
 };
 export type SessionHeader = {
   version: number;
