@@ -207,11 +207,12 @@ async def test_an_approval_outlives_a_kill_of_everything_and_runs_once(server, s
         worker.start()
         session = await world.start("Go.", history={"events": 40})
         asked = await question(session)
-        runs = len(await session.histories())
-        for _ in range(20):
-            await session.signal("answer", {"id": "unknown", "choice": "once"})
+        runs, strays = len(await session.histories()), 0
 
         async def continued():
+            nonlocal strays
+            strays += 1
+            await session.signal("answer", {"id": "unknown", "choice": "once"})
             return len(await session.histories()) > runs
 
         await eventually(continued, "a new run while the question is open")
@@ -225,7 +226,7 @@ async def test_an_approval_outlives_a_kill_of_everything_and_runs_once(server, s
         assert (tmp_path / "count").read_text() == "ran\n"
         assert await outcomes(session) == ["allowed-once"]
         assert len(await session.events("approval/asked")) == len(await session.events("person/asked")) == 1
-        assert len(await session.events("agent/signal-rejected")) == 22
+        assert len(await session.events("agent/signal-rejected")) == strays + 2
         assert len(await session.histories()) > runs + 1
     finally:
         worker.kill()
