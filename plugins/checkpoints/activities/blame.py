@@ -9,6 +9,7 @@ from . import disk
 from .git import Git
 from .history import edits_in_effect
 from .journal import Edit, Version, absolute, journal_path
+from .repository import split
 from .review import line_ranges
 from .shadow import Shadow
 
@@ -45,7 +46,7 @@ def blame(shadow: Shadow, session: str, line: Line) -> Origin:
 
 def _deleted(edits: list[Edit]) -> list[Edit]:
     """Those that a new file may be a rename of."""
-    return [edit for edit in edits if edit.before and edit.before.mode and not edit.after][:20]
+    return [edit for edit in edits if edit.before and not edit.after and not split(edit.path)][:20]
 
 
 def _earlier(git: Git, old: Version | None, new: Version | None, at: int) -> int | None:

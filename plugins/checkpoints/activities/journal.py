@@ -118,6 +118,8 @@ class Repository(Kept):
     head: str = ""
     index: str | None = None
     """As a tree."""
+    unmerged: dict[bytes, str] = {}
+    """The files in conflict, which the tree lacks. Each has a line for each side: mode, blob and stage."""
     index_stamp: str = ""
     broken: bool = False
     mirrored: bool = True

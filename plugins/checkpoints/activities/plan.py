@@ -73,7 +73,9 @@ class Present:
 
     def __post_init__(self) -> None:
         self.repositories = self.shadow.repositories()
+        self.checked_out_elsewhere: set[bytes] = set()
         for prefix, users in self.repositories.items():
+            self.checked_out_elsewhere |= {prefix + path for path in users.checked_out_elsewhere()}
             self._versions |= {prefix + path: version for path, version in users.current().items()}
 
     def of(self, path: bytes, known: Iterable[Edit] = ()) -> Version | None:
@@ -162,7 +164,10 @@ class Plan:
             return Part(path, edits, None, None)
         try:
             now = self.present.of(path, net)
-            return Part(path, edits, without(self.shadow.git, now, net), now)
+            before = without(self.shadow.git, now, net)
+            if before != now and path in self.present.checked_out_elsewhere:
+                raise Clash("it is checked out in another worktree")
+            return Part(path, edits, before, now)
         except Clash as clash:
             try:
                 before = without(self.shadow.git, net[-1].after, net)

@@ -5,6 +5,7 @@
 .git/refs/...           a branch or a tag
 .git/stashes/COMMIT     a stash, whose value is its message
 .git/index/PATH         what is staged for a file
+.git/operation          an unfinished merge, rebase, cherry-pick or revert
 """
 
 import os
@@ -15,11 +16,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....plugin import GitFailed, digest_of, explain
-from . import mirror
-from .git import EMPTY_TREE, Git, names, run_git
+from . import disk, mirror, operation
+from .git import EMPTY_TREE, Git, Stored, joined, names, run_git
 from .journal import Edit, Repository, Version, absolute
 
 WHOLE, HEAD, REFS, STASHES, INDEX = b".git", b".git/HEAD", b".git/refs/", b".git/stashes/", b".git/index/"
+OPERATION = b".git/operation"
 _THERE = Version(mode=0, blob="there")
 _INERT = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false")
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
@@ -93,10 +95,16 @@ class UsersGit:
             )
         for path in sorted({path for path, _ in old.values.items() ^ now.values.items()}):
             yield Edit(path=path, before=_value(old.values.get(path)), after=_value(now.values.get(path)))
-        if old.index and now.index and old.index != now.index:
-            for path, *pair in self.store.differences(old.index, now.index):
-                before, after = (stored and Version(mode=stored[0], blob=stored[1]) for stored in pair)
-                yield Edit(path=INDEX + path, before=before, after=after, base=old.head)
+        if old.index and now.index and (old.index, old.unmerged) != (now.index, now.unmerged):
+            pairs = {path: pair for path, *pair in self.store.differences(old.index, now.index)}
+            for path in sorted({*pairs, *(path for path, _ in old.unmerged.items() ^ now.unmerged.items())}):
+                before, after = pairs.get(path, (None, None))
+                yield Edit(
+                    path=INDEX + path,
+                    before=_entry(before) or _value(old.unmerged.get(path)),
+                    after=_entry(after) or _value(now.unmerged.get(path)),
+                    base=old.head,
+                )
 
     def evidence_of(self, edit: Edit) -> list[bytes]:
         """The files through which git changes that part, most telling first."""
@@ -104,6 +112,8 @@ class UsersGit:
         own, common, name = os.fsencode(self.own), os.fsencode(self.common), path.removeprefix(b".git")
         if path.startswith(INDEX):
             return [own + b"/index"]
+        if path == OPERATION:
+            return [own + b"/" + sign for sign in operation.SIGNS]
         if path.startswith(STASHES):
             name = b"/refs/stash"
         file = (own if path == HEAD else common) + name
@@ -127,7 +137,17 @@ class UsersGit:
 
     def current_index(self) -> dict[bytes, Version | None]:
         files = self.store.files(self.seen.index or EMPTY_TREE)
-        return {INDEX + path: Version(mode=mode, blob=blob) for path, (mode, blob) in files.items()}
+        entries = {INDEX + path: _entry(stored) for path, stored in files.items()}
+        return entries | {INDEX + path: _value(sides) for path, sides in self.seen.unmerged.items()}
+
+    def checked_out_elsewhere(self) -> set[bytes]:
+        """The branches of the repository's other worktrees."""
+        heads: set[bytes] = set()
+        for folder in {self.common, *self.common.glob("worktrees/*")} - {self.own}:
+            with suppress(disk.Unreadable):
+                if (folder / "index").exists():  # A bare repository has a HEAD too.
+                    heads.add(disk.read(os.fsencode(folder / "HEAD"))[1].strip())
+        return {b".git/" + head.removeprefix(b"ref: ") for head in heads if head.startswith(b"ref: ")}
 
     def staged(self) -> set[bytes] | None:
         """The entries that differ from the commit. None if there is no telling."""
@@ -140,10 +160,9 @@ class UsersGit:
         """Make each part its edit's `after`. Returns why, for those where that failed."""
         failures = dict[bytes, str]()
         index = [edit for edit in edits if edit.path.startswith(INDEX)]
-        # A branch `a/b` must go before `a` can come back.
-        rest = sorted((e for e in edits if not e.path.startswith(INDEX)), key=lambda edit: bool(edit.after))
         try:
             self._refill(edits)
+            rest = sorted((edit for edit in edits if not edit.path.startswith(INDEX)), key=self._turn_of)
         except (GitFailed, OSError) as error:
             return dict.fromkeys((edit.path for edit in edits), explain(error))
         for edit in rest:
@@ -153,11 +172,18 @@ class UsersGit:
                 failures[edit.path] = str(error)
         try:
             if index:
-                staged = {e.path.removeprefix(INDEX): e.after and (e.after.mode, e.after.blob) for e in index}
-                replace(self.store, index=str(self.own / "index")).stage(staged)
+                lines = joined(line for edit in index for line in _index_lines(edit))
+                users = replace(self.store, index=str(self.own / "index"))
+                users.run("update-index", "-z", "--index-info", input=lines)
         except GitFailed as error:
             failures |= dict.fromkeys((edit.path for edit in index), str(error))
         return failures
+
+    def _turn_of(self, edit: Edit) -> tuple[bool, int]:
+        """A branch `a/b` must go before `a` can come back. The newest stash must end up on top."""
+        if edit.after and edit.path.startswith(STASHES):
+            return True, int(self.run("log", "-1", "--format=%ct", edit.path.removeprefix(STASHES), "--"))
+        return bool(edit.after), 0
 
     def _read(self) -> tuple[dict[bytes, str], str]:
         # Asking for the type makes it fail if an object is missing.
@@ -166,6 +192,8 @@ class UsersGit:
         values = {b".git/" + name: commit.decode() for name, commit, _ in map(bytes.split, rows)}
         if values.pop(REFS + b"stash", None):
             values |= {STASHES + commit: message.hex() for commit, message in self._stashes()}
+        if unfinished := operation.read(self.store, self.own):
+            values[OPERATION] = unfinished
         if branch := self.run("symbolic-ref", "-q", "HEAD", worst=1).strip():
             return values | {HEAD: branch.decode(errors="replace")}, values.get(b".git/" + branch, "")
         head = self.run("rev-parse", "--verify", "HEAD^{commit}").decode().strip()
@@ -176,15 +204,16 @@ class UsersGit:
         return [(commit, text) for commit, _, text in (line.partition(b" ") for line in names(lines))]
 
     def _index(self) -> dict[str, object]:
-        """While it has conflicts, or is in a form that only its repository can read, the last one stays."""
+        """While it is in a form that only its repository can read, the last one stays."""
         copy, file = self.store.with_new_index(), self.own / "index"
         with suppress(GitFailed, OSError):
             if not file.exists():
-                return {"index": EMPTY_TREE, "index_stamp": ""}
+                return {"index": EMPTY_TREE, "unmerged": {}, "index_stamp": ""}
             stamp = f"{(found := file.stat()).st_ino} {found.st_mtime_ns}"
             if stamp != self.seen.index_stamp and self.seen.mirror.startswith("sha1"):
                 shutil.copyfile(file, copy.folder / copy.index)
-                return {"index": copy.write_tree(), "index_stamp": stamp}
+                tree, unmerged = _read_index(copy)
+                return {"index": tree, "unmerged": unmerged, "index_stamp": stamp}
         return {}
 
     def _refill(self, edits: Sequence[Edit]) -> None:
@@ -192,23 +221,16 @@ class UsersGit:
             raise GitFailed(f"{self.common} has become a link")
         if any(edit.path == WHOLE and edit.after for edit in edits):
             mirror.fill_in(self.common, self.mirror, objects_only=False)
-        needed = (
-            edit.path.removeprefix(STASHES).decode() if edit.path.startswith(STASHES) else edit.after.blob
-            for edit in edits
-            if edit.after and edit.path != WHOLE and not edit.after.blob.startswith("refs/")
-        )
-        asked = "".join(f"{name}\n" for name in needed).encode()
+        asked = "".join(f"{name}\n" for edit in edits for name in _objects_for(edit)).encode()
         if b" missing" in self.run("cat-file", "--batch-check", input=asked):
             mirror.fill_in(self.common, self.mirror, objects_only=True)
 
     def _set(self, edit: Edit) -> None:
-        old, new, why = (
-            edit.before and edit.before.blob,
-            edit.after and edit.after.blob,
-            ("-m", "perdure undo"),
-        )
-        name = edit.path.removeprefix(b".git/")
-        if edit.path.startswith(STASHES):
+        old, new = (each and each.blob for each in (edit.before, edit.after))
+        name, why = edit.path.removeprefix(b".git/"), ("-m", "perdure undo")
+        if edit.path == OPERATION:
+            operation.write(self.store, self.own, new)
+        elif edit.path.startswith(STASHES):
             commit = edit.path.removeprefix(STASHES)
             if new is not None:
                 self.run("stash", "store", "-q", "-m", bytes.fromhex(new), commit)
@@ -221,6 +243,41 @@ class UsersGit:
             self.run("update-ref", *why, *((name, new) if new else ("-d", name)), old or "")
 
 
+def _read_index(copy: Git) -> tuple[str, dict[bytes, str]]:
+    """Its tree, and the conflicts that a tree cannot hold."""
+    with suppress(GitFailed):
+        return copy.write_tree(), {}
+    unmerged: dict[bytes, str] = {}
+    for row in names(copy.run("ls-files", "-z", "--unmerged")):
+        side, path = row.split(b"\t", 1)
+        unmerged[path] = f"{unmerged.get(path, '')}{side.decode()}\n"
+    copy.stage(dict.fromkeys(unmerged))
+    return copy.write_tree(), unmerged
+
+
+def _sides(entry: Version) -> list[str]:
+    return [f"{entry.mode:o} {entry.blob} 0"] if entry.mode else entry.blob.splitlines()
+
+
+def _index_lines(edit: Edit) -> list[bytes]:
+    """For `update-index`. The first removes whatever is there."""
+    sides = [f"0 {'0' * 40}", *(_sides(edit.after) if edit.after else ())]
+    return [side.encode() + b"\t" + edit.path.removeprefix(INDEX) for side in sides]
+
+
+def _objects_for(edit: Edit) -> list[str]:
+    """Those that the repository must have before the edit is made."""
+    if not edit.after or edit.path in (WHOLE, OPERATION) or edit.after.blob.startswith("refs/"):
+        return []
+    if edit.path.startswith(INDEX):
+        return [side.split()[1] for side in _sides(edit.after)]
+    return [edit.path.removeprefix(STASHES).decode() if edit.path.startswith(STASHES) else edit.after.blob]
+
+
+def _entry(stored: Stored | None) -> Version | None:
+    return stored and Version(mode=stored[0], blob=stored[1])
+
+
 def _value(text: str | None) -> Version | None:
     return None if text is None else Version(mode=0, blob=text)
 
@@ -231,6 +288,10 @@ def describe(path: bytes, before: Version | None, after: Version | None) -> tupl
     verb = "created" if old is None else "deleted"
     if path == WHOLE:
         return "the repository", "damaged or deleted" if old else "made again"
+    if path == OPERATION:
+        kind = (new or old or "").partition(" ")[0]
+        verb = "continued" if old and new else "begun" if new else "ended"
+        return "the operation in progress", f"a {kind} was {verb}"
     if path.startswith(STASHES):
         message = bytes.fromhex(old or new or "").decode(errors="replace")
         return f"stash {path.removeprefix(STASHES).decode()[:8]}", f"{verb} ({message})"

@@ -44,6 +44,34 @@ def test_what_a_command_does_to_the_repository_is_undone(repo, script):
     assert repo.undo(redo=True).complete and picture(repo.root) == after
 
 
+@pytest.mark.parametrize(
+    ("users", "agents"),
+    [("", "git rebase rival"), ("git merge rival", "echo 9 > b; git commit -qam merged")],
+)
+def test_an_unfinished_merge_or_rebase_and_its_conflicts_are_undone_and_redone(repo, users, agents):
+    def state():
+        return repo.user("git status; git ls-files --stage"), picture(repo.root)
+
+    repo.user("git rm -qf c; git switch -qc rival v1; echo 8 > b; git commit -qam rival; git switch -q main")
+    repo.user(f"{users or ':'} || :")
+    before = state()
+    repo.agent(f"{agents} || :")
+    after = state()
+    assert repo.undo().complete and state() == before != after
+    assert repo.undo(redo=True).complete and state() == after
+
+
+def test_stashes_come_back_in_order_and_another_worktree_keeps_its_branch(repo):
+    repo.user(
+        'for n in 1 2 3 4; do echo $n >> b; GIT_COMMITTER_DATE="300000000$n +0000" git stash -qm $n; done'
+    )
+    before = repo.user("git stash list")
+    repo.agent("git stash clear; git branch new")
+    repo.user("git worktree add -q ../linked new")
+    assert [each.path for each in repo.undo().conflicts] == ["branch new"]
+    assert repo.user("git stash list") == before
+
+
 def test_the_users_own_commits_stay(repo):
     with repo.during("git status; echo agent >> a"):
         repo.user("git commit -qm mine; git branch mine")
