@@ -1,5 +1,6 @@
 """Sorting what differs between two looks at a folder: the agent's, uncertain, or someone else's."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,11 +9,18 @@ from pathlib import Path
 
 from .disk import is_only_copy_since, status_of
 from .evidence import Evidence, Verdict
+from .ignoring import is_cache
 from .journal import Author, Edit, Entry, Snapshot, State, absolute, journal_path
 from .repository import WHOLE, UsersGit
 
 MARGIN_NS = 2 * 10**9
 """Some file systems keep coarse times, or have a clock of their own."""
+_OF_A_REPOSITORY = re.compile(
+    rb"(.*?/\.git(?:/modules/(?:(?!/logs/|/refs/).)+?(?=/))?)"
+    rb"(?:/HEAD|/packed-refs|/refs/stash|/refs/(?:heads|tags)/.+)?",
+    re.DOTALL,
+)
+"""What says which commits a repository has and where it stands. The group is its git folder."""
 
 
 @dataclass
@@ -84,6 +92,18 @@ class Attribution:
                     edit.model_copy(update={"path": name, "uncertain": uncertain})
                 )
 
+    def other_repositories(self, recorded: Collection[bytes]) -> None:
+        """Name the submodules, and the nested and new repositories, that were changed. They have no copy."""
+        for span in self.evidence.spans():
+            if not (found := _OF_A_REPOSITORY.fullmatch(span.path + b"/.git" * bool(span.source))):
+                continue
+            folder, was_there = found[1], span.before and span.before[0] <= self.evidence.last.began
+            name, is_there = journal_path(self.root, folder), status_of(folder)
+            if folder in recorded or is_cache(name.rpartition(b".git")[0]) or not (is_there or was_there):
+                continue
+            verb = "deleted" if not is_there else "moved here" if span.source else "made or changed"
+            self.of(span.author).lost[name] = f"{verb}, and this repository had no copy"
+
     def unrecorded(self, area: Path, problem: str) -> None:
         """For a folder that could not be compared."""
         if verdict := self._within(absolute(area, b"")) or self._anyone_unwatched():
@@ -105,15 +125,8 @@ class Attribution:
             folder = span.path
             while lasting and folder and folder not in lasting:
                 folder = folder.rpartition(b"/")[0]
-            if folder in lasting:
+            if folder in lasting and not is_cache(span.path.removeprefix(folder)):
                 self._lose(span.author, journal_path(self.root, folder) + b"/", folder)
-            above, git, _ = (span.path + b"/").partition(b"/.git/")
-            was_there = span.before and span.before[0] <= self.evidence.last.began
-            nested = git and was_there and above.startswith(absolute(area, b"") + b"/")
-            if nested and not status_of(above + b"/.git"):
-                self.of(span.author).lost[journal_path(self.root, above) + b"/.git"] = (
-                    "deleted, and a repository inside the folder has no copy"
-                )
 
     def _lose(self, author: Author, name: bytes, path: bytes) -> None:
         why = (

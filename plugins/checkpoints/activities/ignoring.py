@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ....plugin import paths
+from ....plugin import GitFailed, paths
+from .git import run_git
 
 MAX_FILES_IN_FOLDER = 1000
 CACHES = frozenset(
     b"__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .cache .parcel-cache .turbo .eslintcache "
-    b".sass-cache .coverage .DS_Store .git".split()
+    b".sass-cache .vite .vite-temp .coverage .DS_Store .git".split()
 )
 """Programs make these again without being asked, so a change in them is not worth a word."""
 DEPENDENCIES = frozenset(b"node_modules .venv venv site-packages .tox .nox .gradle .terraform Pods".split())
@@ -19,34 +21,38 @@ BUILT = frozenset(
     b"build _build dist out target obj bin vendor deps coverage htmlcov .next .nuxt .svelte-kit".split()
 )
 _COMPILED = (b".pyc", b".o", b".obj", b".class", b".tsbuildinfo")
+SUMMARISED = [
+    *(b"__pycache__", b"node_modules/.cache", b"node_modules/.vite", b"node_modules/.vite-temp"),
+    *(b".venv/.lock", *sorted(DEPENDENCIES), b".git/objects"),
+]
+"""Writes in these are not logged one by one. The first that fits counts, which keeps a cache apart."""
+
+
+def is_cache(path: bytes) -> bool:
+    """uv opens `.lock` whenever it runs a program."""
+    return path == b"/.lock" or not CACHES.isdisjoint(path.split(b"/"))
 
 
 def sort_ignored(root: bytes, listed: Iterable[bytes], unkept: Collection[bytes]) -> Iterator[bytes]:
     """From git's list of what is ignored: the files that may get a copy, and the folders that get none."""
     home = os.fsencode(paths.home().resolve()) + b"/"
-    for path in listed:
-        if (root + path).startswith(home):
+    whole: set[bytes] = set()
+    for path in sorted(listed, key=len):
+        # A folder that ignores itself is listed together with what is in it.
+        above = (path[: slash.end()] for slash in re.finditer(b"/", path))
+        if (root + path).startswith(home) or not whole.isdisjoint(above):
             continue
-        if (
-            path in unkept
-            or len(found := list(islice(_walk(root, path, home), MAX_FILES_IN_FOLDER + 1)))
-            > MAX_FILES_IN_FOLDER
-        ):
-            yield path
-        else:
-            yield from found
+        whole.add(path)
+        found = [path] if path in unkept else [*islice(_walk(root, path, home), MAX_FILES_IN_FOLDER + 1)]
+        yield from found if len(found) <= MAX_FILES_IN_FOLDER else [path]
 
 
 def _walk(root: bytes, path: bytes, home: bytes) -> Iterator[bytes]:
-    *folders, name = path.split(b"/")
-    for depth, folder in enumerate(folders, 1):
-        if folder in DEPENDENCIES or folder in BUILT:
-            yield b"/".join([*folders[:depth], b""])
-            return
-        if folder in CACHES:
-            return
-    if name:
-        yield from () if name in CACHES or name.endswith(_COMPILED) else (path,)
+    """A folder above `path` may have sources too, whatever its name: git has not listed it as a whole."""
+    if is_cache(path) or path.endswith(_COMPILED):
+        return
+    if not path.endswith(b"/") or any(part in DEPENDENCIES or part in BUILT for part in path.split(b"/")):
+        yield path
         return
     try:
         with os.scandir(root + path) as entries:
@@ -60,15 +66,27 @@ def _walk(root: bytes, path: bytes, home: bytes) -> Iterator[bytes]:
             yield from _walk(root, path + each, home)
 
 
-def inherited_rules(root: Path) -> bytes:
-    """The rules of the repository around the folder, rewritten for it, and one for Perdure's home."""
+def inherited_rules(root: Path, common: Path | None) -> bytes:
+    """The user's rules and the repository's, rewritten for the folder, and one for Perdure's home."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
-    sources = [(top, top / ".git/info/exclude"), *((folder, folder / ".gitignore") for folder in above)]
+    sources = [(top, _users_rules(root)), (top, (common or top / ".git") / "info/exclude")]
+    sources += [(folder, folder / ".gitignore") for folder in above]
     rules = [rule for base, file in sources if file.is_file() for rule in _rebased(file, base, root)]
     if (home := paths.home().resolve()).is_relative_to(root):
         rules.append(b"/" + re.sub(rb"[\\*?\[ ]", rb"\\\g<0>", os.fsencode(home.relative_to(root))))
     return b"\n".join([*rules, b""])
+
+
+def _users_rules(root: Path) -> Path:
+    """The file that applies to all of their repositories."""
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+    for config in (Path.home() / ".gitconfig", folder / "config"):
+        with suppress(GitFailed, OSError):
+            if config.is_file():
+                asked = ("config", "--file", str(config), "--includes", "--path", "core.excludesFile")
+                return root / os.fsdecode(run_git(root, asked, {"HOME": str(Path.home())}).rstrip(b"\n"))
+    return folder / "ignore"
 
 
 def _rebased(file: Path, base: Path, root: Path) -> Iterator[bytes]:

@@ -21,13 +21,12 @@ from ....plugin import (
 )
 from .disk import Unreadable
 from .evidence import author_line, opening_lines
-from .ignoring import DEPENDENCIES
+from .ignoring import SUMMARISED
 from .journal import Author, Version
 from .repository import split
 from .sessions import shadow_of
 from .shadow import Shadow
 
-_SUMMARISED = [*DEPENDENCIES, b"__pycache__", b".git/objects"]
 _DRAFT = ".perdure-"
 """File tools stage their work under such names."""
 
@@ -65,7 +64,7 @@ class Recording(WrappedWorkspace):
         roots = [git.root for git, _ in shadow.areas().values()]
         roots += [users.common for users in shadow.repositories().values()]
         file = shadow.logs / file_name(key)
-        log = WriteLog(os.fsencode(file), [*map(os.fsencode, roots)], _SUMMARISED)
+        log = WriteLog(os.fsencode(file), [*map(os.fsencode, roots)], SUMMARISED)
         with await see_through(lambda: shadow.open_log(file)) as opened:
             opened.write(opening_lines(self._ctx.folder.control(key), author))
             return await self.inner.start(key, replace(command, writes=log))

@@ -25,10 +25,12 @@ READ_FACTOR = 16
 """What the user's repository already has is only read, so there may be this many times as much of it."""
 
 
-def scan(git: Git, last: Snapshot | None, limits: Config, tracked: Collection[bytes]) -> Snapshot:
+def scan(
+    git: Git, last: Snapshot | None, limits: Config, tracked: Collection[bytes], common: Path | None
+) -> Snapshot:
     """The folder now. `last` and its index stay as they are, so a crash in here changes nothing.
 
-    `tracked` are files that count even if they are ignored.
+    `tracked` are files that count even if they are ignored. `common` is the user's git folder.
     """
     git = git.with_new_index()
     if last:
@@ -36,7 +38,8 @@ def scan(git: Git, last: Snapshot | None, limits: Config, tracked: Collection[by
         os.link(git.folder / last.index, git.folder / git.index)
     elif Path.home().resolve().is_relative_to(git.root):
         raise TooLarge("it holds your whole home")
-    rules, file = inherited_rules(git.root), git.folder / "info" / digest_of(os.fsencode(git.root))[:16]
+    rules = inherited_rules(git.root, common)
+    file = git.folder / "info" / digest_of(os.fsencode(git.root))[:16]
     if read_if_there(file) != rules:
         file.write_bytes(rules)
         file.with_name("exclude").unlink(missing_ok=True)
@@ -76,7 +79,7 @@ class _Scan:
             raise TooLarge(f"it has over {self.limits.max_files:,} files to take in")
         for path in (suspects | self.last.recent.keys()) - self.gone:
             self._examine(path, known=path in known or path not in suspects, suspect=path in suspects)
-        for path in dict.fromkeys(sort_ignored(self.root, sorted(ignored, key=len), self.last.unkept)):
+        for path in sort_ignored(self.root, ignored, self.last.unkept):
             if path.endswith(b"/"):
                 self.unkept[path] = ""
             elif path not in suspects:

@@ -21,6 +21,7 @@ from . import disk, repository
 from .attribution import Attribution
 from .evidence import Evidence, LastLook
 from .git import Git
+from .ignoring import is_cache
 from .journal import Area, Author, Edit, Entry, State, Version, journal_path, shown
 from .repository import UsersGit
 from .scanning import edits_between, scan
@@ -135,6 +136,7 @@ class Shadow:
         state.root = os.fsencode(self.git.root)
         state.added = state.added | {root: Area() for root in self._added if root not in state.added}
         last = {at: area.model_copy() for at, (_, area) in self.areas().items()}
+        recorded = [os.fsencode(users.common) for users in self.repositories().values()]
         for git, area in self.areas().values():
             if insist or time.time() >= area.retry_at:
                 self._scan(git, area, at_rest=len(closing) == len(calls))
@@ -146,6 +148,7 @@ class Shadow:
             found.of(calls[mark]).edits += map(self._with_privacy, noted[mark])
         for at, (git, area) in self.areas().items():
             self._compare(found, at, git, last[at], area)
+        found.other_repositories(recorded)
         for each in found.findings.values():
             if each.edits or each.lost:
                 entry = Entry(author=each.author, edits=each.edits, before=before, after=self.tree)
@@ -184,10 +187,11 @@ class Shadow:
         started, last = time.monotonic(), area.snapshot
         try:
             tracked = self._look_at_repository(git, area, at_rest=at_rest)
+            common = area.repository and UsersGit(git, area.repository).common
             try:
-                area.snapshot = scan(git, last, self._limits, tracked)
-            except GitFailed:
-                area.snapshot = scan(git, last, self._limits, tracked)  # A file changed while git read it.
+                area.snapshot = scan(git, last, self._limits, tracked, common)
+            except GitFailed:  # A file changed while git read it.
+                area.snapshot = scan(git, last, self._limits, tracked, common)
         except TooLarge as error:
             area.problem = f"{git.root} is too large, as {error}. List what is not needed in .gitignore"
             area.retry_at = time.time() + (time.monotonic() - started) * PAUSE_FACTOR
@@ -239,7 +243,8 @@ class Shadow:
             if inside and (seen := area.snapshot):
                 path = edit.path.removeprefix(prefix)
                 folders = tuple(each for each in seen.unkept if each.endswith(b"/"))
-                if not (path in seen.ignored or path in seen.unkept or path.startswith(folders)):
+                private = path in seen.ever_ignored or path in seen.unkept or path.startswith(folders)
+                if not (private or is_cache(path)):
                     return edit
         return edit.model_copy(update={"ignored": bool(self.state.snapshot)})
 

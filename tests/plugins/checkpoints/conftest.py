@@ -13,6 +13,7 @@ from perdure.activities.workspace.processes import SupervisedProcess
 from perdure.plugins import sandbox
 from perdure.plugins.checkpoints.activities import reverting
 from perdure.plugins.checkpoints.activities.evidence import opening_lines
+from perdure.plugins.checkpoints.activities.ignoring import SUMMARISED
 from perdure.plugins.checkpoints.activities.journal import Author, Place
 from perdure.plugins.checkpoints.activities.review import review
 from perdure.plugins.checkpoints.activities.shadow import Shadow
@@ -64,7 +65,7 @@ class Bench:
             os.mkfifo(gate)
             process = SupervisedProcess(self.kept.parent / author.key)
             file, roots = shadow.logs / author.key, [*map(bytes, [self.root, *self.added])]
-            log = {"file": bytes(file), "roots": roots, "summarised": [b"node_modules", b".git/objects"]}
+            log = {"file": bytes(file), "roots": roots, "summarised": SUMMARISED}
             program = WATCHED.format(str(Path(sandbox.__path__[0], "activities")), log)
             script = f"{first}\ntouch {gate}.reached; read < {gate}\n{then}"
             with shadow.open_log(file) as opened:
@@ -86,7 +87,7 @@ class Bench:
     def tool(self, name, text):
         with self.call(unwatched=False) as (shadow, author):
             before = shadow.keep(path := bytes(self.root / name))
-            (self.root / name).write_text(text)
+            (self.root / name).unlink() if text is None else (self.root / name).write_text(text)
             shadow.note(author, path, before, shadow.keep(path))
 
     def user(self, script):

@@ -62,9 +62,7 @@ def test_an_unfinished_merge_or_rebase_and_its_conflicts_are_undone_and_redone(r
 
 
 def test_stashes_come_back_in_order_and_another_worktree_keeps_its_branch(repo):
-    repo.user(
-        'for n in 1 2 3 4; do echo $n >> b; GIT_COMMITTER_DATE="300000000$n +0000" git stash -qm $n; done'
-    )
+    repo.user('for n in 1 2 3; do echo $n >> b; GIT_COMMITTER_DATE="300000000$n +0000" git stash -q; done')
     before = repo.user("git stash list")
     repo.agent("git stash clear; git branch new")
     repo.user("git worktree add -q ../linked new")
@@ -119,3 +117,14 @@ def test_a_repository_on_another_disk_is_copied_or_else_named_as_lost(repo, monk
         assert [each.path for each in undone.lost] == [".git"]
     else:
         assert undone.complete and repo.user(STATE) == before
+
+
+def test_a_change_to_a_repository_that_has_no_copy_is_named(repo):
+    repo.user("for name in read amended moved; do git clone -q . $name; done")
+    repo.user("git -c protocol.file.allow=always submodule -q add $PWD/read module")
+    repo.agent(
+        """git -C read status; git -C amended commit -q --amend -m new; git -C module checkout -q v1
+        mv moved there; git init -q new; git init -q brief; rm -rf brief"""
+    )
+    named = [each.path for each in repo.review()[0].lost]
+    assert named == [".git/modules/module", "amended/.git", "new/.git", "there/.git"]

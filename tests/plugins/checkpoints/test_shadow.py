@@ -291,3 +291,32 @@ def test_a_conflict_in_a_redo_blocks_no_earlier_one_and_loses_nothing(bench):
     assert bench.undo(redo=True).restored == ("a",)
     bench.user("rm b")
     assert bench.undo(redo=True).restored == ("b",)
+
+
+def test_caches_are_no_loss_and_do_not_hide_the_sources_beside_them(bench):
+    bench.user(
+        """printf '__pycache__\\n*.local\\n' > .gitignore; mkdir -p bin/__pycache__ .venv/lib/__pycache__
+        echo '*' > .venv/.gitignore
+        touch bin/__pycache__/a.pyc bin/run bin/stop bin/key.local .venv/lib/a.py"""
+    )
+    bench.agent("echo 1 | tee bin/run bin/key.local .venv/.lock .venv/lib/__pycache__/a.pyc")
+    bench.tool("bin/stop", "1\n")
+    changes = bench.review()[0]
+    assert [file.path for file in changes.files if file.hunks] == ["bin/run", "bin/stop"]
+    assert len(changes.files) == 3 and not changes.lost
+
+
+def test_a_secret_is_hidden_whichever_rule_ignores_it_and_when_a_tool_deletes_it(
+    bench, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    bench.user(
+        """mkdir ../user; echo .envrc > ../user/rules
+        git config -f ../user/.gitconfig core.excludesFile '~/rules'
+        git init -q ../main; cd ../main; git commit -q --allow-empty -m one; git worktree add -q ../work
+        echo '*.key' > .git/info/exclude; cd ../work; echo hush | tee .envrc a.key b.key"""
+    )
+    bench.agent("rm .envrc a.key")
+    bench.tool("b.key", None)
+    changes, patch = bench.review()
+    assert len(changes.files) == 3 and b"hush" not in patch + changes.to_json()

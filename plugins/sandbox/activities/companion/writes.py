@@ -96,6 +96,8 @@ class Writes:
 
     def _in_detail(self, path: bytes) -> bool:
         for name in self._summarised:
+            if path.endswith(name[:-1]):
+                break  # It is not inside, and may be a file.
             at = path.find(name)
             folder = path[: at + len(name)]
             if at >= 0 and not any(root.startswith(folder) for root in self._roots):
