@@ -191,7 +191,7 @@ class Evidence:
             if last.ended is not None and last.ended <= span.began and not follows(last.after, span.before):
                 return False
             last = max(last, span, key=lambda each: each.ended or float("inf"))
-        if last.after == _DISPLACED:
+        if any(span.after == _DISPLACED for span in spans):
             return False
         return last.ended is None or follows(last.after, now) or last.ended >= self.began
 

@@ -1,12 +1,15 @@
 """Whose change it is."""
 
 import sys
+import time
 
 import pytest
 
 from perdure.plugins.checkpoints.activities.blame import blame
 from perdure.plugins.checkpoints.records import Line
+from perdure.plugins.sandbox.activities.companion.writes import LONG_OPEN_NS
 from support.folders import picture
+from support.waiting import eventually
 
 
 def test_what_the_user_saves_during_a_command_is_not_the_agents(bench):
@@ -28,17 +31,28 @@ def test_what_the_user_saves_during_a_command_is_not_the_agents(bench):
     assert picture(bench.root) == kept
 
 
+async def test_what_the_user_writes_into_a_file_that_a_command_holds_open_is_uncertain(bench):
+    with bench.during(
+        "exec 3>>shared 4>>alone; echo agent >&3", "{ echo agent >> /dev/stdout; } >&4; exec 4>&-"
+    ):
+        long_open = time.time_ns() + LONG_OPEN_NS
+        await eventually(lambda: time.time_ns() > long_open)
+        bench.user("echo user >> shared")
+    assert bench.changed() == {"alone": "added", "shared": "uncertain"}
+
+
 WAYS_TO_WRITE = f"""
     sed -i s/1/2/ a; echo 2 >> link; chmod 600 c; truncate -s 0 d; cp -p e f; touch -d 2001-01-01 f
     (cd sub; echo 2 > ../g; ln -s g h; ln ../i j); tar cf - sub | tar xf - -C linked
     mkdir tree; echo 1 > tree/k; mv tree moved; echo 2 >> moved/k; mv moved sub/moved; find . -name m -delete
     for n in 1 2 3 4 5 6; do echo $n >> n & done; wait
     {sys.executable} -IS -c "import mmap; f = open('o', 'r+b'); mmap.mmap(f.fileno(), 0)[0] = 50"
+    exec 4<p; chmod 700 /proc/self/fd/4; trap '' USR1; kill -USR1 0; echo 2 > q
 """
 
 
 def test_a_command_with_no_rival_is_undone_without_a_question_however_it_writes(bench):
-    bench.user("mkdir sub real; echo 1 | tee a b c d e g i m n o; ln -s b link; ln -s real linked")
+    bench.user("mkdir sub real; echo 1 | tee a b c d e g i m n o p; ln -s b link; ln -s real linked")
     before = picture(bench.root)
     bench.agent(WAYS_TO_WRITE)
     assert bench.undo().complete and picture(bench.root) == before

@@ -46,6 +46,7 @@ ARCHITECTURE, SECCOMP, SOCKET, CALLS = {
     "x86_64": (0xC000003E, 317, 41, _X86_64 | _SHARED),
     "aarch64": (0xC00000B7, 277, 198, _AARCH64 | _SHARED),
 }.get(os.uname().machine, (0, 0, 0, {}))
+_STREAMS = {b"/dev/stdout": b"/dev/fd/1", b"/dev/stderr": b"/dev/fd/2"}
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -103,8 +104,8 @@ def start(log: dict | None, hand_out=None) -> _socket.socket:  # noqa: ANN001 - 
 
 def _stand_aside(kept: list[int]) -> None:
     """Hold none of the command's streams, and outlast a signal to its group."""
-    for number in (_signal.SIGTERM, _signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT):
-        _signal.signal(number, _signal.SIG_IGN)
+    for name in ("TERM", "HUP", "INT", "QUIT", "USR1", "USR2", "ALRM", "TSTP", "TTIN", "TTOU"):
+        _signal.signal(getattr(_signal, f"SIG{name}"), _signal.SIG_IGN)
     null = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(null, stream)
@@ -170,12 +171,18 @@ def _answer(listener: int, writes: Writes | None, hand_out) -> None:  # noqa: AN
             _note(writes, pid, number, arguments)
         elif writes:
             writes.lose_track()
-    except PermissionError:
-        if writes:
+    except Exception as error:
+        # Without a watcher, each later write of the command would fail.
+        if writes and not _is_harmless(error):
             writes.lose_track()
-    except (OSError, OverflowError, struct.error):
-        pass  # The caller has died, or its call is about to fail for the same cause.
     libc.ioctl(listener, ctypes.c_ulong(RESPOND), struct.pack("QqiI", id, 0, 0, GO_ON))
+
+
+def _is_harmless(error: Exception) -> bool:
+    """The caller has died, or its call is about to fail for the same cause."""
+    return isinstance(error, OSError | OverflowError | struct.error) and not isinstance(
+        error, PermissionError
+    )
 
 
 def _note(writes: Writes, pid: int, number: int, arguments: list[int]) -> None:
@@ -197,10 +204,14 @@ def _path(pid: int, memory: int, descriptor: int | None, address: int | None) ->
     name = os.pread(memory, 4096, address).partition(b"\0")[0] if address else b""
     descriptor = AT_FDCWD if descriptor is None else ctypes.c_int(descriptor).value
     start = b"root" if name[:1] == b"/" else b"cwd" if descriptor == AT_FDCWD else b"fd/%d" % descriptor
+    name = _STREAMS.get(name, name)
+    if name.startswith((b"/proc/self/fd/", b"/dev/fd/")):  # This is how glibc does `lchmod`.
+        number, _, name = name.partition(b"/fd/")[2].partition(b"/")
+        start = b"fd/" + number
+    elif name.startswith((b"/dev/", b"/proc/")):
+        return name
     if not name:
         return os.readlink(b"/proc/%d/%s" % (pid, start))
-    if name.startswith((b"/dev/", b"/proc/")):
-        return name
     above, _, last = name.rstrip(b"/").rpartition(b"/")
     try:
         folder = os.open(b"/proc/%d/%s/%s" % (pid, start, above), os.O_PATH)

@@ -1,6 +1,7 @@
 """Logs when each of a command's writes begins and ends, in the format that `WriteLog` states.
 
 The end is what inotify next reports for that name. For a file that was opened, that must be a close.
+inotify does not say whose close it is, so for a file that has long been open, /proc is asked.
 """
 
 # Importing pathlib and contextlib would double the start-up time of every command.
@@ -17,6 +18,7 @@ MAX_LOG_BYTES = 256 * 2**20
 MAX_IDLE_FOLDERS = 500
 BRIEF_NS = 10**9
 """A call other than `open` is over by then, though it failed and so nothing was reported."""
+LONG_OPEN_NS = 10**8
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -29,6 +31,7 @@ class Writes:
         self._summarised = [b"/%s/" % name for name in log["summarised"]]
         self._log, self._room = log["file"], MAX_LOG_BYTES
         self._opened: dict[bytes, int] = {}
+        self._opened_at: dict[bytes, int] = {}
         self._brief: dict[bytes, int] = {}
         self._folders: dict[int, bytes] = {}
         self._summaries: dict[bytes, int] = {}
@@ -59,6 +62,7 @@ class Writes:
                 self._watch(path.rpartition(b"/")[0])
                 self._state(b"began", path, found if path == paths[0] else _look(path))
             if kind == "open":
+                self._opened_at.setdefault(path, time.time_ns())
                 self._opened[path] = self._opened.get(path, 0) + 1
             else:
                 self._brief[path] = time.time_ns()
@@ -76,7 +80,12 @@ class Writes:
                 continue
             elif not event & CLOSED:
                 del self._opened[path]
-                self._say(b"displaced %d %s" % (time.time_ns(), path.hex().encode()))
+                self._opened_at.pop(path, None)
+                self._displace(path)
+                continue
+            elif self._is_anothers_close(path):
+                self._displace(path)
+                self._state(b"began", path, _look(path))
                 continue
             if event & CLOSED and (left := self._opened.pop(path, 1) - 1):
                 self._opened[path] = left
@@ -133,7 +142,16 @@ class Writes:
 
     def _end(self, path: bytes) -> None:
         if path not in self._opened:
+            self._opened_at.pop(path, None)
             self._state(b"ended", path, _look(path))
+
+    def _is_anothers_close(self, path: bytes) -> bool:
+        """It would be the command's last, and yet the command still has the file."""
+        is_long = self._opened_at.get(path, 0) < time.time_ns() - LONG_OPEN_NS
+        return self._opened[path] == 1 and is_long and _is_held_below(os.getpid(), path)
+
+    def _displace(self, path: bytes) -> None:
+        self._say(b"displaced %d %s" % (time.time_ns(), path.hex().encode()))
 
     def _state(self, word: bytes, path: bytes, found: os.stat_result | None) -> None:
         line = b"%s %d %s" % (word, time.time_ns(), path.hex().encode())
@@ -153,6 +171,38 @@ class Writes:
                 self._room -= os.write(self._file, line + b"\n")
         except OSError:
             return
+
+
+def _is_held_below(pid: int, path: bytes) -> bool:
+    """Whether a descendant of that process has the file open for writing."""
+    for child in _children(pid):
+        for link in _inside(b"/proc/%d/fd" % child):
+            try:
+                if os.readlink(link) == path and os.lstat(link).st_mode & stat.S_IWUSR:  # noqa: PTH115
+                    return True
+            except OSError:
+                continue
+        if _is_held_below(child, path):
+            return True
+    return False
+
+
+def _children(pid: int) -> list[int]:
+    found: list[int] = []
+    for thread in _inside(b"/proc/%d/task" % pid):
+        try:
+            with open(thread + b"/children", "rb") as file:  # noqa: PTH123
+                found += map(int, file.read().split())
+        except OSError:
+            continue
+    return found
+
+
+def _inside(folder: bytes) -> list[bytes]:
+    try:
+        return [folder + b"/" + name for name in os.listdir(folder)]  # noqa: PTH208
+    except OSError:
+        return []
 
 
 def _look(path: bytes) -> os.stat_result | None:
