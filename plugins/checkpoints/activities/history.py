@@ -47,6 +47,18 @@ def edits_in_effect(journal: Sequence[Entry], session: str, selection: Selection
     return dict(sorted(found.items()))
 
 
+def with_undone_hunks(journal: Sequence[Entry], found: EditsByPath) -> EditsByPath:
+    """Adds each undo of a hunk in a new or renamed file. Taken for the user's, it would be a conflict."""
+    redone = {(entry.redoes, edit.path) for entry in journal if entry.redoes for edit in entry.edits}
+    for number, entry in enumerate(journal):
+        for edit in entry.edits if entry.undoes else ():
+            edits, is_hunk = found.get(edit.path, {}), (entry.undoes or {}).get(edit.path) == []
+            is_new = any(earlier < number and not each.before for earlier, each in edits.items())
+            if is_hunk and is_new and (number, edit.path) not in redone:
+                found[edit.path] = dict(sorted((edits | {number: edit}).items()))
+    return found
+
+
 def runs(edits: Iterable[Edit]) -> list[Edit]:
     """Edits of one file, joined wherever nobody else changed it in between."""
     joined: list[Edit] = []

@@ -9,7 +9,7 @@ from ....plugin import FOLDER_MISSING, PerdureError, digest_of
 from ..records import Selection
 from . import disk
 from .git import names
-from .history import Clash, edits_in_effect, entries_of, runs, without
+from .history import Clash, edits_in_effect, entries_of, runs, with_undone_hunks, without
 from .journal import Edit, Version, absolute, journal_path, shown
 from .repository import HEAD, INDEX, describe, split
 from .shadow import Shadow
@@ -102,7 +102,7 @@ class Plan:
 
     def __init__(self, shadow: Shadow, session: str, selection: Selection) -> None:
         self.shadow, self.journal, self.present = shadow, shadow.journal(), Present(shadow)
-        self.edits = edits_in_effect(self.journal, session, selection)
+        self.edits = with_undone_hunks(self.journal, edits_in_effect(self.journal, session, selection))
         self._named = [self._path_of(given) for given in selection.paths]
         parts = [part for path, edits in self.edits.items() for part in self._parts(path, edits)]
         self._staged = [part for part in parts if is_index(part.path) and not part.conflict]

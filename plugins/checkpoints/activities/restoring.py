@@ -3,9 +3,10 @@
 import errno
 import os
 import stat
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from ....plugin import GitFailed
 from . import disk
 from .git import LINK, Git
 from .journal import Edit, Version, absolute
@@ -35,11 +36,26 @@ def restore(git: Git, edits: Sequence[Edit], roots: Sequence[bytes]) -> dict[byt
             with _noting(failures, edit.path):
                 _remove(*checked(edit))
     wanted = [(edit, edit.after) for edit in edits if edit.after]
-    contents = git.contents([version.blob for _, version in wanted])
-    for (edit, version), content in zip(wanted, contents, strict=True):
+    for (edit, version), content in zip(wanted, _contents(git, [v.blob for _, v in wanted]), strict=True):
+        if content is None:
+            failures[edit.path] = "the checkpoints have lost their copy of it"
+            continue
         with _noting(failures, edit.path):
             _write(*checked(edit), version, content, replace=edit.before is not None)
     return failures
+
+
+def _contents(git: Git, blobs: list[str]) -> Iterator[bytes | None]:
+    """None for one that is damaged or missing, which must not keep the others from coming back."""
+    done = 0
+    while done < len(blobs):
+        try:
+            for content in git.contents(blobs[done:]):
+                done += 1
+                yield content
+        except GitFailed:
+            done += 1
+            yield None
 
 
 @contextmanager

@@ -112,7 +112,8 @@ def _checkpoints(plan: Plan, session: str) -> Iterator[Checkpoint]:
     for path, edits in plan.edits.items():
         if path in standing or plan.selects(path):
             counts.update(dict.fromkeys(edits, 0 if split(path) else 1))
-    authors = ((plan.journal[number].author, count) for number, count in sorted(counts.items()))
+    entries = ((plan.journal[number], count) for number, count in sorted(counts.items()))
+    authors = ((entry.author, count) for entry, count in entries if entry.undoes is None)
     points = (Checkpoint(**dict(each.places[session]), tool=each.tool, files=n) for each, n in authors)
     merged: dict[tuple[int, str], Checkpoint] = {}
     for point in points:

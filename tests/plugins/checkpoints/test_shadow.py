@@ -320,3 +320,21 @@ def test_a_secret_is_hidden_whichever_rule_ignores_it_and_when_a_tool_deletes_it
     bench.tool("b.key", None)
     changes, patch = bench.review()
     assert len(changes.files) == 3 and b"hush" not in patch + changes.to_json()
+
+
+def test_a_rename_can_still_be_undone_after_one_of_its_hunks(bench):
+    bench.user("seq 60 > a")
+    before = picture(bench.root)
+    bench.agent("mv a b; sed -i 's/^1$/first/; s/^60$/last/' b")
+    bench.undo(only=[bench.review()[0].files[0].hunks[0].id])
+    assert bench.review()[0].summary() == "renamed   a -> b  (+1 -1)"
+    assert bench.undo().complete and picture(bench.root) == before
+
+
+def test_a_copy_that_was_lost_is_named_and_the_other_files_come_back(bench):
+    bench.user("echo 1 > a; echo 2 > b")
+    blob = bench.user("git hash-object a").strip()
+    bench.agent("rm a b")
+    (bench.kept / "objects" / blob[:2] / blob[2:]).unlink()
+    undone = bench.undo()
+    assert undone.restored == ("b",) and [each.path for each in undone.conflicts] == ["a"]
