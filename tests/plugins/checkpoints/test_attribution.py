@@ -41,6 +41,15 @@ async def test_what_the_user_writes_into_a_file_that_a_command_holds_open_is_unc
     assert bench.changed() == {"alone": "added", "shared": "uncertain"}
 
 
+async def test_a_file_that_a_command_failed_to_open_is_not_taken_for_open(bench):
+    bench.user("echo 1 > a")
+    with bench.during("(ulimit -n 3; echo 2 >> a) || :"):
+        (log,) = bench.shadow().logs.iterdir()
+        await eventually(lambda: b"ended" in log.read_bytes())
+        bench.user("echo user >> a")
+    assert bench.changed() == {"a": "uncertain"}
+
+
 WAYS_TO_WRITE = f"""
     sed -i s/1/2/ a; echo 2 >> link; chmod 600 c; truncate -s 0 d; cp -p e f; touch -d 2001-01-01 f
     (cd sub; echo 2 > ../g; ln -s g h; ln ../i j); tar cf - sub | tar xf - -C linked

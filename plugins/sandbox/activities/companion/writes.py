@@ -5,6 +5,7 @@ inotify does not say whose close it is, so for a file that has long been open, /
 """
 
 # Importing pathlib and contextlib would double the start-up time of every command.
+# ruff: noqa: PTH114, PTH115, PTH123, PTH208
 
 import ctypes
 import os
@@ -32,15 +33,17 @@ class Writes:
         self._log, self._room = log["file"], MAX_LOG_BYTES
         self._opened: dict[bytes, int] = {}
         self._opened_at: dict[bytes, int] = {}
+        self._unchecked: dict[bytes, int] = {}
+        """When each was last opened or closed. An open can fail, and inotify can report two closes as one."""
         self._brief: dict[bytes, int] = {}
         self._folders: dict[int, bytes] = {}
         self._summaries: dict[bytes, int] = {}
-        self._file = -1
+        self._file, self._next_check = -1, 0
         self._say(b"watched")
 
     def begin(self, kind: str, paths: list[bytes], flags: int) -> None:
         if kind == "alter" or (kind == "open" and not flags & (os.O_NOFOLLOW | os.O_EXCL)):
-            is_link = paths[0].startswith(self._roots) and os.path.islink(paths[0])  # noqa: PTH114
+            is_link = paths[0].startswith(self._roots) and os.path.islink(paths[0])
             # Some of the calls that alter a file follow a link, and some do not.
             paths = [*paths * (kind == "alter"), os.path.realpath(paths[0])] if is_link else paths
         if not (ours := [path for path in paths if path.startswith(self._roots) and self._in_detail(path)]):
@@ -64,12 +67,13 @@ class Writes:
             if kind == "open":
                 self._opened_at.setdefault(path, time.time_ns())
                 self._opened[path] = self._opened.get(path, 0) + 1
+                self._unchecked[path] = time.time_ns()
             else:
                 self._brief[path] = time.time_ns()
 
     def patience(self) -> int | None:
         """How many milliseconds `catch_up` can wait."""
-        return BRIEF_NS // 10**6 if self._brief else None
+        return BRIEF_NS // 10**6 if self._brief or self._unchecked else None
 
     def catch_up(self) -> None:
         for path, event in self._events():
@@ -88,11 +92,12 @@ class Writes:
                 self._state(b"began", path, _look(path))
                 continue
             if event & CLOSED and (left := self._opened.pop(path, 1) - 1):
-                self._opened[path] = left
+                self._opened[path], self._unchecked[path] = left, time.time_ns()
             self._end(path)
         for path in [path for path, since in self._brief.items() if since < time.time_ns() - BRIEF_NS]:
             del self._brief[path]
             self._end(path)
+        self._end_the_unheld()
 
     def end_all(self) -> None:
         self.catch_up()
@@ -143,12 +148,25 @@ class Writes:
     def _end(self, path: bytes) -> None:
         if path not in self._opened:
             self._opened_at.pop(path, None)
+            self._unchecked.pop(path, None)
             self._state(b"ended", path, _look(path))
+
+    def _end_the_unheld(self) -> None:
+        """Otherwise, for as long as a job ran, whatever the user wrote to such a file would be the job's."""
+        if not self._unchecked or (now := time.time_ns()) < self._next_check:
+            return
+        self._next_check = now + BRIEF_NS // 2
+        due = {path for path, since in self._unchecked.items() if since < now - BRIEF_NS // 2}
+        self._unchecked = {path: since for path, since in self._unchecked.items() if path not in due}
+        if (due := due & self._opened.keys()) and (processes := _descendants()):
+            for path in due - _open_for_writing(processes) - _mapped(processes):
+                del self._opened[path]
+                self._end(path)
 
     def _is_anothers_close(self, path: bytes) -> bool:
         """It would be the command's last, and yet the command still has the file."""
         is_long = self._opened_at.get(path, 0) < time.time_ns() - LONG_OPEN_NS
-        return self._opened[path] == 1 and is_long and _is_held_below(os.getpid(), path)
+        return self._opened[path] == 1 and is_long and path in _open_for_writing(_descendants())
 
     def _displace(self, path: bytes) -> None:
         self._say(b"displaced %d %s" % (time.time_ns(), path.hex().encode()))
@@ -173,34 +191,42 @@ class Writes:
             return
 
 
-def _is_held_below(pid: int, path: bytes) -> bool:
-    """Whether a descendant of that process has the file open for writing."""
-    for child in _children(pid):
-        for link in _inside(b"/proc/%d/fd" % child):
-            try:
-                if os.readlink(link) == path and os.lstat(link).st_mode & stat.S_IWUSR:  # noqa: PTH115
-                    return True
-            except OSError:
-                continue
-        if _is_held_below(child, path):
-            return True
-    return False
+def _descendants() -> list[bytes]:
+    """Their folders in /proc. There are none if the kernel does not tell."""
+    found = [b"/proc/self"]
+    for process in found:
+        for thread in _inside(process + b"/task"):
+            found += [b"/proc/" + child for child in _read(thread + b"/children").split()]
+    return found[1:]
 
 
-def _children(pid: int) -> list[int]:
-    found: list[int] = []
-    for thread in _inside(b"/proc/%d/task" % pid):
+def _open_for_writing(processes: list[bytes]) -> set[bytes]:
+    found: set[bytes] = set()
+    for link in (link for process in processes for link in _inside(process + b"/fd")):
         try:
-            with open(thread + b"/children", "rb") as file:  # noqa: PTH123
-                found += map(int, file.read().split())
+            if os.lstat(link).st_mode & stat.S_IWUSR:
+                found.add(os.readlink(link))
         except OSError:
             continue
     return found
 
 
+def _mapped(processes: list[bytes]) -> set[bytes]:
+    lines = (line for process in processes for line in _read(process + b"/maps").splitlines())
+    return {line.split(maxsplit=5)[-1] for line in lines if b"s " in line[:40]}
+
+
+def _read(path: bytes) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
 def _inside(folder: bytes) -> list[bytes]:
     try:
-        return [folder + b"/" + name for name in os.listdir(folder)]  # noqa: PTH208
+        return [folder + b"/" + name for name in os.listdir(folder)]
     except OSError:
         return []
 
