@@ -338,3 +338,13 @@ def test_a_copy_that_was_lost_is_named_and_the_other_files_come_back(bench):
     (bench.kept / "objects" / blob[:2] / blob[2:]).unlink()
     undone = bench.undo()
     assert undone.restored == ("b",) and [each.path for each in undone.conflicts] == ["a"]
+
+
+def test_a_call_that_the_last_release_left_open_did_not_make_the_ignored_files(bench):
+    bench.user("printf '.env\\ndist\\n' > .gitignore")
+    (shadow := bench.shadow()).begin(bench.author(unwatched=True))
+    shadow.leave()
+    with shadow.locked():
+        shadow.state.searched = False  # That release had no such field, and saw none of these.
+    bench.user("mkdir dist; touch .env dist/a made")
+    assert bench.changed() == {"made": "uncertain"} and not bench.review()[0].lost
