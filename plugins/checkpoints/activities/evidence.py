@@ -20,6 +20,8 @@ FileState = tuple[int, ...]
 """The ctime, inode, size, mtime and mode. Empty for no file."""
 _DISPLACED = (0, 0, 0, 0, 0)
 LAST_EXIT_SECONDS = 1
+TICK_NS = 2 * 10**7
+"""The clock that stamps files can be this far behind."""
 
 
 class Span(Kept):
@@ -35,6 +37,11 @@ class Span(Kept):
     folder: bool = False
     source: bytes = b""
     """Where a folder was moved from."""
+
+    def explains(self, ctime: int) -> bool:
+        """For a file in this folder. One that was moved in at an instant brought older files with it."""
+        is_late_enough = self.began == self.ended or ctime >= self.began - TICK_NS
+        return not self.source and is_late_enough and ctime <= (self.ended or 0)
 
 
 class Reading(Kept):
@@ -115,8 +122,7 @@ class Evidence:
         if spans:
             alone = self._is_unbroken(spans, now, existed=existed, moved=bool(around))
         else:
-            filled = (span.ended or 0 for span in around if not span.source)
-            alone = not now or now[0] <= max([self.last.began, *filled])
+            alone = not now or now[0] <= self.last.began or any(span.explains(now[0]) for span in around)
         latest = max(spans + around, key=lambda span: span.began)
         return Verdict(latest.author, not alone or any(span.shared for span in spans + around))
 

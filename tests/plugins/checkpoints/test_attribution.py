@@ -6,6 +6,7 @@ import time
 import pytest
 
 from perdure.plugins.checkpoints.activities.blame import blame
+from perdure.plugins.checkpoints.activities.evidence import TICK_NS
 from perdure.plugins.checkpoints.records import Line
 from perdure.plugins.sandbox.activities.companion.writes import LONG_OPEN_NS
 from support.folders import picture
@@ -48,6 +49,15 @@ async def test_a_file_that_a_command_failed_to_open_is_not_taken_for_open(bench)
         await eventually(lambda: b"ended" in log.read_bytes())
         bench.user("echo user >> a")
     assert bench.changed() == {"a": "uncertain"}
+
+
+async def test_a_write_in_a_folder_of_dependencies_does_not_claim_the_users_earlier_one(bench):
+    bench.user("mkdir Pods")
+    with bench.during(":", "echo agent > Pods/ours"):
+        bench.user("echo user > Pods/theirs")
+        later = time.time_ns() + TICK_NS
+        await eventually(lambda: time.time_ns() > later)
+    assert bench.changed() == {"Pods/ours": "added", "Pods/theirs": "uncertain"}
 
 
 WAYS_TO_WRITE = f"""
