@@ -9,7 +9,7 @@ from ....plugin import FOLDER_MISSING, PerdureError, digest_of
 from ..records import Selection
 from . import disk
 from .git import names
-from .history import Clash, edits_in_effect, entries_of, runs, without
+from .history import Clash, edits_in_effect, entries_of, runs, with_undone_hunks, without
 from .journal import Edit, Version, absolute, journal_path, shown
 from .repository import HEAD, INDEX, describe, split
 from .shadow import Shadow
@@ -73,7 +73,9 @@ class Present:
 
     def __post_init__(self) -> None:
         self.repositories = self.shadow.repositories()
+        self.checked_out_elsewhere: set[bytes] = set()
         for prefix, users in self.repositories.items():
+            self.checked_out_elsewhere |= {prefix + path for path in users.checked_out_elsewhere()}
             self._versions |= {prefix + path: version for path, version in users.current().items()}
 
     def of(self, path: bytes, known: Iterable[Edit] = ()) -> Version | None:
@@ -100,7 +102,7 @@ class Plan:
 
     def __init__(self, shadow: Shadow, session: str, selection: Selection) -> None:
         self.shadow, self.journal, self.present = shadow, shadow.journal(), Present(shadow)
-        self.edits = edits_in_effect(self.journal, session, selection)
+        self.edits = with_undone_hunks(self.journal, edits_in_effect(self.journal, session, selection))
         self._named = [self._path_of(given) for given in selection.paths]
         parts = [part for path, edits in self.edits.items() for part in self._parts(path, edits)]
         self._staged = [part for part in parts if is_index(part.path) and not part.conflict]
@@ -162,7 +164,10 @@ class Plan:
             return Part(path, edits, None, None)
         try:
             now = self.present.of(path, net)
-            return Part(path, edits, without(self.shadow.git, now, net), now)
+            before = without(self.shadow.git, now, net)
+            if before != now and path in self.present.checked_out_elsewhere:
+                raise Clash("it is checked out in another worktree")
+            return Part(path, edits, before, now)
         except Clash as clash:
             try:
                 before = without(self.shadow.git, net[-1].after, net)
