@@ -55,7 +55,7 @@ class SegmentWrite:
             *(digest, strand, self._first, last, now(), len(self._data), self._data),
         )
         for seq, blob in self._citations:
-            sql.run("INSERT INTO citations VALUES (?, ?, ?) ON CONFLICT DO NOTHING", strand, seq, blob)
+            blobs.cite(sql, strand, seq, blob)
         return strand
 
     def _strand_after(self, sql: Sql, parent: _Stored | None, new_strand: bool) -> int:

@@ -152,6 +152,18 @@ class Store:
         await self.put_blobs({blob.digest: data})
         return blob
 
+    async def keep_at(self, head: Head, data: bytes) -> Blob:
+        """As `keep`, for a blob that the event at `head` cites from now on, and so is deleted with it."""
+        blob = Blob(digest=digest_of(data), size=len(data))
+
+        def write(sql: Sql) -> None:
+            [span] = branches.spans(sql, head, head.seq, head.seq + 1)
+            blob_table.put(sql, self.seal, {blob.digest: data}, ahead=False)
+            blob_table.cite(sql, span.strand, head.seq, blob.digest)
+
+        await self._log.write(write, key=blob.digest)
+        return blob
+
     async def in_full(self, message: Message) -> Message:
         """The message with its whole text in place of previews. Images stay references."""
         return restore(message, {digest: await self.get_blob(digest) for digest in cited_by(message)})

@@ -43,6 +43,10 @@ def put(sql: Sql, seal: Seal, blobs: Mapping[str, bytes], *, ahead: bool) -> Non
         )
 
 
+def cite(sql: Sql, strand: int, seq: int, digest: str) -> None:
+    sql.run("INSERT INTO citations VALUES (?, ?, ?) ON CONFLICT DO NOTHING", strand, seq, digest)
+
+
 def get(sql: Sql, seal: Seal, digest: str) -> bytes | None:
     rows = sql.rows("SELECT data FROM blobs WHERE digest = ?", digest)
     return seal.open(rows[0][0], "blob", digest) if rows else None

@@ -45,7 +45,7 @@ class _Attempt:
     def __init__(self, services: Services, session: str, call: CallModel) -> None:
         self._services, self._session, self._call = services, session, call
         self.assembly = Assembly(secrets.token_hex(8))
-        self.recorder = Recorder(services.store)
+        self.recorder = Recorder(services.store, call.head)
         self._stream = Packed()
         self._offer = Offer(())
         self._spent: Usage | None = None

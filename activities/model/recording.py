@@ -22,6 +22,7 @@ from ...core.logs import warn
 from ...core.records import Record, one_line
 from ...core.requests import Send
 from ...core.secret_values import looks_random, secrets_in
+from ...core.segments import Head
 from ...store.base import Store
 from ...store.bodies import read_body
 from ..views import Shown
@@ -57,8 +58,8 @@ class _Progress(Record):
 class Recorder:
     """The sends of one `call_model`. Each is stored while the model answers, and never fails the request."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, head: Head) -> None:
+        self._store, self._head = store, head
         self._sends = _lost()
         self._open: set[int] = set()
         self._storing: list[asyncio.Task[None]] = []
@@ -113,7 +114,7 @@ class Recorder:
     async def _keep(self, place: int, route: Route, url: str, body: bytes) -> None:
         try:
             data, marks, weight = await asyncio.to_thread(_encode, route, url, body, await self._base())
-            record = await self._store.keep(data)
+            record = await self._store.keep_at(self._head, data)
         except Exception:
             warn("a request could not be recorded", exc_info=True)
         else:

@@ -18,7 +18,7 @@ from perdure.client.sessions import SessionReader
 from perdure.client.web.request_view import request_before
 from perdure.core import deltas
 from perdure.core import events as ev
-from perdure.core.errors import StoreUnavailable
+from perdure.core.errors import PerdureError, StoreUnavailable
 from perdure.core.extension import hook
 from perdure.core.messages import Image, Message
 from perdure.core.stream import TextDelta
@@ -146,11 +146,11 @@ async def test_what_is_not_known_is_said_and_never_costs_a_reply(converse, model
     seen = await shown(talk, old)
     assert (seen.sends, len(seen.messages)) == ((), 2) and "not recorded" in seen.problem
 
-    async def full(data):
+    async def full(head, data):
         raise StoreUnavailable("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(log_store, "keep", full)
+        patch.setattr(log_store, "keep_at", full)
         assert (await talk.ask("Go.")).message.text == "One."
     [send] = (await shown(talk)).sends
     assert send.body is None and "could not be stored" in send.problem
@@ -166,6 +166,16 @@ async def test_what_is_not_known_is_said_and_never_costs_a_reply(converse, model
     talk.services = replace(talk.services, views=Views(log_store, talk.services.registry))
     await talk.ask("Go.")
     assert (await shown(talk)).sends[0].body.encode() == model.requests[-1].data
+
+
+async def test_a_record_goes_with_the_last_session_that_made_it_even_if_no_event_names_it(converse, log_store):
+    one, other, said = converse("Hi.", "Hi."), converse(), secrets.token_hex(8)
+    [digest] = {(await talk.ask(said)).sends[0].record.digest for talk in (one, other)}
+    await log_store.remove(one.id)
+    assert await log_store.get_blob(digest)
+    await log_store.remove(other.id)
+    with pytest.raises(PerdureError, match="no blob"):
+        await log_store.get_blob(digest)
 
 
 async def test_a_reply_that_a_hook_made_up_claims_no_request(converse):
