@@ -18,6 +18,7 @@ class Delta(Record):
     url: str
     sha256: str
     """Of the whole body."""
+    size: int
     redacted: bool | None = None
     """The body held a secret, and this is the body without it."""
     base: str | None = None
@@ -39,6 +40,13 @@ class Delta(Record):
         for part in self.parts:
             pieces += [part.encode("latin-1")] if isinstance(part, str) else base[part[0] : part[1]]
         return pieces
+
+    def marks(self, base: Sequence[int]) -> list[int]:
+        """`marks_of` its pieces, given those of its base."""
+        marks: list[int] = []
+        for part in self.parts:
+            marks += [hash(part.encode("latin-1"))] if isinstance(part, str) else base[part[0] : part[1]]
+        return marks
 
 
 def split(body: bytes) -> list[bytes]:

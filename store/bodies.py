@@ -9,20 +9,25 @@ from ..core.errors import PerdureError
 from .base import Store
 
 
+async def read_delta(store: Store, digest: str) -> Delta:
+    try:
+        return Delta.unpack(await store.get_blob(digest))
+    except (ValueError, zlib.error):
+        raise _damaged() from None
+
+
 async def read_body(store: Store, digest: str) -> tuple[Delta, list[bytes]]:
     """The delta in this blob, and the pieces of its body. Raises `PerdureError` unless they are exact."""
-    damaged = PerdureError("its record is damaged", code="DAMAGED_RECORD")
-    chain: list[Delta] = []
-    wanted: str | None = digest
-    while wanted:
-        try:
-            chain.append(Delta.unpack(await store.get_blob(wanted)))
-        except (ValueError, zlib.error):
-            raise damaged from None
-        wanted = chain[-1].base
+    chain = [await read_delta(store, digest)]
+    while base := chain[-1].base:
+        chain.append(await read_delta(store, base))
     if (pieces := await asyncio.to_thread(_verified, chain)) is None:
-        raise damaged
+        raise _damaged()
     return chain[0], pieces
+
+
+def _damaged() -> PerdureError:
+    return PerdureError("its record is damaged", code="DAMAGED_RECORD")
 
 
 def _verified(chain: list[Delta]) -> list[bytes] | None:

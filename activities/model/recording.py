@@ -24,7 +24,7 @@ from ...core.requests import Send
 from ...core.secret_values import looks_random, secrets_in
 from ...core.segments import Head
 from ...store.base import Store
-from ...store.bodies import read_body
+from ...store.bodies import read_body, read_delta
 from ..views import Shown
 from .routes import Route
 
@@ -32,6 +32,8 @@ MAX_LOST = 20
 """How many of the latest lost sends are kept."""
 MAX_WEIGHT = 3
 """Once a body's deltas hold this many times its size, the next is stored whole. That bounds a reading."""
+MAX_BEHIND = 50
+"""How many steps of other workers are caught up with, before the whole body is read instead."""
 _DELTA_BYTES = 300
 """What a delta weighs beside its new pieces."""
 
@@ -65,6 +67,7 @@ class Recorder:
         self._storing: list[asyncio.Task[None]] = []
         self._earlier: list[str] = []
         self._known: dict[str, _Base] = {}
+        self._known_before: dict[str, _Base] = {}
 
     @contextmanager
     def listening(self) -> Generator[None]:
@@ -80,7 +83,7 @@ class Recorder:
             if isinstance(body := shown.event.body, AssistantMessage) and body.sends:
                 self._earlier = [send.record.digest for send in body.sends if send.record and not send.lost]
                 break
-        known = cache.get("recorded", {})
+        known = self._known_before = cache.get("recorded", {})
         self._known = cache["recorded"] = {each: known[each] for each in self._earlier if each in known}
 
     def progress(self) -> dict[str, Any] | None:
@@ -127,12 +130,24 @@ class Recorder:
         for digest in self._earlier:
             with suppress(PerdureError):
                 if digest not in self._known:
-                    delta, pieces = await read_body(self._store, digest)
-                    size = sum(map(len, pieces))
-                    self._known[digest] = _Base(digest, deltas.marks_of(pieces), size, delta.weight)
+                    delta, marks = await self._read(digest)
+                    self._known[digest] = _Base(digest, marks, delta.size, delta.weight)
                 bases.append(self._known[digest])
         base = max(bases, key=lambda base: base.size, default=None)
         return base if base and base.weight <= MAX_WEIGHT * base.size else None
+
+    async def _read(self, digest: str) -> tuple[deltas.Delta, list[int]]:
+        """Where workers take turns, each reads only the steps that the others made since its own."""
+        chain = [await read_delta(self._store, digest)]
+        while self._known_before and (earlier := chain[-1].base) and len(chain) <= MAX_BEHIND:
+            if known := self._known_before.get(earlier):
+                marks = known.marks
+                for delta in reversed(chain):
+                    marks = delta.marks(marks)
+                return chain[0], marks
+            chain.append(await read_delta(self._store, earlier))
+        delta, pieces = await read_body(self._store, digest)
+        return delta, deltas.marks_of(pieces)
 
 
 @contextmanager
@@ -155,6 +170,7 @@ def _encode(route: Route, url: str, sent: bytes, base: _Base | None) -> tuple[by
     delta = deltas.Delta(
         url=route.redact(url),
         sha256=hashlib.sha256(body).hexdigest(),
+        size=len(body),
         redacted=body != sent or None,
         base=base and base.digest,
         weight=weight + (base.weight if base else 0),

@@ -6,6 +6,7 @@ import secrets
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from types import ModuleType, SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -96,15 +97,18 @@ async def test_each_adapter_shows_the_bytes_that_were_received(log_store, protoc
     assert [place for place, send in enumerate(sends) if "cGl4ZWxz" in send.body] == [1]
 
 
-async def test_a_step_stores_only_what_is_new_also_on_a_worker_that_has_not_seen_the_session(converse, model):
+async def test_a_step_stores_only_what_is_new_and_reads_only_what_its_worker_missed(
+    converse, model, log_store
+):
     talk = converse(plugins=[plugin(stamp)])
     model.otherwise, sizes = "Yes.", []
+    workers = [replace(talk.services, views=Views(log_store, talk.services.registry)) for _ in range(3)]
     for step in range(30):
-        if step % 7 == 0:
-            views = Views(talk.services.store, talk.services.registry)
-            talk.services = replace(talk.services, views=views)
-        [send] = (await talk.ask(secrets.token_hex(2000))).sends
+        talk.services = workers[step % (2 if step < 10 else 3)]
+        with mock.patch.object(log_store, "get_blob", wraps=log_store.get_blob) as reads:
+            [send] = (await talk.ask(secrets.token_hex(2000))).sends
         sizes.append(send.record.size)
+    assert reads.call_count == 2
     assert max(sizes) < 4000 < model.requests[-1].size / 25
     assert (await shown(talk)).sends[0].body.encode() == model.requests[-1].data
 
@@ -168,7 +172,9 @@ async def test_what_is_not_known_is_said_and_never_costs_a_reply(converse, model
     assert (await shown(talk)).sends[0].body.encode() == model.requests[-1].data
 
 
-async def test_a_record_goes_with_the_last_session_that_made_it_even_if_no_event_names_it(converse, log_store):
+async def test_a_record_goes_with_the_last_session_that_made_it_even_if_no_event_names_it(
+    converse, log_store
+):
     one, other, said = converse("Hi.", "Hi."), converse(), secrets.token_hex(8)
     [digest] = {(await talk.ask(said)).sends[0].record.digest for talk in (one, other)}
     await log_store.remove(one.id)
@@ -199,5 +205,5 @@ PARTS = st.lists(
 def test_any_bytes_come_back_from_their_difference(earlier, later):
     base, body = deltas.split(b"".join(earlier)), b"".join(later)
     parts = deltas.difference(deltas.split(body), deltas.marks_of(base))
-    delta = deltas.Delta.unpack(deltas.Delta(url="", sha256="", weight=0, parts=parts).pack())
+    delta = deltas.Delta.unpack(deltas.Delta(url="", sha256="", size=0, weight=0, parts=parts).pack())
     assert b"".join(delta.apply(base)) == body
