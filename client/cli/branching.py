@@ -60,7 +60,7 @@ async def merge(
                 remove or await _offer_removal(id, merged, json)
             ):
                 gone = await client.remove_worktree(id, discard=merged.left if discard or not remove else ())
-                merged = merged.replace(removed=True)
+                merged = merged.replace(removed=True, left=gone.left)
                 note(gone.summary())
         finally:
             if json:

@@ -29,7 +29,10 @@ class Merged(Record):
     conflicts: tuple[str, ...] = ()
     """Each is a path, and what is wrong with it."""
     left: tuple[str, ...] = ()
-    """What no merge brings, and removing the worktree would destroy: ignored files and inner repositories."""
+    """What no merge brings, and removing the worktree would destroy: ignored files and inner repositories.
+
+    Once it is `removed`, the folder with what could not be deleted.
+    """
     removed: bool = False
 
     def summary(self) -> str:
@@ -40,7 +43,8 @@ class Merged(Record):
             )
             return "\n".join([*(f"conflict  {conflict}" for conflict in self.conflicts), advice])
         if self.removed:
-            return f"Removed {self.worktree}. The session now works in {self.home}."
+            remains = "".join(f" What could not be deleted is in {path}." for path in self.left)
+            return f"Removed {self.worktree}. The session now works in {self.home}.{remains}"
         if not (self.commits or self.files):
             return f"{self.home} has all of this work already."
         brought = f"Brought {_counted(self.commits, 'commit')} and {_counted(len(self.files), 'file')}"

@@ -34,7 +34,9 @@ class Merger:
     @classmethod
     def of(cls, session: str, folder: Path, environment: Mapping[str, str]) -> Self:
         origin = Origin.of(folder) or Origin()
-        if not (origin.removing or folder.is_dir()):
+        if folder.is_dir():
+            origin = origin.replace(removing=False)
+        elif not origin.removing:
             raise PerdureError(f"the worktree {folder} is gone. Its commits are on {branch_of(session)}")
         top = Path(origin.home or _working_trees(Checkout.at(folder, environment))[0])
         if not top.is_dir():
@@ -43,6 +45,10 @@ class Merger:
         if tuple(map(int, home.text("version").split()[2].split(".")[:2])) < _OLDEST_GIT:
             raise GitFailed("merging a worktree needs git 2.38 or later")
         return cls(session, folder, origin.replace(home=str(top)), home, environment)
+
+    @property
+    def _remains(self) -> Path:
+        return self.folder.with_name(f".{self.folder.name}.removed")
 
     def merge(self) -> Merged:
         if self.origin.removing:
@@ -79,6 +85,9 @@ class Merger:
             if worktree.path_of("locked").exists():
                 raise PerdureError("the worktree is locked, so it stays. See `git worktree unlock`")
             self.origin.replace(removing=True).save(self.folder)
+            # In one step, so that no agent ever works in what is half deleted.
+            _delete(self._remains)
+            self.folder.rename(self._remains)
         return self._finish_removal()
 
     def _plan(self) -> tuple[Checkout, Plan]:
@@ -141,19 +150,28 @@ class Merger:
         return sorted({path for path in candidates() if not alike(self.folder / path, self.home.top / path)})
 
     def _finish_removal(self) -> Merged:
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
+        _delete(self._remains)
         if str(self.folder) in _working_trees(self.home):
             self.home.run("worktree", "remove", "--force", str(self.folder))
         with suppress(GitFailed):  # Git keeps a branch that has commits of its own.
             self.home.run("branch", "--delete", branch_of(self.session))
         with suppress(OSError):
             self.folder.parent.rmdir()
-        return self._report().replace(removed=True)
+        return self._report(left=[str(self._remains)] if self._remains.exists() else []).replace(removed=True)
 
     def _report(self, **lists: list[str]) -> Merged:
         shown = {name: [*map(_shown, lines)] for name, lines in lists.items()}
         return Merged.model_validate({"worktree": str(self.folder), "home": str(self.home.top), **shown})
+
+
+def _delete(top: Path) -> None:
+    """As far as it can. Some caches, such as Go's, make their folders read-only."""
+    for parent, names, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
 
 
 def _working_trees(checkout: Checkout) -> list[str]:

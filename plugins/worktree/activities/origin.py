@@ -17,7 +17,7 @@ class Origin(Record):
     bringing: tuple[str, ...] = ()
     """Those of a merge that has not ended."""
     removing: bool = False
-    """Its removal has begun, so a file that it lacks was not deleted by the agent."""
+    """Its removal has begun. That counts only once the folder has left its place."""
 
     @classmethod
     def of(cls, worktree: Path) -> Self | None:

@@ -74,9 +74,10 @@ def _merge_files(home: Checkout, base: str, plan: Plan, origin: Origin) -> tuple
     if not origin.files or not home.run("rev-parse", "-q", "--verify", f"{origin.files}^{{tree}}", worst=128):
         return home.merge_trees(base, plan.ours, plan.theirs)
     shared, changed_at_home = home.files(origin.files), home.changes(origin.files, plan.ours)
-    base = home.edited(
-        base, {path: shared.get(path) for path in origin.brought if path not in changed_at_home}
-    )
+    # Bringing the same work again would change only the files at home that no longer have it.
+    again, disputed = home.merge_trees(base, plan.ours, origin.files)
+    dropped = {*home.changes(plan.ours, again), *disputed}
+    base = home.edited(base, {path: shared.get(path) for path in origin.brought if path not in dropped})
     tree, clashes = home.merge_trees(base, plan.ours, plan.theirs)
     kept = home.files(plan.theirs)
     later = {

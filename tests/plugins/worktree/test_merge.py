@@ -71,6 +71,27 @@ def test_commits_and_loose_work_join_the_users_own_and_a_run_that_was_cut_off_is
     assert "FIVE" in (home / "a").read_text() and not (home / "run").exists()
 
 
+def test_work_that_the_agent_takes_back_after_a_merge_goes_at_home_too(pair):
+    sh(pair.tree, "sed -i 1idebug a")
+    sh(pair.home, "echo mine >>a")
+    pair.merger.merge()
+    sh(pair.tree, "git checkout -q a")
+    assert pair.merger.merge().files == ("a",)
+    assert sh(pair.home, "grep -v '^[0-9]' a") == "mine\n"
+
+
+def test_a_removal_that_was_cut_off_destroys_no_later_work_and_names_what_it_cannot_delete(pair, monkeypatch):
+    Origin(removing=True).save(pair.tree)
+    sh(pair.tree, "echo later >new")
+    with pytest.raises(PerdureError, match="not merged"):
+        pair.merger.remove(consent_to([]))
+    assert pair.merger.merge().files == ("new",)
+    monkeypatch.setattr(merging.shutil, "rmtree", lambda *_, **__: None)
+    gone = pair.merger.remove(consent_to([]))
+    [remains] = pair.tree.parent.iterdir()
+    assert gone.removed and remains != pair.tree and str(remains) in gone.summary()
+
+
 @pytest.mark.parametrize(
     ("agent", "user", "conflict"),
     [
@@ -128,8 +149,8 @@ def test_no_hook_filter_or_driver_runs_and_a_half_removed_worktree_deletes_nothi
         pair.merger.remove(consent_to([".env"]))
     merged = picture(home)
     Origin.of(tree).replace(removing=True).save(tree)
-    sh(tree, "rm a .git")
-    assert pair.merger.merge().removed and not tree.exists()
+    sh(tree.parent, "mv w .w.removed; rm .w.removed/{a,.git}")
+    assert pair.merger.merge().removed and not tree.parent.exists()
     assert picture(home) == merged and not ran.exists()
     assert sh(home, "git branch --format='%(refname)'; git worktree list | wc -l") == "refs/heads/main\n1\n"
 
