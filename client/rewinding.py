@@ -1,5 +1,7 @@
 """The part of the client that goes back to one of the user's messages."""
 
+import asyncio
+import time
 from abc import ABC
 from typing import Literal
 
@@ -12,6 +14,9 @@ from .items import text_in
 from .review import Reviewer
 
 Scope = Literal["both", "conversation", "files"]
+
+_SETTLING_SECONDS = 1
+"""An agent is busy for a moment after a turn. One that stays so has a subagent at work, or the like."""
 
 
 class RewindPoint(Record):
@@ -59,11 +64,7 @@ class Rewinder(Reviewer, ABC):
         changes, stored = await self.changes(id, to=to), await self.store.session(id)
         inherited = stored and to < (stored.header.seed_length or 0)
         caveat = "changes from before the fork are not taken back" if inherited else None
-        return RewindPreview(
-            changes=changes,
-            fingerprint=changes.fingerprint,
-            caveat=caveat,
-        )
+        return RewindPreview(changes=changes, fingerprint=changes.fingerprint, caveat=caveat)
 
     async def rewind(self, id: str, *, to: int, scope: Scope = "both", expect: str | None = None) -> Rewound:
         """Go back to just before the message with the seq `to`, and return it. Raises while at work.
@@ -96,8 +97,14 @@ class Rewinder(Reviewer, ABC):
 
     async def _require_rewindable(self, id: str, point: RewindPoint, scope: Scope) -> None:
         """Before any file is touched."""
-        status = await self.status(id)
-        if status.phase == "running":
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while (status := await self.status(id)).busy and status.phase != "running":
+            if time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.1)
+        if status.busy and status.stalled:
+            raise PerdureError(status.stalled)
+        if status.busy:
             raise PerdureError("the agent is at work. Wait for it, or cancel it first", code="BUSY")
         if scope == "files":
             return

@@ -13,6 +13,8 @@ from .surface import Node
 
 RECENT_IDS = 1024
 """How many message ids are remembered, so that a redelivered message is dropped."""
+UNKNOWN_MARK = "unknown"
+"""A source's last message went with the end of the surface, as in a rewind, so an outdated one may show."""
 
 
 class Folded(BaseModel):
@@ -194,11 +196,14 @@ class SessionState(Folded):
     def _place(self, event: ev.Event, message: Message) -> None:
         where, node = surface.span(self.nodes, event), Node.of(event, message)
         hidden, before = self.nodes[where], self._estimate()
+        cuts_the_end = where.start > 1 and where.stop == len(self.nodes)
         self.nodes[where] = [node]
         self.surface_tokens += node.tokens - sum(old.tokens for old in hidden)
         if hidden:
             gone = {old.seq for old in hidden}
-            self.marks = {name: mark for name, mark in self.marks.items() if mark[0] not in gone}
+            kept = {name: mark for name, mark in self.marks.items() if mark[0] not in gone}
+            doubted = dict.fromkeys(self.marks if cuts_the_end else (), (event.seq, UNKNOWN_MARK))
+            self.marks = doubted | kept
             self.rewritten = True
             # The estimate's error lay in all of the text, so it shrinks with it.
             self.unestimated_tokens = self.unestimated_tokens * self._estimate() // max(before, 1)

@@ -123,10 +123,15 @@ async def _agree_on_files(client: "AgentClient", id: str, to: int, yes: bool) ->
     preview = await client.preview_rewind(id, to=to)
     if preview.caveat:
         note(f"This may not be all: {preview.caveat}.", color="yellow")
-    if preview.changes.files or preview.changes.git:
-        note(preview.changes.summary())
-        if not (yes or (is_interactive() and _confirm("Take these changes back?"))):
-            note("Nothing was rewound. --yes takes these changes back, and --only conversation keeps them.")
+    if (changes := preview.changes).files or changes.git or changes.lost:
+        note(changes.summary())
+        if changes.lost:
+            note("What is marked lost cannot be restored.", color="yellow")
+        if any(change.uncertain for change in (*changes.files, *changes.git)):
+            undo = f"perdure undo {shlex.quote(id)} --to {to} --uncertain"
+            note(f"What may be someone else's stays. To take it back too: {undo}", color="yellow")
+        if not (yes or (is_interactive() and _confirm("Rewind?"))):
+            note("Nothing was rewound. --yes agrees to this, and --only conversation keeps the files.")
             raise typer.Exit(ExitCode.OTHER)
     return preview.fingerprint
 

@@ -74,6 +74,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
   );
   if (preview === undefined && !error) return <p class="hint">Comparing the files…</p>;
   const files = [...(preview?.changes.files ?? []), ...(preview?.changes.git ?? [])];
+  const lost = preview?.changes.lost ?? [];
   const allowed = { both: !!(files.length && point.node), conversation: !!point.node, files: !!files.length };
   const scope = [chosen, ...(Object.keys(allowed) as Scope[])].find((one) => one && allowed[one]);
   const option = (value: Scope, label: string, hint: string) => ({
@@ -87,7 +88,8 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
     const { message, undone, complete } = await send<Rewound>(sessionPath(id, "rewind"), body);
     close();
     const problems = [...(undone?.conflicts ?? []), ...(undone?.lost ?? [])];
-    const left = problems.map(({ path, reason }) => ` ${path}: ${reason}.`).join("");
+    const doubts = (undone?.uncertain ?? []).map((path) => ({ path, reason: "it may be someone else's" }));
+    const left = [...problems, ...doubts].map(({ path, reason }) => ` ${path}: ${reason}.`).join("");
     if (!complete) tell(`Some files could not be taken back.${left}`, true);
     else if (undone) tell(`Took back the changes to ${plural(undone.restored.length, "file")}.`);
     await giveBack(id, message);
@@ -115,13 +117,15 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
           option("files", "Files only", "The agent remembers, and is told."),
         ]}
       />
-      {!files.length && preview && <p class="hint">There are no changes to files to take back.</p>}
+      {preview && !files.length && !lost.length && (
+        <p class="hint">There are no changes to files to take back.</p>
+      )}
       {scope !== "conversation" && (
         <section aria-label="Changes to take back">
           <Steps changes={files} leave={(change) => change.uncertain} />
-          <Losses lost={preview?.changes.lost ?? []} />
         </section>
       )}
+      <Losses lost={lost} />
       <div class="buttons">
         <Button
           class="primary"

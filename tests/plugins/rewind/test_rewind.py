@@ -46,6 +46,44 @@ async def test_a_rewind_drops_the_later_conversation_with_what_plugins_knew_of_i
     assert (world.cwd / "a.txt").exists()
 
 
+async def test_context_that_a_dropped_turn_withdrew_is_withdrawn_again(world, model):
+    model.otherwise = "Yes."
+    (rules := world.cwd / "AGENTS.md").write_text("Use tabs.")
+    session = await world.run("First.", using=["local", "instructions", "rewind"])
+    rules.unlink()
+    await session.ask("Second.")
+    withdrawal = model.requests[-1].texts("user")[-1]
+    second = (await world.client.rewind_points(session.id))[-1]
+    await world.client.rewind(session.id, to=second.seq, scope="conversation")
+    await session.ask("Instead.")
+    assert withdrawal != "Second." and model.requests[-1].texts("user")[-1] == withdrawal
+
+
+async def test_no_file_goes_back_while_a_subagent_is_at_work(world, model):
+    gate, delegate = Gate(), call("subagent", prompt="Look.", description="Scout", run_in_background=True)
+    model.add(call("write", file_path="a.txt", content="1"), delegate)
+    model.otherwise = lambda request: "Waiting." if "Begin." in request.text else hold(gate)
+    session = await world.start(using=[*PLUGINS, "subagents"])
+    await session.signal("followup", "Begin.")
+    await session.until("turn/end")
+    [point] = await world.client.rewind_points(session.id)
+    with pytest.raises(PerdureError, match="at work"):
+        await world.client.rewind(session.id, to=point.seq)
+    assert (world.cwd / "a.txt").exists()
+    gate.release()
+
+
+async def test_the_command_names_what_cannot_be_restored_before_it_acts(world, model):
+    with (world.cwd / "data.bin").open("wb") as large:
+        large.truncate(30 * 2**20)
+    model.add(call("bash", command="rm data.bin"), "Gone.")
+    session = await world.run(using=[*PLUGINS, "shell"])
+    [point] = await world.client.rewind_points(session.id)
+    done = await world.cli("rewind", session.id, "--to", str(point.seq))
+    assert done.returncode == 1 and "lost      data.bin" in done.stderr
+    assert await world.client.rewind_points(session.id) == [point]
+
+
 async def test_the_command_shows_the_files_first_and_a_fork_recovers_what_was_dropped(world, model):
     model.add(call("write", file_path="a.txt", content="1"), "Wrote it.", "Anew.", "Still here.")
     session = await world.run("Write\nit.", using=PLUGINS)
