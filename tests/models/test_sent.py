@@ -6,6 +6,7 @@ import secrets
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from types import ModuleType, SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -18,7 +19,7 @@ from perdure.client.sessions import SessionReader
 from perdure.client.web.request_view import request_before
 from perdure.core import deltas
 from perdure.core import events as ev
-from perdure.core.errors import StoreUnavailable
+from perdure.core.errors import PerdureError, StoreUnavailable
 from perdure.core.extension import hook
 from perdure.core.messages import Image, Message
 from perdure.core.stream import TextDelta
@@ -96,15 +97,18 @@ async def test_each_adapter_shows_the_bytes_that_were_received(log_store, protoc
     assert [place for place, send in enumerate(sends) if "cGl4ZWxz" in send.body] == [1]
 
 
-async def test_a_step_stores_only_what_is_new_also_on_a_worker_that_has_not_seen_the_session(converse, model):
+async def test_a_step_stores_only_what_is_new_and_reads_only_what_its_worker_missed(
+    converse, model, log_store
+):
     talk = converse(plugins=[plugin(stamp)])
     model.otherwise, sizes = "Yes.", []
+    workers = [replace(talk.services, views=Views(log_store, talk.services.registry)) for _ in range(3)]
     for step in range(30):
-        if step % 7 == 0:
-            views = Views(talk.services.store, talk.services.registry)
-            talk.services = replace(talk.services, views=views)
-        [send] = (await talk.ask(secrets.token_hex(2000))).sends
+        talk.services = workers[step % (2 if step < 10 else 3)]
+        with mock.patch.object(log_store, "get_blob", wraps=log_store.get_blob) as reads:
+            [send] = (await talk.ask(secrets.token_hex(2000))).sends
         sizes.append(send.record.size)
+    assert reads.call_count == 2
     assert max(sizes) < 4000 < model.requests[-1].size / 25
     assert (await shown(talk)).sends[0].body.encode() == model.requests[-1].data
 
@@ -146,11 +150,11 @@ async def test_what_is_not_known_is_said_and_never_costs_a_reply(converse, model
     seen = await shown(talk, old)
     assert (seen.sends, len(seen.messages)) == ((), 2) and "not recorded" in seen.problem
 
-    async def full(data):
+    async def full(head, data):
         raise StoreUnavailable("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(log_store, "keep", full)
+        patch.setattr(log_store, "keep_at", full)
         assert (await talk.ask("Go.")).message.text == "One."
     [send] = (await shown(talk)).sends
     assert send.body is None and "could not be stored" in send.problem
@@ -166,6 +170,18 @@ async def test_what_is_not_known_is_said_and_never_costs_a_reply(converse, model
     talk.services = replace(talk.services, views=Views(log_store, talk.services.registry))
     await talk.ask("Go.")
     assert (await shown(talk)).sends[0].body.encode() == model.requests[-1].data
+
+
+async def test_a_record_goes_with_the_last_session_that_made_it_even_if_no_event_names_it(
+    converse, log_store
+):
+    one, other, said = converse("Hi.", "Hi."), converse(), secrets.token_hex(8)
+    [digest] = {(await talk.ask(said)).sends[0].record.digest for talk in (one, other)}
+    await log_store.remove(one.id)
+    assert await log_store.get_blob(digest)
+    await log_store.remove(other.id)
+    with pytest.raises(PerdureError, match="no blob"):
+        await log_store.get_blob(digest)
 
 
 async def test_a_reply_that_a_hook_made_up_claims_no_request(converse):
@@ -189,5 +205,5 @@ PARTS = st.lists(
 def test_any_bytes_come_back_from_their_difference(earlier, later):
     base, body = deltas.split(b"".join(earlier)), b"".join(later)
     parts = deltas.difference(deltas.split(body), deltas.marks_of(base))
-    delta = deltas.Delta.unpack(deltas.Delta(url="", sha256="", weight=0, parts=parts).pack())
+    delta = deltas.Delta.unpack(deltas.Delta(url="", sha256="", size=0, weight=0, parts=parts).pack())
     assert b"".join(delta.apply(base)) == body
