@@ -32,7 +32,7 @@ class WriteLog:
         watched                     first; without it, nothing is known
         began TIME PATH [STATE]     a file is about to be changed
         ended TIME PATH [STATE]     the command has done with it
-        displaced TIME PATH         another process has replaced a file that the command had open
+        displaced TIME PATH         another process has written or replaced a file that the command had open
         moved TIME PATH PATH        a folder is about to be renamed
         within TIME PATH TIME       anything in a folder may be changed between these times
         lost                        later writes may be missing
@@ -44,7 +44,7 @@ class WriteLog:
     roots: list[bytes]
     """Only writes in these folders count."""
     summarised: list[bytes]
-    """The names of folders whose files are not logged one by one."""
+    """The names of folders whose files are not logged one by one. The first that matches counts."""
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,8 @@ class State(Area):
     entries: int = 0
     """A journal entry counts only once this number covers it."""
     root: bytes = b""
+    repository_since: int = 0
+    """Earlier entries are about a repository that the session has left."""
     added: dict[bytes, Area] = {}
 
 

@@ -11,7 +11,7 @@ from . import disk
 from .git import names
 from .history import Clash, edits_in_effect, entries_of, runs, with_undone_hunks, without
 from .journal import Edit, Version, absolute, journal_path, shown
-from .repository import HEAD, INDEX, describe, split
+from .repository import HEAD, INDEX, WHOLE, describe, split
 from .shadow import Shadow
 
 
@@ -103,6 +103,9 @@ class Plan:
     def __init__(self, shadow: Shadow, session: str, selection: Selection) -> None:
         self.shadow, self.journal, self.present = shadow, shadow.journal(), Present(shadow)
         self.edits = with_undone_hunks(self.journal, edits_in_effect(self.journal, session, selection))
+        for path in [path for path in self.edits if _lies_in(path, WHOLE)]:
+            since = shadow.state.repository_since
+            self.edits[path] = {number: edit for number, edit in self.edits[path].items() if number >= since}
         self._named = [self._path_of(given) for given in selection.paths]
         parts = [part for path, edits in self.edits.items() for part in self._parts(path, edits)]
         self._staged = [part for part in parts if is_index(part.path) and not part.conflict]

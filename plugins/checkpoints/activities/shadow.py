@@ -133,7 +133,7 @@ class Shadow:
         calls |= {self._mark_of(ending): ending} if ending else {}
         closing = [mark for mark in calls if not (mark.exists() and _held(mark))]
         evidence, before = Evidence(self.logs, self._last_look()), self.tree
-        state.root = os.fsencode(self.git.root)
+        self._follow_relocation()
         state.added = state.added | {root: Area() for root in self._added if root not in state.added}
         last = {at: area.model_copy() for at, (_, area) in self.areas().items()}
         recorded = [os.fsencode(users.common) for users in self.repositories().values()]
@@ -182,6 +182,16 @@ class Shadow:
                 os.fsync(index.fileno())
         overwrite(self.git.folder / "state", self.state.packed())
         self._saved = self.state.model_copy(deep=True)
+
+    def _follow_relocation(self) -> None:
+        """A repository that did not move with the folder, as when a worktree is removed, is left behind."""
+        state, root, users = self.state, os.fsencode(self.git.root), self.repositories().get(b"")
+        if state.root not in (b"", root) and not (users and (users.own / "HEAD").exists()):
+            state.repository = repository.find(self.git.root, first=True)
+            state.repository_since = state.entries
+            if users := self.repositories().get(b""):
+                state.repository = users.look(self._limits.max_bytes, at_rest=True)
+        state.root = root
 
     def _scan(self, git: Git, area: Area, *, at_rest: bool) -> None:
         started, last = time.monotonic(), area.snapshot

@@ -128,3 +128,14 @@ def test_a_change_to_a_repository_that_has_no_copy_is_named(repo):
     )
     named = [each.path for each in repo.review()[0].lost]
     assert named == [".git/modules/module", "amended/.git", "new/.git", "there/.git"]
+
+
+def test_a_session_that_leaves_its_worktree_goes_on_with_the_repository_of_its_new_folder(repo, tmp_path):
+    home = repo.root
+    repo.user("git commit -qm c; git worktree add -qb tree ../tree")
+    repo.root = tmp_path / "tree"
+    repo.agent("echo 1 > d; git add d; git commit -qm d")
+    repo.root = home
+    repo.user("git merge -q tree; git worktree remove ../tree; git branch -qd tree")
+    repo.agent("git branch later")
+    assert repo.undo().summary() == "restored  d\nrestored  branch later"

@@ -44,7 +44,8 @@ async def test_agents_are_listed_by_phase_and_by_waiting_for_a_person(world, mod
     upserts = [
         e for e in history.events if e.event_type == EventType.EVENT_TYPE_UPSERT_WORKFLOW_SEARCH_ATTRIBUTES
     ]
-    assert len(upserts) == 5
+    names = [e.upsert_workflow_search_attributes_event_attributes.search_attributes for e in upserts]
+    assert sum("TemporalChangeVersion" not in each.indexed_fields for each in names) == 5
 
 
 async def test_a_namespace_without_the_attributes_runs_agents_without_them(

@@ -188,7 +188,7 @@ async def test_forks_of_a_folder_and_of_a_worktree_come_home_and_the_command_off
     assert "only it has these: .env" in done.stderr and (tree / ".env").exists()
     assert sh(home, "tail -qn1 a d first second") == "final\ndraft\n1\n2\n"
 
-    user = Terminal(world, ["merge", second.id])
+    user = Terminal(world, ["merge", second.id], columns=400)  # No path makes a line wrap.
     try:
         await user.shows("has all of this work already", "  .env", "[y/N]")
         user.press("y\r")

@@ -126,13 +126,15 @@ def _serve(command: int, tell: int, listener: int | None, writes: Writes | None,
         libc.ioctl(listener, ctypes.c_ulong(SET_FLAGS), SAME_CORE)
     while True:
         ready = dict(waiting.poll(writes and writes.patience()))
+        # First, since a signal can interrupt the caller until its call has been taken.
+        request = _take(listener) if listener is not None and ready.get(listener, 0) & select.POLLIN else None
         if writes:
             writes.catch_up()
-        if listener is not None and ready.get(listener, 0) & select.POLLIN:
-            _answer(listener, writes, hand_out)
+        if listener is not None and request:
+            _answer(listener, request, writes, hand_out)
             if writes and writes.endings >= 0:
                 waiting.register(writes.endings, select.POLLIN)
-        elif listener is not None and listener in ready:
+        elif listener is not None and ready.get(listener, 0) & select.POLLHUP:
             waiting.unregister(listener)
         if deaths in ready:
             os.read(deaths, 4096)
@@ -156,12 +158,16 @@ def _reap(command: int, tell: int) -> bool:
     return True
 
 
-def _answer(listener: int, writes: Writes | None, hand_out) -> None:  # noqa: ANN001
+def _take(listener: int) -> bytearray | None:
     request = bytearray(80)
     try:
         fcntl.ioctl(listener, RECEIVE, request)
     except OSError:
-        return
+        return None
+    return request
+
+
+def _answer(listener: int, request: bytearray, writes: Writes | None, hand_out) -> None:  # noqa: ANN001
     id, pid, number, architecture, *arguments = struct.unpack("QI4xiI8x6Q", request)
     if hand_out and number == SOCKET:
         hand_out(listener, id, arguments[1])
