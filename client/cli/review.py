@@ -165,7 +165,8 @@ def _show_patch(patch: bytes, changes: "Changes") -> None:
         say_exactly(patch)
     apart = tuple(file for file in changes.files if file.uncertain or not (patch and file.in_patch))
     if apart or changes.git or changes.lost:
-        note(changes.replace(files=apart).summary(), color="yellow")
+        heading = "Besides what the patch says:\n" if patch else ""
+        note(heading + changes.replace(files=apart).summary(), color="yellow")
     if changes.problem:
         note(f"perdure: {changes.problem}", color="yellow")
 

@@ -139,3 +139,10 @@ def test_a_session_that_leaves_its_worktree_goes_on_with_the_repository_of_its_n
     repo.user("git merge -q tree; git worktree remove ../tree; git branch -qd tree")
     repo.agent("git branch later")
     assert repo.undo().summary() == "restored  d\nrestored  branch later"
+
+
+def test_a_repository_of_60_000_files_has_checkpoints(bench):
+    bench.user("git init -q; mkdir d0; cd d0; touch {1..1000}; cd ..; git add .; git commit -qm one")
+    bench.user("for n in {1..59}; do cp -al d0 d$n; done")
+    bench.agent("rm d1/1?")
+    assert bench.undo().restored == tuple(f"d1/1{n}" for n in range(10))
