@@ -33,6 +33,7 @@ class WriteLog:
         began TIME PATH [STATE]     a file is about to be changed
         ended TIME PATH [STATE]     the command has done with it
         displaced TIME PATH         another process has written or replaced a file that the command had open
+        renamed TIME PATH PATH      a file is about to be renamed
         moved TIME PATH PATH        a folder is about to be renamed
         within TIME PATH TIME       anything in a folder may be changed between these times
         lost                        later writes may be missing

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .disk import is_only_copy_since, status_of
 from .evidence import Evidence, Verdict
+from .git import EMPTY_BLOB, Git
 from .ignoring import is_cache
 from .journal import Author, Edit, Entry, Snapshot, State, absolute, journal_path
 from .repository import WHOLE, UsersGit
@@ -48,8 +49,11 @@ class Attribution:
         placed = self.evidence.placed(author, [call.key for call in self.open_calls])
         return self.findings.setdefault(author.key, Finding(placed))
 
-    def files(self, area: Path, edits: Sequence[Edit], old: Snapshot, new: Snapshot) -> None:
-        known = {edit.before.blob for edit in edits if edit.before}
+    def files(self, git: Git, edits: Sequence[Edit], old: Snapshot, new: Snapshot) -> None:
+        area, known = git.root, {edit.before.blob for edit in edits if edit.before}
+        by_path = {absolute(area, edit.path): edit for edit in edits}
+        deleted = {e.before.blob: path for path, e in by_path.items() if e.before and not e.after}
+        deleted.pop(EMPTY_BLOB, None)
         for edit in edits:
             if (path := absolute(area, edit.path)) in self._taken:
                 continue
@@ -65,9 +69,15 @@ class Attribution:
                     continue
                 verdict = self.evidence.through_a_link(path) or self._suspect(path, edit)
             if verdict:
-                uncertain = verdict.uncertain or older or name in self.explained
+                names = self.evidence.origins(path) if edit.after else {}
+                uncertain = verdict.uncertain or older or name in self.explained or not all(names.values())
+                sources = [each for each in names if each in by_path and each != path]
+                if not sources and edit.after and edit.after.blob in deleted:
+                    sources = [deleted[edit.after.blob]]
+                emptied = ((journal_path(self.root, each), _emptied(git, by_path[each])) for each in sources)
+                origins = {source: blob for source, blob in emptied if blob}
                 self.of(verdict.author).edits.append(
-                    edit.model_copy(update={"path": name, "uncertain": uncertain})
+                    edit.model_copy(update={"path": name, "uncertain": uncertain, "origins": origins})
                 )
         self._unkept(area, old, new)
 
@@ -169,6 +179,14 @@ class Attribution:
                             edit.path if edit.path[:1] == b"/" else root + b"/" + edit.path, []
                         ).append(edit)
         return found
+
+
+def _emptied(git: Git, edit: Edit) -> str | None:
+    """The blob that a file had, unless it still has most of that, as after `sed -i.bak`."""
+    if not (edit.before and edit.after):
+        return edit.before and edit.before.blob
+    old, new = (set(data.splitlines()) for data in git.contents([edit.before.blob, edit.after.blob]))
+    return edit.before.blob if len(old & new) * 2 < len(old) else None
 
 
 def _edits_since(journal: Path, time_ns: int) -> Iterator[Edit]:

@@ -37,6 +37,8 @@ class Span(Kept):
     folder: bool = False
     source: bytes = b""
     """Where a folder was moved from."""
+    renamed_from: bytes = b""
+    """The same for a file."""
 
     def explains(self, ctime: int) -> bool:
         """For a file in this folder. One that was moved in at an instant brought older files with it."""
@@ -125,6 +127,19 @@ class Evidence:
             alone = not now or now[0] <= self.last.began or any(span.explains(now[0]) for span in around)
         latest = max(spans + around, key=lambda span: span.began)
         return Verdict(latest.author, not alone or any(span.shared for span in spans + around))
+
+    def origins(self, path: bytes, until: float = float("inf")) -> dict[bytes, bool]:
+        """The earlier names of what is at a path, and whether nobody else wrote it under each."""
+        spans, around = self._history_of(path, until)
+        moves = [(span.renamed_from, span.began) for span in spans if span.renamed_from]
+        moves += [(span.source + path[len(span.path) :], span.began) for span in around if span.source]
+        found: dict[bytes, bool] = {}
+        for source, time_ns in moves:
+            its, moved = self._history_of(source, time_ns)
+            alone = not its or self._is_unbroken(its, its[-1].after, existed=False, moved=bool(moved))
+            for name, intact in (self.origins(source, time_ns) | {source: alone}).items():
+                found[name] = intact and found.get(name, True)
+        return found
 
     def wrote(self, path: bytes) -> Verdict | None:
         """As `judge`, for a file such as a lock, which says nothing by its own state."""
@@ -231,6 +246,10 @@ def _take(reading: Reading, unended: dict[bytes, Span], word: bytes, rest: bytes
         if word in (b"ended", b"displaced"):
             if span := unended.pop(path, None):
                 span.ended, span.after = at, tuple(map(int, more)) if word == b"ended" else _DISPLACED
+            return
+        if word == b"renamed":
+            if span := unended.get(bytes.fromhex(more[0])):
+                span.renamed_from = path
             return
         span = Span(
             path=path, author=reading.author, shared=reading.shared, began=at, folder=word != b"began"

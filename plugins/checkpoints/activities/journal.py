@@ -38,6 +38,8 @@ class Edit(Kept):
     """Someone else may have made it, or part of it."""
     ignored: bool = False
     """Git ignores the file, so it may hold secrets."""
+    origins: dict[bytes, str] = {}
+    """The files that were moved to this path, and the blob that each had."""
     base: str = ""
     """For an entry of the index: the commit that was checked out before."""
 

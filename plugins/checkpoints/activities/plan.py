@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from ....plugin import FOLDER_MISSING, PerdureError, digest_of
 from ..records import Selection
@@ -12,55 +11,8 @@ from .git import names
 from .history import Clash, edits_in_effect, entries_of, runs, with_undone_hunks, without
 from .journal import Edit, Version, absolute, journal_path, shown
 from .repository import HEAD, INDEX, WHOLE, describe, split
+from .rows import Part, Row, hold_back, link_moves
 from .shadow import Shadow
-
-
-@dataclass
-class Part:
-    """Some edits of one path. Taking them out turns `after` into `before`."""
-
-    path: bytes
-    edits: dict[int, Edit]
-    before: Version | None
-    after: Version | None
-    conflict: str | None = None
-    """With one, the versions are those that the agent saw."""
-
-
-@dataclass(eq=False)
-class Row:
-    """What is undone as one: a file, a rename with its old path first, or a part of a repository."""
-
-    parts: list[Part]
-
-    @cached_property
-    def id(self) -> str:
-        seen = [(part.path, part.before, part.after, part.conflict) for part in self.parts]
-        return digest_of(repr((seen, self.uncertain)).encode())[:12]
-
-    @property
-    def uncertain(self) -> bool:
-        return any(edit.uncertain for part in self.parts for edit in part.edits.values())
-
-    @property
-    def ignored(self) -> bool:
-        return any(edit.ignored for part in self.parts for edit in part.edits.values())
-
-    @property
-    def conflict(self) -> str | None:
-        return next((part.conflict for part in self.parts if part.conflict), None)
-
-    @property
-    def before(self) -> Version | None:
-        return self.parts[0].before
-
-    @property
-    def after(self) -> Version | None:
-        return self.parts[-1].after
-
-    @property
-    def path(self) -> bytes:
-        return self.parts[-1].path
 
 
 @dataclass
@@ -107,10 +59,13 @@ class Plan:
             since = shadow.state.repository_since
             self.edits[path] = {number: edit for number, edit in self.edits[path].items() if number >= since}
         self._named = [self._path_of(given) for given in selection.paths]
-        parts = [part for path, edits in self.edits.items() for part in self._parts(path, edits)]
+        every = [part for path, edits in self.edits.items() for part in self._parts(path, edits)]
+        parts = [part for part in every if part.before != part.after and not self._is_gone(part)]
         self._staged = [part for part in parts if is_index(part.path) and not part.conflict]
         rows = self._paired([part for part in parts if not split(part.path)])
+        link_moves(rows, every)
         self.files = [row for row in rows if any(self.selects(part.path) for part in row.parts)]
+        hold_back(self.files)
         refs = (part for part in parts if split(part.path) and not is_index(part.path))
         self.git = [Row([part]) for part in refs if self.selects(part.path)]
         self.git += self._index_rows()
@@ -160,7 +115,7 @@ class Plan:
                 self._part(path, rest) if whole.conflict else Part(path, rest, whole.before, first.before)
             )
             parts = [first, second]
-        return [part for part in parts if part.before != part.after and not self._is_gone(part)]
+        return parts
 
     def _part(self, path: bytes, edits: dict[int, Edit]) -> Part:
         if not (net := runs(edits.values())):

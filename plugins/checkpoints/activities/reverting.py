@@ -10,10 +10,11 @@ from ..records import NOT_AS_SHOWN, STALE, Conflict, Revert, Undone
 from .git import Git
 from .history import Clash, without
 from .journal import Author, Edit, Entry, Version, shown
-from .plan import Part, Plan, Present, Row, is_index, name_of, names_of, require_folder
+from .plan import Plan, Present, is_index, name_of, names_of, require_folder
 from .repository import HEAD, WHOLE, split
 from .restoring import restore
 from .review import hunk_id, hunks_of, line_ranges, losses
+from .rows import Part, Row, hold_back
 from .shadow import Shadow
 
 
@@ -56,6 +57,7 @@ def _plan_undo(shadow: Shadow, session: str, request: Revert, entry: Entry) -> N
         raise PerdureError(NOT_AS_SHOWN, code=STALE)
     entry.undoes, entry.lost = {}, {} if request.only else plan.lost
     rows, partly = _by_id(plan, request.only) if request.only else (_confirmed(plan, request, entry), [])
+    hold_back(rows)
     entry.conflicts = {row.path: row.conflict for row in rows if row.conflict}
     rows = [row for row in rows if not row.conflict]
     _spare_the_checked_out(plan, rows, entry)
@@ -149,6 +151,11 @@ def _plan_redo(shadow: Shadow, session: str, _: Revert, entry: Entry) -> None:
                     attempt.edits.append(edit.model_copy(update={"before": edit.after}))
                 else:
                     _take_out(present, attempt, edit.path, [edit])
+            # A rename whose new name is taken keeps its old one.
+            stuck = {edit.before.blob for edit in left if edit.before and edit.path in attempt.conflicts}
+            attempt.edits = [
+                e for e in attempt.edits if e.after or not e.before or e.before.blob not in stuck
+            ]
             blocked.append(attempt)
             if attempt.edits or not any(other.redoes == number for other in journal):
                 blocked = [attempt]

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from ..records import Change, Changes, Checkpoint, Conflict, FileChange, GitChange, Hunk, Selection
 from .git import Git, names
 from .journal import shown
-from .plan import Plan, Row, is_index, name_of, require_folder
+from .plan import Plan, is_index, name_of, require_folder
 from .repository import describe, split
+from .rows import Row
 from .shadow import Shadow
 
 MAX_SHOWN_BYTES = 8 * 2**20

@@ -235,7 +235,7 @@ class Shadow:
             seen, edits = old.snapshot, edits_between(git, old.snapshot, new.snapshot)
             if not old.searched:  # Release 0.1.0 took that snapshot, and passed over what is ignored.
                 seen, edits = new.snapshot, [edit for edit in edits if not edit.ignored]
-            found.files(git.root, edits, seen, new.snapshot)
+            found.files(git, edits, seen, new.snapshot)
         if new.snapshot and (large := self._newly_large(old, new)):
             limit = f"{self._limits.max_file_bytes:,} bytes"
             self.notices.append(f"Undo cannot restore what is unreadable or over {limit}: {large}")

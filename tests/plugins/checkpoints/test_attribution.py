@@ -121,3 +121,18 @@ def test_blame_follows_a_line_through_other_edits_and_a_rename(written):
         line: blame(written.shadow(), "s", Line(path="b", number=n)).seq for n, line in enumerate(lines, 1)
     }
     assert seqs == dict.fromkeys(lines, 0) | {"first": 1, "second": 2}
+
+
+def test_a_moved_file_is_removed_only_if_its_old_name_comes_back(bench):
+    bench.user("for name in taken refilled passed backed; do seq -f $name%g 9 > $name; done")
+    first = "mv taken a; mv refilled b; echo new > refilled; mv passed c; sed -i.bak 1d backed"
+    with bench.during(first, "mv fresh d"):
+        bench.user("echo mine > fresh")
+    bench.user("echo mine > taken; echo mine >> c")
+    bench.agent("echo more >> taken; mv c e")
+    (alone,) = bench.undo(paths=["b"]).conflicts
+    assert alone.reason == "it holds what was in refilled, which must be undone with it"
+    assert bench.undo(paths=["backed.bak"]).restored == ("backed.bak",)
+    undone = bench.undo()
+    assert (undone.restored, undone.uncertain) == (("b", "backed", "refilled"), ("d",))
+    assert bench.user("ls; cat a e | wc -l").split() == ["a", "backed", "d", "e", "refilled", "taken", "19"]

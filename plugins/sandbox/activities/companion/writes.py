@@ -70,6 +70,8 @@ class Writes:
                 self._unchecked[path] = time.time_ns()
             else:
                 self._brief[path] = time.time_ns()
+        if kind == "rename":
+            self._say(b"renamed %d %s %s" % (time.time_ns(), *(path.hex().encode() for path in paths)))
 
     def patience(self) -> int | None:
         """How many milliseconds `catch_up` can wait."""
