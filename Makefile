@@ -94,6 +94,10 @@ bench-gate: $(READY)
 bench-checkpoints: $(READY)
 	$(BIN)/python benchmarks/checkpoints.py $(ARGS)
 
+.PHONY: soak-undo
+soak-undo: $(READY)
+	SEEDS=$(or $(SEEDS),60) $(BIN)/pytest $(SPREAD) tests/plugins/checkpoints/test_rivals.py
+
 .PHONY: soak-fanout
 soak-fanout: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/fanout.py

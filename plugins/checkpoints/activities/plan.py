@@ -146,7 +146,10 @@ class Plan:
         # Numbered, since a path may be absolute. Among equal files, git pairs those of one name.
         labels = [b"%d/%s" % (n, part.path.rpartition(b"/")[2]) for n, part in enumerate(parts)]
         old = {at: p.before.stored for at, p in zip(labels, parts, strict=True) if p.before and not p.after}
-        new = {at: p.after.stored for at, p in zip(labels, parts, strict=True) if p.after and not p.before}
+        # The two parts of one path are no rename.
+        deleted = {part.path for part in parts if not part.after}
+        added = ((at, p) for at, p in zip(labels, parts, strict=True) if p.path not in deleted)
+        new = {at: p.after.stored for at, p in added if p.after and not p.before}
         if old and new:
             listed = ("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status")
             fields = names(git.run(*listed, git.tree_of(old), git.tree_of(new)))

@@ -133,6 +133,8 @@ def _spare_the_checked_out(plan: Plan, rows: list[Row], entry: Entry) -> None:
 def _settle_what_is_gone(plan: Plan, entry: Entry) -> None:
     """An edit that someone has already taken back must not come up again when they next change the file."""
     listed = {part.path for row in plan.rows for part in row.parts}
+    # A later undo must still find the names that a moved file has had.
+    listed |= {path for edits in plan.edits.values() for edit in edits.values() for path in edit.origins}
     for path, edits in plan.edits.items():
         if entry.undoes is not None and path not in listed and plan.selects(path) and not is_index(path):
             entry.undoes[path] = [*edits]

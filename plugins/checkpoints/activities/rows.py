@@ -74,6 +74,7 @@ def link_moves(rows: Sequence[Row], parts: Sequence[Part]) -> None:
     for row in rows:
         seen = {*row.parts}
         row.needs = [source for part in row.parts for source in sources(part, seen)]
+        row.doubted = any(edit.uncertain for part in seen for edit in part.edits.values())
     sure = [row for row in rows if row.needs and not row.uncertain]
     while due := [row for row in sure if any(p in row_of and row_of[p].uncertain for p in row.needs)]:
         for row in due:

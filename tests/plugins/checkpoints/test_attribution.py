@@ -136,3 +136,11 @@ def test_a_moved_file_is_removed_only_if_its_old_name_comes_back(bench):
     undone = bench.undo()
     assert (undone.restored, undone.uncertain) == (("b", "backed", "refilled"), ("d",))
     assert bench.user("ls; cat a e | wc -l").split() == ["a", "backed", "d", "e", "refilled", "taken", "19"]
+
+
+def test_a_call_that_failed_does_not_claim_what_the_user_then_writes(bench):
+    bench.user("mkdir folder; echo 1 | tee a b c d")
+    fails = f'mv -n a b || :; {sys.executable} -ISc \'import os; os.rename("c", "folder")\' || :'
+    with bench.during(f"{fails}; mv -n d a || :", "rm d"):
+        bench.user("for name in a b c; do echo mine >> $name; done")
+    assert bench.undo().restored == ("d",)

@@ -14,7 +14,7 @@ PLUGINS = ["local", "checkpoints", "sandbox", {"plugin": "files", "config": {"re
 PLUGINS += ["shell", "jobs"]
 NAMES = ["a", "b", "c.log", "d/e", "d/f", ".env"]
 JOB = "while :; do if [ -e .cache/job ]; then . .cache/job; rm .cache/job; else sleep 0.02; fi; done"
-ROUNDS, SEEDS = 9, range(int(os.environ.get("SEEDS", 1)))
+ROUNDS, SEEDS = 9, range(1, 1 + int(os.environ.get("SEEDS", 1)))
 
 
 def lines_in(files):
@@ -44,6 +44,7 @@ class Folder:
                 f"rm {name}",
             ]
         )
+        print(who, action)
         return f"mkdir -p d; {action} || :"
 
     async def user(self):
@@ -97,17 +98,18 @@ async def test_no_undo_takes_anothers_bytes_unconfirmed_and_redo_gives_the_same_
     async def undo_and_redo(**how):
         before, undone = picture(root), await client.undo(id, **how)
         gone = lines_in(before) - lines_in(picture(root))
+        assert how.get("uncertain") or all(line.startswith("ours-") for line in gone), (how, undone.summary())
         if undone.restored:
             assert (await client.redo(id)).complete
         assert picture(root) == before
         return gone
 
     for number in range(ROUNDS):
+        print("turn", number + 2)
         await folder.round(kill=number == fatal)
         if number % 3 == 2:
             removed |= await undo_and_redo(turn=folder.chance.randint(2, number + 2))
             removed |= await undo_and_redo()
-            assert {line for line in removed if not line.startswith("ours-")} == set()
     assert removed
     await undo_and_redo(uncertain=True)
     listed = [file.path for file in (await client.changes(id)).files if file.status == "added"]

@@ -24,6 +24,7 @@ PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, IO_URING_SETUP, OPENAT2 = 36, 38, 4
 LOAD, IF_EQUAL, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, ASK, NO_SUCH_CALL, NEW_LISTENER_WAIT_KILLABLE = 0x7FFF0000, 0x7FC00000, 0x50026, 0x28
 RECEIVE, RESPOND, SET_FLAGS, GO_ON, SAME_CORE = 0xC0502100, 0xC0182101, 0x40082104, 1, 1
+RENAMEAT2 = (316, 276)
 AT_FDCWD, WRITING = -100, os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 # What a call does, the argument that holds its flags, and its paths. Each of those is the arguments with
@@ -199,6 +200,7 @@ def _note(writes: Writes, pid: int, number: int, arguments: list[int]) -> None:
         if number == OPENAT2:
             flags = struct.unpack("Q", os.pread(memory, 8, flags))[0]
         if flags & WRITING:
+            flags = flags if kind == "open" else arguments[4] * (number in RENAMEAT2)
             paths = [_path(pid, memory, *(at if at is None else arguments[at] for at in p)) for p in places]
             writes.begin(kind, paths, flags)
     finally:

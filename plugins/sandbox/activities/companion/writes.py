@@ -1,6 +1,6 @@
 """Logs when each of a command's writes begins and ends, in the format that `WriteLog` states.
 
-The end is what inotify next reports for that name. For a file that was opened, that must be a close.
+The end is what inotify next reports for that name. An event of another kind is someone else's.
 inotify does not say whose close it is, so for a file that has long been open, /proc is asked.
 """
 
@@ -15,6 +15,8 @@ import time
 
 MODIFIED_METADATA, CLOSED, MOVED_OUT, MOVED_IN, CREATED, DELETED = 4, 8, 64, 128, 256, 512
 ENDINGS = MODIFIED_METADATA | CLOSED | MOVED_OUT | MOVED_IN | CREATED | DELETED
+SUCCESS = {"rename": MOVED_OUT, "remove": DELETED, "make": CREATED, "alter": MODIFIED_METADATA}
+KEEP_TARGET = 1
 MAX_LOG_BYTES = 256 * 2**20
 MAX_IDLE_FOLDERS = 500
 BRIEF_NS = 10**9
@@ -35,7 +37,8 @@ class Writes:
         self._opened_at: dict[bytes, int] = {}
         self._unchecked: dict[bytes, int] = {}
         """When each was last opened or closed. An open can fail, and inotify can report two closes as one."""
-        self._brief: dict[bytes, int] = {}
+        self._brief: dict[bytes, tuple[int, int]] = {}
+        """When any other call began, and the event with which it succeeds."""
         self._folders: dict[int, bytes] = {}
         self._summaries: dict[bytes, int] = {}
         self._file, self._next_check = -1, 0
@@ -51,7 +54,8 @@ class Writes:
         found = _look(paths[0])
         makes = kind == "make" or (kind == "open" and flags & os.O_CREAT)
         must_be_new = kind == "make" or (kind == "open" and flags & os.O_EXCL)
-        if must_be_new if found else not makes:
+        is_taken = kind == "rename" and flags & KEEP_TARGET and _look(paths[1])
+        if is_taken or (must_be_new if found else not makes):
             return  # It will fail.
         if found and stat.S_ISDIR(found.st_mode):
             now, names = time.time_ns(), [path.hex().encode() for path in paths]
@@ -61,7 +65,9 @@ class Writes:
                 self._say(b"within %d %s %d" % (now, names[1], now))
             return
         for path in ours:
-            if path not in self._opened and path not in self._brief:
+            if self._brief.pop(path, None):  # The last call failed, or changed nothing that is reported.
+                self._end(path)
+            if path not in self._opened:
                 self._watch(path.rpartition(b"/")[0])
                 self._state(b"began", path, found if path == paths[0] else _look(path))
             if kind == "open":
@@ -69,7 +75,8 @@ class Writes:
                 self._opened[path] = self._opened.get(path, 0) + 1
                 self._unchecked[path] = time.time_ns()
             else:
-                self._brief[path] = time.time_ns()
+                success = MOVED_IN if kind == "rename" and path != paths[0] else SUCCESS[kind]
+                self._brief[path] = time.time_ns(), success
         if kind == "rename":
             self._say(b"renamed %d %s %s" % (time.time_ns(), *(path.hex().encode() for path in paths)))
 
@@ -79,6 +86,12 @@ class Writes:
 
     def catch_up(self) -> None:
         for path, event in self._events():
+            if path in self._brief and not event & self._brief[path][1]:
+                if event & MODIFIED_METADATA:
+                    continue
+                del self._brief[path]
+                if path not in self._opened:
+                    self._displace(path)
             if self._brief.pop(path, None):
                 if event & (MOVED_OUT | MOVED_IN | DELETED):
                     self._opened.pop(path, None)
@@ -96,7 +109,7 @@ class Writes:
             if event & CLOSED and (left := self._opened.pop(path, 1) - 1):
                 self._opened[path], self._unchecked[path] = left, time.time_ns()
             self._end(path)
-        for path in [path for path, since in self._brief.items() if since < time.time_ns() - BRIEF_NS]:
+        for path in [path for path, (since, _) in self._brief.items() if since < time.time_ns() - BRIEF_NS]:
             del self._brief[path]
             self._end(path)
         self._end_the_unheld()
