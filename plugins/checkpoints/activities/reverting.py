@@ -180,11 +180,12 @@ def _take_out(present: Present, entry: Entry, path: bytes, edits: Sequence[Edit]
         entry.edits.append(Edit(path=path, before=now, after=without(present.shadow.git, now, edits)))
     except Clash as clash:
         entry.conflicts[path] = str(clash)
-    return path not in entry.conflicts
+        return False
+    return True
 
 
 def _carry_out(shadow: Shadow, entry: Entry) -> None:
-    """What an earlier attempt did is left alone. The agent's edits of a path in conflict still stand."""
+    """What an earlier attempt did is left alone. The agent's edits of a path that fails still stand."""
     present, due = Present(shadow), list[Edit]()
     for edit in entry.edits:
         with suppress(Clash):
@@ -192,11 +193,12 @@ def _carry_out(shadow: Shadow, entry: Entry) -> None:
                 continue
         due.append(edit)
     roots = [os.fsencode(git.root) for git, _ in shadow.areas().values()]
-    entry.conflicts |= restore(shadow.git, [edit for edit in due if not split(edit.path)], roots)
+    failures = restore(shadow.git, [edit for edit in due if not split(edit.path)], roots)
     for prefix, users in present.repositories.items():
         inside = ((edit, place) for edit in due if (place := split(edit.path)) and place[0] == prefix)
         if edits := [edit.model_copy(update={"path": place[1]}) for edit, place in inside]:
-            entry.conflicts |= {prefix + path: why for path, why in users.restore(edits).items()}
-    entry.edits = [edit for edit in entry.edits if edit.path not in entry.conflicts]
-    for path in entry.conflicts:
+            failures |= {prefix + path: why for path, why in users.restore(edits).items()}
+    entry.conflicts |= failures
+    entry.edits = [edit for edit in entry.edits if edit.path not in failures]
+    for path in failures:
         (entry.undoes or {}).pop(path, None)

@@ -144,3 +144,13 @@ def test_a_call_that_failed_does_not_claim_what_the_user_then_writes(bench):
     with bench.during(f"{fails}; mv -n d a || :", "rm d"):
         bench.user("for name in a b c; do echo mine >> $name; done")
     assert bench.undo().restored == ("d",)
+
+
+def test_a_file_that_is_undone_only_in_part_can_be_redone(bench):
+    with bench.call():
+        bench.user("echo who > a")
+    bench.user("echo mine > a")
+    bench.agent("echo agent >> a")
+    undone = bench.undo(uncertain=True)
+    assert (undone.restored, [each.path for each in undone.conflicts]) == (("a",), ["a"])
+    assert bench.undo(redo=True).restored == ("a",) and bench.user("cat a") == "mine\nagent\n"
