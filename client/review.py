@@ -23,7 +23,6 @@ from ..plugins.checkpoints.records import (
     Undone,
 )
 from ..store.base import StoredSession
-from .errors import unknown_session
 from .sessions import SessionReader, newest_first
 
 
@@ -58,9 +57,7 @@ class Reviewer(SessionReader, ABC):
     ) -> Changes:
         """What the agent and its subagents changed, which is what `undo` would take back."""
         selection = Selection(to=to, turn=turn, paths=_checked(paths))
-        if (stored := await self.store.session(id)) is None:
-            if await self._runs.latest(id) is None:
-                raise unknown_session(id)
+        if (stored := await self._stored(id)) is None:
             return Changes()
         return Changes.model_validate_json(
             await self.blob((await self._look(stored, REVIEW, selection)).whole)
@@ -132,7 +129,8 @@ class Reviewer(SessionReader, ABC):
         stored, call = await self.store.session(origin.session or ""), None
         if stored is None:
             return Blame(origin=origin, title="", request="")
-        async with aclosing(newest_first(self.store, stored.head, before=origin.seq + 1)) as events:
+        then = await self.store.seek(stored.head, min(origin.seq, stored.head.seq))
+        async with aclosing(newest_first(self.store, then)) as events:
             async for event in events:
                 match event.body:
                     case ToolCalled() as called:

@@ -22,8 +22,8 @@ _PAGE = 64
 _SLOW_WORKER_SECONDS = 30
 
 
-async def newest_first(store: Store, head: Head, *, before: int | None = None) -> AsyncGenerator[Event]:
-    for stop in range(before or head.seq + 1, 0, -_PAGE):
+async def newest_first(store: Store, head: Head) -> AsyncGenerator[Event]:
+    for stop in range(head.seq + 1, 0, -_PAGE):
         page = [event async for event in store.read(head, start=max(0, stop - _PAGE), stop=stop)]
         for event in reversed(page):
             yield event

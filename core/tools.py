@@ -53,7 +53,7 @@ class ToolSpec(ToolSchema):
     types: str | None = None
     """The argument that is typed into a running program, which may be a shell."""
     waits: bool | None = None
-    """It may wait for days, so checkpoints do not take what changes meanwhile for its work."""
+    """It may wait for days, so unless it runs a command, what changes meanwhile is not its work."""
 
     def for_model(self) -> ToolSchema:
         return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)

@@ -11,8 +11,8 @@ from .records import Record, Typed
 from .segments import Head
 
 WORKFLOW_TYPE = "Agent"
-LOOK_TYPE = "AgentLook"
 """The name by which Temporal starts an agent."""
+LOOK_TYPE = "AgentLook"
 TASK_QUEUE = "perdure"
 MAX_PENDING_MESSAGES = 10_000
 """The most messages that an inbox holds."""

@@ -14,7 +14,7 @@ from ..activities.workspace.base import (
 from ..activities.workspace.changes import Revise, change_file
 from ..activities.workspace.context import LOCATE, WORKSPACE, ProvidesWorkspace, provides_workspace
 from ..activities.workspace.editing import Edit, edit_file, revise_text, write_file
-from ..activities.workspace.folders import SessionFolder, file_name
+from ..activities.workspace.folders import SessionFolder, file_name, remove_folder
 from ..activities.workspace.git import GitFailed, git_binary, see_through
 from ..activities.workspace.local import LocalWorkspace
 from ..activities.workspace.names import as_it_looks, find_path, look_alike
@@ -45,10 +45,9 @@ __all__ = [
     "Exit", "FileInfo", "GitFailed", "LiveOutput", "LocalWorkspace", "Locate", "Located", "Picture",
     "Process", "ProvidesWorkspace", "Revise", "Screen", "SessionFolder", "Terminal", "Window", "Workspace",
     "WrappedWorkspace", "WriteLog", "as_it_looks", "as_utf8", "change_file", "check_script", "edit_file",
-    "file_name", "find_path",
-    "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv", "line_end_at",
-    "look_alike", "make_folder", "masked", "provides_workspace", "read_cells", "read_if_there",
-    "read_window", "replace_text", "report_exit", "require_file", "require_same_encoding", "require_text",
-    "revise_text", "rewrite_text", "see_through", "shortened", "show_window", "spill", "unified_diff",
-    "with_line_ends", "wrappers_of", "write_file",
+    "file_name", "find_path", "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv",
+    "line_end_at", "look_alike", "make_folder", "masked", "provides_workspace", "read_cells", "read_if_there",
+    "read_window", "remove_folder", "replace_text", "report_exit", "require_file", "require_same_encoding",
+    "require_text", "revise_text", "rewrite_text", "see_through", "shortened", "show_window", "spill",
+    "unified_diff", "with_line_ends", "wrappers_of", "write_file",
 ]  # fmt: skip

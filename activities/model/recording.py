@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -25,6 +24,7 @@ from ...core.secret_values import looks_random, secrets_in
 from ...core.segments import Head
 from ...store.base import Store
 from ...store.bodies import read_body, read_delta
+from ...store.database import now
 from ..views import Shown
 from .routes import Route
 
@@ -88,7 +88,7 @@ class Recorder:
 
     def progress(self) -> dict[str, Any] | None:
         for place in self._open:
-            self._change(place, ended=_now())
+            self._change(place, ended=now())
         sends = tuple(self._sends)
         return _Progress(attempt=activity.info().attempt, sends=sends).to_data() if sends else None
 
@@ -100,7 +100,7 @@ class Recorder:
     @contextmanager
     def sending(self, route: Route, url: str, body: bytes) -> Generator[None]:
         self._open.add(place := len(self._sends))
-        self._sends.append(Send(started=_now(), ended=_now()))
+        self._sends.append(Send(started=now(), ended=now()))
         self._storing.append(asyncio.create_task(self._keep(place, route, url, body)))
         try:
             yield
@@ -109,7 +109,7 @@ class Recorder:
             raise
         finally:
             self._open.remove(place)
-            self._change(place, ended=_now())
+            self._change(place, ended=now())
 
     def _change(self, place: int, **changes: Any) -> None:
         self._sends[place] = self._sends[place].replace(**changes)
@@ -210,10 +210,6 @@ def _lost() -> list[Send]:
         ended = max(started, _ms(info.current_attempt_scheduled_time))
         sends.append(Send(started=started, ended=ended, lost=True))
     return sends[-MAX_LOST:]
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _ms(moment: datetime) -> int:

@@ -1,7 +1,6 @@
 """Removing what sessions no longer need from the workspace's host."""
 
 import asyncio
-import os
 import shutil
 import time
 from collections.abc import AsyncGenerator
@@ -11,7 +10,7 @@ from pathlib import Path
 from ...core import paths
 from ...core.logs import warn
 from ...store.base import Store
-from .folders import SessionFolder
+from .folders import SessionFolder, remove_folder
 from .processes import SupervisedProcess
 
 KEEP_SECONDS = 7 * 86400
@@ -66,17 +65,7 @@ async def _discard(folder: SessionFolder) -> None:
     processes = map(SupervisedProcess, folder.processes.glob("*"))
     await asyncio.gather(*(process.stop() for process in processes if process.alive))
     for path in (folder.scratch, folder.path):
-        await asyncio.to_thread(_remove, path)
-
-
-def _remove(top: Path) -> None:
-    """Some caches, such as Go's, make their folders read-only."""
-    for parent, names, _ in os.walk(top):
-        for folder in (Path(parent, name) for name in names):
-            with suppress(OSError):
-                if not folder.is_symlink():
-                    folder.chmod(0o700)
-    shutil.rmtree(top, ignore_errors=True)
+        await asyncio.to_thread(remove_folder, path)
 
 
 def _trim(folder: SessionFolder, older_than: float, *, busy: bool) -> None:

@@ -12,8 +12,10 @@ from ...core.activity_types import RunTool
 from ...core.approval import APPROVED, REFUSED
 from ...core.errors import SetupError
 from ...core.extension import Hook, Mark, marking
+from ...core.json_values import as_object
 from ...core.masks import Mask
 from ...core.stream import Frame
+from ...core.tools import ToolSpec
 from ..context import Context
 from .base import Workspace
 from .folders import SessionFolder
@@ -108,6 +110,17 @@ class ToolContext(Context):
     @property
     def name(self) -> str:
         return self.call.name
+
+    @property
+    def spec(self) -> ToolSpec | None:
+        """The tool as the session logged it. None for an effect, or a tool registered at run time."""
+        return next((spec for spec in self.session.composition.tools if spec.name == self.name), None)
+
+    @property
+    def only_watches(self) -> bool:
+        """The call is a wait that runs no command, so what changes meanwhile is not its work."""
+        spec = self.spec
+        return bool(spec and spec.waits and not as_object(self.call.arguments).get(spec.runs or ""))
 
     @property
     def key(self) -> str:

@@ -1,9 +1,13 @@
 """What a session keeps on the workspace's host."""
 
+import json
 import os
 import re
+import shutil
 import tempfile
 import uuid
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -17,6 +21,16 @@ from ...core.records import digest_of
 def file_name(key: str) -> str:
     """A name that is safe on any file system and still tells a person what it stands for."""
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', key[:40])}-{digest_of(os.fsencode(key))[:16]}"
+
+
+def remove_folder(top: Path) -> None:
+    """Delete all of it that can be. Some caches, such as Go's, make their folders read-only."""
+    for parent, names, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -78,3 +92,11 @@ class SessionFolder:
     def recall(self, name: str) -> str | None:
         data = read_if_there(self.path / "memory" / file_name(name))
         return data.decode() if data else None
+
+    def granted(self) -> list[str]:
+        """The folders that were granted to the session. Masks and checkpoints cover them."""
+        return json.loads(self.recall("granted folders") or "[]")
+
+    def note_granted(self, folders: Sequence[str]) -> None:
+        if self.granted() != [*folders]:
+            self.remember("granted folders", json.dumps(folders))

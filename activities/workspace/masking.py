@@ -45,7 +45,7 @@ def current_mask(settings: Settings, options: Options, root: Path | None, folder
     found = [*typed_secrets(folder.path, root), *_of_the_environment(settings, options)]
     if root:
         added = [root / os.path.expanduser(name) for name in options.add_dirs or ()]  # noqa: PTH111
-        added += map(Path, json.loads(folder.recall("granted folders") or "[]"))
+        added += map(Path, folder.granted())
         known = [Secret(*fields) for fields in json.loads(folder.recall("secrets") or "[]")]
         every = dict.fromkeys([*known, *secrets_around(root, added)])
         # The lines of a project's many test keys must not crowd out its `.env`.

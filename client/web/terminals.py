@@ -5,7 +5,6 @@ import secrets
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.requests import Request
@@ -16,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from ...core.errors import PerdureError
 from ...core.records import Typed
 from ..agents import AgentClient
-from .routing import route
+from .routing import part, route
 from .shapes import body
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ class Holds:
         ]
 
     async def hold(self, request: Request) -> Response:
-        id, terminal = (unquote(request.path_params[name]) for name in ("id", "terminal"))
+        id, terminal = part(request), part(request, "terminal")
         stack, name = AsyncExitStack(), secrets.token_hex(16)
         attachment = self._held[name] = await stack.enter_async_context(self._agents.attach(id, terminal))
 

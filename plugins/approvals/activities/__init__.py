@@ -29,15 +29,11 @@ async def judge_command(ctx: ToolContext, script: Script) -> Verdict:
 @hook(TOOL_BODY)
 async def obey_rules(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> ToolOutput:
     """For `bash`, which is called so often that the workflow does not spend an activity on asking first."""
-    if ctx.name == "bash" and ctx.opened and not ctx.cancelled and (script := _script_of(ctx)):
+    is_due = ctx.name == "bash" and ctx.opened and not ctx.cancelled
+    if is_due and (script := Script.of(ctx.spec, ctx.call.arguments)):
         verdict = await judge_command(ctx, script)
         needed = [grant for grant in verdict.asks if grant not in ctx.approved]
         if (verdict.denied or needed) and not await ctx.workspace.process(ctx.key).started():
             verdict.refuse_if_denied()
             raise NeedsApproval(ApprovalRequest(grant=needed[0], reason=verdict.asks[needed[0]]))
     return await next()
-
-
-def _script_of(ctx: ToolContext) -> Script | None:
-    spec = next((spec for spec in ctx.session.composition.tools if spec.name == ctx.name), None)
-    return Script.of(spec, ctx.call.arguments)

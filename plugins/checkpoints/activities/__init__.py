@@ -10,7 +10,6 @@ from ....plugin import (
     ToolContext,
     ToolOutput,
     Workspace,
-    as_object,
     blobs,
     explain,
     hook,
@@ -41,15 +40,12 @@ async def leaving_evidence(ctx: ToolContext, next: Callable[[], Awaitable[Worksp
 @hook(TOOL_BODY)
 async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> ToolOutput:
     """A checkpoint that fails never fails the call."""
-    specs = [spec for spec in ctx.session.composition.tools if spec.name == ctx.name]
-    layers = [layer for layer in wrappers_of(ctx.opened) if isinstance(layer, Recording)]
-    runs, waits = any(spec.runs for spec in specs), any(spec.waits for spec in specs)
-    idle = waits and not any(as_object(ctx.call.arguments).get(spec.runs or "") for spec in specs)
-    if not layers or idle or any(spec.read_only for spec in specs):
+    spec, layers = ctx.spec, [layer for layer in wrappers_of(ctx.opened) if isinstance(layer, Recording)]
+    if not layers or ctx.only_watches or (spec and spec.read_only):
         return await next()
     (shadow, author), recording = await _open(ctx, ctx.key), layers[0]
     # Sessions of release 0.1.0 did not log which tools run commands.
-    recording.call, recording.runs_commands = (shadow, author), runs or ctx.name == "bash"
+    recording.call, recording.runs_commands = (shadow, author), bool(spec and spec.runs) or ctx.name == "bash"
 
     async def attempt(step: Callable[[Author], None]) -> None:
         unwatched = ctx.call.runs_on or (step == shadow.end and (recording.missed or not recording.used))

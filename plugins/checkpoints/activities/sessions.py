@@ -1,6 +1,5 @@
 """Which checkpoints a session uses. A subagent in its parent's folder shares the parent's."""
 
-import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +13,7 @@ from .shadow import Shadow
 
 async def shadow_of(ctx: ToolContext) -> tuple[Shadow, dict[str, Place]]:
     header, options = ctx.session.session, ctx.session.options
-    names = [*(options.add_dirs or ()), *json.loads(ctx.folder.recall("granted folders") or "[]")]
+    names = [*(options.add_dirs or ()), *ctx.folder.granted()]
     return await open_shadow(ctx.store, header, options.workspace, ctx.config(Config), names)
 
 

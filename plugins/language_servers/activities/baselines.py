@@ -28,7 +28,7 @@ class Baseline:
         name = arguments.get("file_path") or arguments.get("path")
         if not (isinstance(name, str) and ctx.opened) or ctx.cancelled or not ctx.config(Config).wait_ms:
             return None
-        if any(spec.read_only for spec in ctx.session.composition.tools if spec.name == ctx.name):
+        if ctx.spec and ctx.spec.read_only:
             return None
         with suppress(OSError, PerdureError):
             if found_for(ctx, Path(name)):

@@ -23,7 +23,6 @@ from ....plugin import (
     Text,
     ToolContext,
     ToolOutput,
-    ToolSpec,
     Workspace,
     WrappedWorkspace,
     as_object,
@@ -138,11 +137,10 @@ async def watch(ctx: ToolContext, next: Callable[[], Awaitable[ToolOutput]]) -> 
     if (workspace := _layer(ctx, ConfinedWorkspace)) is None:
         return await next()
     await _ask_before_showing(ctx, workspace)
-    spec, connection = _spec(ctx), workspace.connection
+    spec, connection = ctx.spec, workspace.connection
     changes = not (spec and spec.read_only)
     # A call that only watches may last for days, and would take back the user's own changes.
-    watches = spec and spec.waits and not as_object(ctx.call.arguments).get(spec.runs or "")
-    guarded = _watch_guarded(ctx, workspace) if changes and not watches else None
+    guarded = _watch_guarded(ctx, workspace) if changes and not ctx.only_watches else None
     try:
         async with fresh_drafts(workspace.layout):
             output = await (connection.asking_for_hosts(next) if connection and changes else next())
@@ -222,14 +220,14 @@ async def _confined(ctx: ToolContext, inner: Workspace) -> Workspace:
         return inner
     backend = await backends.probe(ceiling.backend)
     if access.folders:
-        _have_masked(ctx, access.folders)
+        ctx.folder.note_granted(access.folders)
     approved = approved_paths(_read_grants(ctx)) if ctx.name in READING_TOOLS else ()
     roots = ctx.services.settings.workspace_roots
     scratch, skill_folders = await inner.scratch(), _skill_folders(ctx)
     places = Places(
         inner.root, options.add_dirs or (), scratch, roots, skill_folders, approved, access.folders
     )
-    spec, second = _spec(ctx), int(time.monotonic())
+    spec, second = ctx.spec, int(time.monotonic())
     lay_out = _lay_out if spec and spec.read_only else _lay_out.__wrapped__
     environment = load_environment(options.environment, ctx.services.settings)
     key: tuple[Any, ...] = (places, ceiling, backend, access, tuple(environment.items()), second)
@@ -258,19 +256,9 @@ def _lay_out(
     return layout
 
 
-def _have_masked(ctx: ToolContext, folders: tuple[str, ...]) -> None:
-    """The mask looks for files of secrets in these too."""
-    if ctx.folder.recall("granted folders") != (listed := json.dumps(folders)):
-        ctx.folder.remember("granted folders", listed)
-
-
 def _skill_folders(ctx: ToolContext) -> tuple[str, ...]:
     entries = (entry for entry in ctx.session.composition.entries if entry.plugin == "skills")
     return tuple(folder for entry in entries for folder in skills.Config.model_validate(entry.config).folders)
-
-
-def _spec(ctx: ToolContext) -> ToolSpec | None:
-    return next((spec for spec in ctx.session.composition.tools if spec.name == ctx.name), None)
 
 
 def _watch_guarded(ctx: ToolContext, workspace: ConfinedWorkspace) -> Watch | None:
@@ -310,7 +298,7 @@ async def _what_to_ask_for(ctx: ToolContext, output: ToolOutput, workspace: Conf
     diagnosis = Diagnosis(workspace, folder, ctx.services.settings.workspace_roots)
     if (obstacle := await asyncio.to_thread(diagnosis.of, output)) is None:
         return []
-    spec, grant = _spec(ctx), obstacle.grant
+    spec, grant = ctx.spec, obstacle.grant
     helps = not is_planning(ctx.fold) and _access(ctx, grant) != _access(ctx)
     can_ask = spec is not None and can_escalate(spec) and may_ask(ctx.session.options)
     advice = ctx.entry.prompts.get("ask-again" if can_ask and helps else "cannot-ask", "")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ....plugin import GitFailed, PerdureError
+from ....plugin import GitFailed, PerdureError, remove_folder
 from ..records import Merged, branch_of, consent_to
 from .checkout import GITLINK, LINK, Checkout, Stored
 from .origin import Origin
@@ -86,7 +86,7 @@ class Merger:
                 raise PerdureError("the worktree is locked, so it stays. See `git worktree unlock`")
             self.origin.replace(removing=True).save(self.folder)
             # In one step, so that no agent ever works in what is half deleted.
-            _delete(self._remains)
+            remove_folder(self._remains)
             self.folder.rename(self._remains)
         return self._finish_removal()
 
@@ -150,7 +150,7 @@ class Merger:
         return sorted({path for path in candidates() if not alike(self.folder / path, self.home.top / path)})
 
     def _finish_removal(self) -> Merged:
-        _delete(self._remains)
+        remove_folder(self._remains)
         if str(self.folder) in _working_trees(self.home):
             self.home.run("worktree", "remove", "--force", str(self.folder))
         with suppress(GitFailed):  # Git keeps a branch that has commits of its own.
@@ -162,16 +162,6 @@ class Merger:
     def _report(self, **lists: list[str]) -> Merged:
         shown = {name: [*map(_shown, lines)] for name, lines in lists.items()}
         return Merged.model_validate({"worktree": str(self.folder), "home": str(self.home.top), **shown})
-
-
-def _delete(top: Path) -> None:
-    """As far as it can. Some caches, such as Go's, make their folders read-only."""
-    for parent, names, _ in os.walk(top):
-        for folder in (Path(parent, name) for name in names):
-            with suppress(OSError):
-                if not folder.is_symlink():
-                    folder.chmod(0o700)
-    shutil.rmtree(top, ignore_errors=True)
 
 
 def _working_trees(checkout: Checkout) -> list[str]:
