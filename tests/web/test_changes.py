@@ -41,6 +41,7 @@ async def test_a_person_reviews_a_turn_a_hunk_and_a_rename_and_comments_on_lines
     await expect(page.locator(".comment")).to_have_count(0)
     await session.rest()
 
+    await expect(scope).to_contain_text("Turn 1 alone")  # The turns come with the first comparison.
     await page.route("**/changes", lambda route: route.abort())
     await scope.select_option(label="Turn 1 alone")
     await expect(page.get_by_text("The server does not answer")).to_be_visible()
