@@ -2,14 +2,34 @@
 
 import re
 
-from ...plugin import Body, Effect, Event, Folded, Nothing, Record, ToolSchema, Typed, digest_of
+from pydantic import JsonValue
+
+from ...plugin import Body, Effect, Event, Finding, Nothing, Record, Surveyed, ToolSchema, Typed, digest_of
 
 MAX_NAME = 64
+PROJECT_SERVERS = "project-mcp-servers.json"
+"""A file in the session's folder, with a `ProjectServer` for each name."""
 
 
 class Config(Typed):
     servers: tuple[str, ...] | None = None
-    """The names of the servers to use. By default, all that are configured when the session starts."""
+    """Which of the worker's servers to use. By default, all that are configured when the session starts."""
+
+
+class ProjectServer(Record):
+    """A server of a repository, as the user accepted it."""
+
+    entry: dict[str, JsonValue]
+    root: str
+    confined: bool
+    """It runs in the session's sandbox."""
+    scripts: dict[str, str] = {}
+    """The digests of the project's files that it runs."""
+
+
+class Brought(Finding):
+    servers: tuple[str, ...] = ()
+    """Those of the session's client and project."""
 
 
 class Listed(ToolSchema):
@@ -37,12 +57,18 @@ class ToolsListed(Body, type="mcp/tools"):
     listing: Listing
 
 
-class Catalog(Folded):
+class Catalog(Surveyed[Brought]):
+    plugin = "mcp"
+    finding: Brought = Brought()
     servers: dict[str, Listing] = {}
 
     def apply(self, event: Event) -> None:
+        super().apply(event)
         if isinstance(body := event.body, ToolsListed):
             self.servers[body.server] = body.listing
+
+    def in_use(self, config: Config) -> list[str]:
+        return [*dict.fromkeys((*(config.servers or ()), *self.finding.servers))]
 
     def find(self, name: str) -> tuple[str, Listed] | None:
         offered = ((server, tool) for server, listing in self.servers.items() for tool in listing.tools)

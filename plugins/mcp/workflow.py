@@ -8,7 +8,7 @@ from ...plugin import (
     Nothing,
     Notice,
     Offered,
-    Plugin,
+    Surveyor,
     ToolSpec,
     Verbatim,
     fact,
@@ -26,16 +26,22 @@ def _outage(server: str, why: str) -> str:
     return f"The MCP server {server} is unavailable: {why}"
 
 
-class Mcp(Plugin):
+class Mcp(Surveyor):
     config: Config
     state: Catalog
+    leads = False
 
     def start(self) -> None:
         self._offered: list[hooks.Undo] = []
         self._offer()
 
+    def refresh(self) -> None:
+        self._offer()
+
     @hook(hooks.TURN_STARTING)
-    async def refresh(self, turn: int) -> None:
+    async def list_tools(self, turn: int) -> None:
+        if not self._names():
+            return
         changes = await self.run(LIST_TOOLS, Nothing(), scope=self.agent.scope)
         known = self._problems()
         for server, listing in changes.servers.items():
@@ -50,7 +56,7 @@ class Mcp(Plugin):
     def instructions(self) -> str | None:
         parts = [
             f'<mcp-server name="{name}">\n{listing.instructions}\n</mcp-server>'
-            for name in self.config.servers or ()
+            for name in self._names()
             if (listing := self.state.servers.get(name)) and listing.instructions and listing.tools
         ]
         return Verbatim("\n".join([INSTRUCTIONS, *parts])) if parts else None
@@ -61,23 +67,23 @@ class Mcp(Plugin):
         return "\n".join(lines) or None
 
     def report(self) -> JsonValue:
-        counts = {name: f"{len(listing.tools)} tools" for name, listing in self.state.servers.items()}
-        return {**counts, **self._problems()}
+        listed = self.state.servers
+        counts = {name: f"{len(listed[name].tools)} tools" for name in self._names() if name in listed}
+        return {**counts, **self._problems()} or None
+
+    def _names(self) -> list[str]:
+        return self.state.in_use(self.config)
 
     def _problems(self) -> dict[str, str]:
         servers = self.state.servers
-        return {
-            name: why
-            for name in self.config.servers or ()
-            if name in servers and (why := servers[name].problem)
-        }
+        return {name: why for name in self._names() if name in servers and (why := servers[name].problem)}
 
     def _offer(self) -> None:
         """The tools follow from the log alone, so a replay never depends on a server."""
         while self._offered:
             self._offered.pop()()
         for server, listing in self.state.servers.items():
-            for tool in listing.tools if server in (self.config.servers or ()) else ():
+            for tool in listing.tools if server in self._names() else ():
                 spec = ToolSpec(
                     name=tool.name,
                     description=tool.description,

@@ -7,6 +7,7 @@ from pydantic import JsonValue
 
 from ....plugin import (
     INVALID_ARGS,
+    LOOK,
     UNKNOWN_TOOL,
     Draft,
     Nothing,
@@ -17,11 +18,14 @@ from ....plugin import (
     documents,
     dynamic_tools,
     explain,
+    hook,
     implements,
     on_compose,
 )
-from ..records import LIST_TOOLS, Catalog, Changes, Config, Listing
+from ..records import LIST_TOOLS, Brought, Catalog, Changes, Config, Listing
+from .project import target_of
 from .servers import Target, WorkerConfig, configured
+from .supplied import of_project, supplied
 
 __all__ = ["WorkerConfig"]
 
@@ -38,15 +42,18 @@ def choose_servers(draft: Draft) -> None:
                 f"{draft.slot.source_of('config')}: {documents.unknown('MCP server', name, known)}"
             )
     draft.chosen = Config(servers=tuple(known) if wanted is None else wanted)
-    if not draft.chosen.servers:
-        draft.omit("no MCP server is configured")
+
+
+@hook(LOOK)
+async def name_servers(ctx: ToolContext) -> Brought:
+    return Brought(servers=tuple(of_project(ctx) | await supplied(ctx)))
 
 
 @implements(LIST_TOOLS)
 async def list_tools(ctx: ToolContext, _: Nothing) -> Changes:
     await _load_library()
-    logged = (ctx.state(Catalog) or Catalog()).servers
-    names = ctx.config(Config).servers or ()
+    catalog = ctx.state(Catalog) or Catalog()
+    logged, names = catalog.servers, catalog.in_use(ctx.config(Config))
     listings = await asyncio.gather(*(_listing(ctx, name, logged.get(name, Listing())) for name in names))
     room, changed = MAX_CATALOG_BYTES, {}
     for name, listing in zip(names, listings, strict=True):
@@ -72,7 +79,7 @@ async def call_tool(ctx: ToolContext, name: str, arguments: JsonValue) -> ToolOu
         raise ToolError(f"the arguments of {name} must be one valid JSON object", code=INVALID_ARGS)
     server, tool = found
     try:
-        target = _target(ctx, server)
+        target = await _target(ctx, server)
         if target.server.tools is not None and tool.original not in target.server.tools:
             raise ToolError(f"{name} is no longer allowed", code=UNKNOWN_TOOL)
         result = await connection_to(target).call(tool.original, arguments)
@@ -86,8 +93,8 @@ async def _listing(ctx: ToolContext, name: str, logged: Listing) -> Listing:
     from .results import listing_of
 
     try:
-        target = _target(ctx, name)
-    except (SetupError, ValueError) as error:
+        target = await _target(ctx, name)
+    except (SetupError, ValueError, OSError) as error:
         return Listing(problem=explain(error))
     connection = connection_to(target)
     try:
@@ -96,12 +103,16 @@ async def _listing(ctx: ToolContext, name: str, logged: Listing) -> Listing:
         return logged.replace(problem=connection.describe(error))
 
 
-def _target(ctx: ToolContext, name: str) -> Target:
-    if (server := configured(ctx.services.settings).get(name)) is None:
+async def _target(ctx: ToolContext, name: str) -> Target:
+    """Of servers with one name, the client's counts, and then the project's."""
+    own = (await supplied(ctx)).get(name)
+    if own is None and (brought := of_project(ctx).get(name)):
+        return target_of(ctx, name, brought)
+    if (server := own or configured(ctx.services.settings).get(name)) is None:
         raise SetupError("it is not in the config of the worker that has this session's files")
     if isinstance(server, SetupError):
         raise server
-    return Target.of(name, server, ctx.workspace.root)
+    return Target.literal(name, server) if own else Target.of(name, server, ctx.workspace.root)
 
 
 async def _load_library() -> None:

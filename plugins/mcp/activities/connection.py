@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from ....plugin import TOOL_OUTCOME_UNKNOWN, ToolError, explain, http, one_line, paths
+from .confined import confined_client
 from .servers import Target
 
 T = TypeVar("T")
@@ -162,15 +163,17 @@ class Connection:
     def _note_failure(self, error: Exception) -> None:
         cause = "it did not start in time" if isinstance(error, TimeoutError) else self.describe(error)
         self._problem = f"{cause} (see {_log_of(self._target)})" if self._target.server.command else cause
+        if self._target.within:
+            self._problem += ". It runs in the sandbox, where /allow-host gives it a host"
         delay = min(FIRST_DELAY_SECONDS * 2 ** min(self._failures, 10), MAX_DELAY_SECONDS)
         self._failures, self._retry_at = self._failures + 1, time.monotonic() + delay
 
 
-_connections: dict[tuple[str, bytes], Connection] = {}
+_connections: dict[tuple[str, bytes, str | None], Connection] = {}
 
 
 def connection_to(target: Target) -> Connection:
-    key = (target.name, target.server.to_json())
+    key = (target.name, target.server.to_json(), target.within and target.within.key)
     if key not in _connections:
         _connections[key] = Connection(target)
     return _connections[key]
@@ -187,7 +190,11 @@ async def _connected(
             log = stack.enter_context(path.open("w"))
             command, cwd = (os.path.expanduser(text) for text in (server.command, server.cwd))  # noqa: PTH111
             process = StdioServerParameters(command=command, args=list(server.args), env=server.env, cwd=cwd)
-            transport = stdio_client(process, errlog=log)
+            transport = (
+                confined_client(target.within.workspace, server, log)
+                if target.within
+                else stdio_client(process, errlog=log)
+            )
         else:
             web = http.client_of(
                 httpx2,

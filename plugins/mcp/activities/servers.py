@@ -1,8 +1,9 @@
-"""The MCP servers that the worker's owner configured. A repository's own files are never read."""
+"""The MCP servers that the worker's owner configured, and how a server's entry is read."""
 
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +15,7 @@ from ....plugin import (
     Settings,
     SetupError,
     Typed,
+    Workspace,
     config_folder,
     config_path,
     documents,
@@ -21,6 +23,7 @@ from ....plugin import (
     one_line,
 )
 
+MAX_SERVERS = 64
 _NAME = r"^[A-Za-z0-9_-]{1,32}$"
 ServerName = Annotated[str, Field(pattern=_NAME)]
 
@@ -54,11 +57,11 @@ class Server(Typed):
 
 
 class WorkerConfig(Typed):
-    servers: dict[ServerName, Server] = Field(default={}, max_length=64)
+    servers: dict[ServerName, Server] = Field(default={}, max_length=MAX_SERVERS)
 
 
 class _JsonFile(Typed):
-    mcpServers: dict[str, Any] = Field(max_length=64)
+    mcpServers: dict[str, Any] = Field(max_length=MAX_SERVERS)
 
 
 def configured(settings: Settings) -> dict[str, Server | SetupError]:
@@ -83,22 +86,32 @@ def _read_json(path: Path) -> dict[str, Server | SetupError]:
     if isinstance(data, dict) and "mcpServers" in data:
         data = {"mcpServers": data["mcpServers"]}
     entries = documents.validate(_JsonFile, data, str(path)).mcpServers
-    read = {one_line(name, 64): _read_entry(path, name, entry) for name, entry in entries.items()}
+    read = {one_line(name, 64): read_entry(str(path), name, entry) for name, entry in entries.items()}
     return {name: server for name, server in read.items() if server is not None}
 
 
-def _read_entry(path: Path, name: str, entry: Any) -> Server | SetupError | None:
+def read_entry(source: str, name: str, entry: Any) -> Server | SetupError | None:
+    """None for one that is disabled."""
     if isinstance(entry, dict):
         if entry.get("disabled") is True:
             return None
         entry = {key: value for key, value in entry.items() if key not in _OTHER_CLIENTS_KEYS}
     if not re.fullmatch(_NAME, name):
-        return SetupError(f"{path}: a server's name may have only letters, digits, _ and -, and 32 at most.")
+        return SetupError(
+            f"{source}: a server's name may have only letters, digits, _ and -, and 32 at most."
+        )
     try:
-        server = documents.validate(Server, entry, str(path), ("mcpServers", name))
+        server = documents.validate(Server, entry, source, ("mcpServers", name))
     except SetupError as error:
         return error
     return None if server.disabled else server
+
+
+@dataclass(frozen=True)
+class Confinement:
+    key: str
+    """Differs for another session, or other rights."""
+    workspace: Workspace
 
 
 @dataclass(frozen=True)
@@ -108,10 +121,18 @@ class Target:
     name: str
     server: Server = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
+    within: Confinement | None = None
+    """Set for one that runs as a command of a session."""
 
     @classmethod
-    def of(cls, name: str, written: Server, workspace: Path) -> Self:
-        values = {**os.environ, "workspaceFolder": str(workspace)}
+    def literal(cls, name: str, server: Server) -> Self:
+        return cls(name, server, _secrets(server, [*server.env.items()]))
+
+    @classmethod
+    def of(
+        cls, name: str, written: Server, workspace: Path, variables: Mapping[str, str] = os.environ
+    ) -> Self:
+        values = {**variables, "workspaceFolder": str(workspace)}
         used: dict[str, str] = {}
 
         def value_of(match: re.Match[str]) -> str:
