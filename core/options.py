@@ -60,6 +60,11 @@ class Options(Adjustable):
     """The digest of a shell environment kept in the worker's home."""
     history: HistoryLimits | None = None
 
+    def would_lose_endpoint(self, changes: Adjustable) -> bool:
+        """Whether `changes` names a model and no place for it, so that it means one at our `base_url`."""
+        placed = "base_url" in changes.model_fields_set or "/" in (changes.model or "")
+        return bool(self.base_url and changes.model and changes.model != self.model and not placed)
+
     def adjusted(self, changes: Adjustable) -> "Options":
         """Apply the fields that `changes` sets. A new model drops the old one's endpoint and window."""
         given = changes.model_dump(exclude_unset=True, include=set(Adjustable.model_fields))

@@ -180,6 +180,8 @@ class Status(Record):
     cwd: str | None = None
     workspace: str | None = None
     model: str | None = None
+    base_url: str | None = None
+    """The session's own endpoint, if it has one."""
     preset: str | None = None
     effort: str | None = None
     permission: str | None = None

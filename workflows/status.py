@@ -44,6 +44,7 @@ def status_of(agent: Agent) -> Status:
         workspace=state.options.workspace,
         model=context.model if context and not state.model_changed else state.options.model,
         preset=state.composition.preset,
+        base_url=state.options.base_url,
         effort=state.options.effort,
         permission=state.options.permission,
         turn=state.turn,

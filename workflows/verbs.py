@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from temporalio import workflow
+
 from ..core import wire
 from ..core.activity_types import Signal
 from ..core.errors import PerdureError
@@ -47,6 +49,8 @@ def _require_queued(agent: Agent, id: str) -> None:
 
 
 def _configure(agent: Agent, changes: Adjustable) -> None:
+    if agent.state.options.would_lose_endpoint(changes) and workflow.patched("keep-endpoint"):
+        changes = changes.replace(base_url=agent.state.options.base_url)
     if (options := agent.state.options.adjusted(changes)) != agent.state.options:
         agent.log.emit(SessionConfigured(options=options))
 

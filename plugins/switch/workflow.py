@@ -1,5 +1,7 @@
 """Commands that switch the model or its effort in the middle of a session."""
 
+from temporalio import workflow
+
 from ...plugin import Adjustable, PerdureError, Plugin, command
 from ...plugin.events import SessionConfigured
 
@@ -18,7 +20,16 @@ class Switch(Plugin):
             case _:
                 raise PerdureError("use /model NAME, or /model NAME BASE_URL")
         # Refuse a model that the worker has no route to, while the session still has one that works.
-        if failure := await self.agent.check_model(self.agent.state.options.adjusted(changes)):
+        options = self.agent.state.options
+        here = Adjustable(model=name, base_url=changes.base_url or options.base_url)
+        if options.would_lose_endpoint(changes) and workflow.patched("keep-endpoint"):
+            changes = here
+        failure = await self.agent.check_model(options.adjusted(changes))
+        # Where the endpoint's names have a maker, as `org/name` has, the first part need be no provider.
+        has_makers = options.base_url and "/" in (options.model or "")
+        if failure and has_makers and changes != here and workflow.patched("keep-endpoint"):
+            changes, failure = here, await self.agent.check_model(options.adjusted(here))
+        if failure:
             raise PerdureError(failure.message, code=failure.code)
         self._configure(changes)
         return f"The model is {name} from the next step."
