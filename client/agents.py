@@ -19,7 +19,7 @@ from ..core.segments import Head
 from ..core.wire import AgentInput, Prompt
 from ..store import open_store
 from ..store.base import Rewind, Store
-from . import content, discards, starting
+from . import content, discards, drafts, starting
 from .connection import Connection, connect
 from .content import ImageSource
 from .errors import NotAnswered, unknown_session
@@ -32,6 +32,8 @@ from .terminals import Attacher
 
 CLOSE_SECONDS = 10
 """How long deleting a session waits for its commands to stop, before it terminates the run."""
+_REPEAT_EVENTS = 1000
+"""How far back the result of a command that is sent again is looked for."""
 _UNATTENDED = "A program runs this turn, and nobody is there to ask."
 
 
@@ -244,9 +246,16 @@ class AgentClient(Rewinder, WorktreeMerger, Attacher):
         given = changes.model_dump(mode="json", exclude_unset=True, include=set(Adjustable.model_fields))
         await self._deliver(id, "configure", given)
 
-    async def command(self, id: str, name: str, args: str = "") -> ev.CommandDone:
-        """Run a slash command, such as `compact`, and wait for its result."""
-        command, before = wire.Command(id=content.new_id("c-"), name=name, args=args), await self.head(id)
+    async def command(
+        self, id: str, name: str, args: str = "", *, command_id: str | None = None
+    ) -> ev.CommandDone:
+        """Run a slash command, such as `compact`, and wait for its result. A `command_id` runs only once."""
+        command = wire.Command(id=command_id or content.new_id("c-"), name=name, args=args)
+        before = await self.head(id)
+        if command_id and before:
+            async for event in self.read(id, start=max(0, before.seq - _REPEAT_EVENTS)):
+                if isinstance(event.body, ev.CommandDone) and event.body.command_id == command_id:
+                    return event.body
         await self._deliver(id, "command", pack(command))
         async with aclosing(self.follow(id, start=before or 0, until_idle=True)) as updates:
             async for update in updates:
@@ -312,6 +321,7 @@ class AgentClient(Rewinder, WorktreeMerger, Attacher):
         if run := await self._runs.latest(id):
             await self._runs.bury(run)
         await self.store.remove(id)
+        drafts.forget(id)
 
     def _placed(self, options: Options) -> Options:
         """With a Temporal client of the caller's own, paths are left for the worker to read."""

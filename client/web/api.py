@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from sse_starlette import EventSourceResponse
@@ -15,6 +16,7 @@ from ...core.options import Adjustable, Options
 from ...core.wire import Prompt
 from ...store.base import StoredSession
 from ..agents import AgentClient
+from ..continuing import go_on
 from ..display import Display
 from ..forks import parent_of
 from ..items import Entry
@@ -50,6 +52,7 @@ class Api:
             ("PATCH", "/sessions/{id}/inbox/{message}", self.edit),
             ("DELETE", "/sessions/{id}/inbox/{message}", self.remove),
             ("POST", "/sessions/{id}/cancel", calling(self._agents.cancel, shapes.Stop)),
+            ("POST", "/sessions/{id}/continue", calling(partial(go_on, self._agents))),
             ("POST", "/sessions/{id}/resend", self.resend),
             ("POST", "/sessions/{id}/answer", self.answer),
             ("POST", "/sessions/{id}/configure", self.configure),
@@ -165,7 +168,10 @@ class Api:
 
     async def fork(self, request: Request) -> object:
         asked = await body(request, shapes.Branch)
-        return {"id": await self._agents.fork(part(request), at=asked.at, worktree=asked.worktree)}
+        made = asked.new_id and await self._agents.store.session(asked.new_id)
+        if made and (made.header.origin, made.header.parent_session) == ("fork", part(request)):
+            return {"id": asked.new_id}
+        return {"id": await self._agents.fork(part(request), **dict(asked))}
 
     async def recover(self, request: Request) -> None:
         await self._agents.recover(part(request))

@@ -18,7 +18,7 @@ from ...core.options import Options
 from ...host.local.server import LOOPBACK
 from ..agents import AgentClient
 from ..login import Trial
-from . import request_view, review, trajectory
+from . import drafts, request_view, review, trajectory
 from .api import Api
 from .guard import Guard
 from .problems import answer_error
@@ -64,6 +64,7 @@ def application(agents: AgentClient, token: str, defaults: Options, trial: Trial
     files = {f"/{path.name}": path for path in STATIC.iterdir()} | {"/": STATIC / "index.html"}
     routes = [
         *Api(agents, defaults).routes(),
+        *drafts.routes(agents),
         *review.routes(agents),
         *request_view.routes(agents),
         *trajectory.routes(agents),

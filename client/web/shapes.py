@@ -45,6 +45,7 @@ class Stop(Typed):
 class Slash(Typed):
     name: str
     args: str = ""
+    command_id: str | None = Field(default=None, min_length=1, max_length=200)
 
 
 class Discard(Typed):
@@ -54,6 +55,7 @@ class Discard(Typed):
 class Branch(Typed):
     at: Seq | None = None
     worktree: bool = False
+    new_id: str | None = None
 
 
 class Point(Typed):
