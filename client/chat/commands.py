@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -9,8 +11,8 @@ from rich.table import Table
 from ...core.wire import Status
 from .painting import indented, plain
 
-COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.DOTALL)
-"""A path such as `/etc/hosts` is not one."""
+_COMMAND = re.compile(r"/(\S+)(?:\s+(.*))?", re.DOTALL)
+_NAME = re.compile(r"[\w-]+(:[\w-]+)*")
 
 _LOCAL = {
     "help": "List the keys and the commands.",
@@ -20,6 +22,12 @@ _LOCAL = {
     "resend": "Send again what a cancel or a close last discarded.",
     "exit": "Leave. The agent goes on.",
 }
+_UNLESS_TAKEN = {
+    "continue": "Send the paused messages, or go on with a turn that broke off.",
+    "retry": "Try a failed turn again.",
+    "draft": "Bring back what an ended chat left unsent.",
+}
+"""A session's own command of the same name comes first."""
 _IN_THE_CHAT = {
     "diff": "/diff [PATH...]: show the agent's changes to files.",
     "terminals": "List the terminals. /terminals take [ID]: type in one. /terminals close ID: close one.",
@@ -38,7 +46,22 @@ _KEYS = {
 def known_commands(status: Status) -> dict[str, str]:
     """The help of each, by name."""
     known = {command.name: _IN_THE_CHAT.get(command.name, command.help) for command in status.commands}
-    return {name: _sentence(name, help) for name, help in sorted((known | _LOCAL).items())}
+    return {name: _sentence(name, help) for name, help in sorted((_UNLESS_TAKEN | known | _LOCAL).items())}
+
+
+def command_in(text: str, status: Status) -> tuple[str, str] | None:
+    """Its name, known or not, and its arguments. A path, such as `/etc/hosts` or `/tmp`, is no command."""
+    if not (found := _COMMAND.fullmatch(text.rstrip())):
+        return None
+    word, args = found[1], found[2] or ""
+    is_known = word.lower() in known_commands(status)
+    return (word.lower(), args) if is_known or (_NAME.fullmatch(word) and not _is_folder(word)) else None
+
+
+def _is_folder(name: str) -> bool:
+    with suppress(OSError):
+        return Path("/", name).is_dir()
+    return False
 
 
 def help_page(status: Status) -> RenderableType:

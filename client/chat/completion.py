@@ -24,7 +24,7 @@ _LISTING_SECONDS = 2
 _MODELS_SECONDS = 5
 _FRESH_SECONDS = 5
 _OFFERED = 50
-_COMMAND = re.compile(r"/[\w-]*")
+_COMMAND = re.compile(r"/[\w:.-]*")
 _MODEL = re.compile(r"/model +(\S*)", re.IGNORECASE)
 _MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
 

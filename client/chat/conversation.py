@@ -3,7 +3,6 @@
 import asyncio
 import difflib
 import shlex
-from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 
@@ -12,7 +11,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ...core import events as ev
-from ...core.errors import PerdureError, StoreUnavailable
+from ...core.errors import PerdureError, StoreUnavailable, UnknownSession
 from ...core.records import explain
 from ...core.segments import Head
 from ...core.stream import Frame
@@ -20,52 +19,49 @@ from ...core.wire import Prompt, Status
 from ...store.base import Rewind
 from ..agents import AgentClient
 from ..cli.describe import describe_status, describe_title
-from ..cli.terminal import note
-from ..content import new_id
+from ..continuing import go_on
 from ..display import Display
 from ..follow import CaughtUp, Stalled, Update
 from ..starting import full_path
 from . import footer
-from .commands import COMMAND, facts, help_page, known_commands
+from .commands import command_in, facts, help_page, known_commands
 from .completion import ChatCompleter
+from .draft import ChatDraft
 from .form import Form
 from .holding import hold
+from .outbox import Errand
 from .painting import diff, excerpt, indented, paint, plain
-from .rewinding import rewind
+from .rewinding import dropped_since, rewind
 from .screen import Screen
 from .streaming import Streaming
 from .transcript import Transcript, failure, typed, warning
+from .typed import Typed
 
 RECENT_EVENTS = 300
 MAX_PAGE_LINES = 2000
-_COMMAND_SECONDS = 2
-"""How long what was typed after a command waits for it. A slow one, such as `/compact`, goes on beside."""
-
-Errand = Callable[[], Awaitable[object]]
 
 
 class Conversation:
-    def __init__(self, client: AgentClient, status: Status) -> None:
+    def __init__(self, client: AgentClient, status: Status, *, nameless: bool) -> None:
+        """`nameless` says that the session was made for this chat, and that its id was not chosen."""
         self._client, self._id, self._status = client, status.id, status
         self._screen = Screen(self, ChatCompleter(lambda: self._status))
         self._display, self._transcript, self._streaming = Display(), Transcript(), Streaming()
         self._queued: dict[str, str] = {}
         """The text of each waiting message that is nothing but text, by its id."""
-        self._outbox: asyncio.Queue[Errand] = asyncio.Queue()
-        self._commands: set[asyncio.Task[None]] = set()
+        self.draft = ChatDraft(client, status.id)
+        folder = f"{status.workspace or ''}:{status.cwd}" if nameless else None
+        self._typed = Typed(self._screen, self.draft, folder)
         self._sending: dict[str, str] = {}
-        self._form: Form | None = None
         self._choice: asyncio.Future[str | None] | None = None
         """Takes the answer, while the form is the chat's own and not the agent's."""
         self._header: ev.SessionHeader | None = None
         self._answered: set[str] = set()
-        self._drafting = False
-        """The input holds a message that was begun before the question came, and so is no answer to it."""
+        self._put: str | None = None
+        """The last question that was printed."""
         self._stalled: str | None = None
         self._turn_began: float | None = None
         self._stopping = False
-        self.used = False
-        """Whether anything was sent to the agent."""
 
     async def run(self, *, new: bool) -> None:
         """Returns when the user has left and Temporal has all that they sent."""
@@ -73,7 +69,11 @@ class Conversation:
         self._header = stored.header if stored else None
         start = max(0, stored.head.seq + 1 - RECENT_EVENTS) if stored else 0
         self._screen.print(self._greeting(new=new, cut=start > 0))
-        tasks = [asyncio.create_task(work) for work in (self._follow(start), self._deliver())]
+        self._transcript.dropped = await dropped_since(self._client, self._id, start) if stored else set()
+        if self._status.questions:
+            self._typed.ask(Form(self._status.questions[0]))
+        await self._typed.restore()
+        tasks = [asyncio.create_task(work) for work in (self._follow(start), self._typed.outbox.deliver())]
         for task in tasks:
             task.add_done_callback(lambda _: self._screen.leave())
         try:
@@ -81,11 +81,18 @@ class Conversation:
             for task in tasks:
                 if task.done():
                     task.result()
-            await self._finish_sending()
+            await self._typed.outbox.drain()
+        except UnknownSession:
+            # Its drafts went with it, but someone else may have deleted it in the middle of a message.
+            if self._screen.text.strip():
+                self._screen.take()
+            raise
         finally:
-            for task in (*tasks, *self._commands):
+            self._typed.keep()
+            self.draft.close()
+            for task in tasks:
                 task.cancel()
-            await asyncio.gather(*tasks, *self._commands, return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
             self._screen.flush()
 
     @property
@@ -93,8 +100,22 @@ class Conversation:
         return self._status.phase in ("running", "maintenance") or bool(self._sending)
 
     @property
+    def paused(self) -> int:
+        """How many of the user's messages wait for an agent that is at rest."""
+        return 0 if self.working else sum(queued.source == "user" for queued in self._status.inbox)
+
+    @property
     def answering(self) -> bool:
-        return self._form is not None and not self._drafting
+        return self._typed.answering
+
+    @property
+    def used(self) -> bool:
+        """Whether anything was sent to the agent."""
+        return self._typed.outbox.used
+
+    @property
+    def _form(self) -> Form | None:
+        return self._typed.form
 
     @property
     def placeholder(self) -> str:
@@ -103,11 +124,11 @@ class Conversation:
         return "Enter steers, Tab queues" if self.working else "A task, @ for a file, / for a command"
 
     def rows_above(self, width: int) -> list[str]:
-        self._drafting &= bool(self._screen.input.text)
+        self._typed.drafting &= bool(self._screen.input.text)
         parts: list[RenderableType] = []
         if self._form:
             parts += self._form.parts()
-            if self._drafting:
+            if self._typed.drafting:
                 parts.append(
                     indented(Text("To answer, first send your message or clear it (Ctrl-C).", "dim"))
                 )
@@ -124,17 +145,21 @@ class Conversation:
         return paint(footer.status_line(self._status), width)
 
     def submit(self, text: str, *, queue: bool) -> None:
-        command, answering = COMMAND.fullmatch(text.rstrip()), self.answering and not queue
-        self._drafting = False
+        command, answering = command_in(text, self._status), self.answering and not queue
+        self._typed.drafting = False
         try:
-            if command and (not answering or command[1].lower() in known_commands(self._status)):
-                self._command(command[1].lower(), command[2] or "", text)
+            if command and (not answering or command[0] in known_commands(self._status)):
+                self._command(*command, text)
             elif self._form and answering:
                 self._answer(self._form, text)
             else:
                 self._say(text, steer=self._status.phase == "running" and not queue)
         except (PerdureError, ValueError) as error:
-            self._refuse(error, text)
+            self._refuse(text, error)
+            self._typed.drafting &= not answering
+
+    def before_drawing(self) -> None:
+        self._typed.keep()
 
     def stop(self) -> None:
         if self._choice:
@@ -180,6 +205,7 @@ class Conversation:
                 await self._read_status(head)
 
     def _track(self, event: ev.Event) -> None:
+        self._typed.see(event)
         match event.body:
             case ev.InboxSpliced(inserted=messages):
                 for message in messages:
@@ -189,7 +215,7 @@ class Conversation:
             case ev.UserMessage(id=id):
                 self._queued.pop(id, None)
             case ev.SignalRejected(message_id=str(id)) if id in self._sending:
-                self._screen.give_back(self._sending.pop(id))
+                self._typed.give_back(self._sending.pop(id))
             case ev.TurnStart():
                 self._turn_began = event.time / 1000
             case ev.TurnEnd():
@@ -209,34 +235,51 @@ class Conversation:
 
     def _next_question(self) -> None:
         waiting = [one for one in self._status.questions if one.id not in self._answered]
-        if self._choice or (self._form and self._form.question in waiting):
+        if self._choice:
             return
-        self._form = Form(waiting[0]) if waiting else None
-        if waiting:
-            self._drafting = bool(self._screen.input.text)
-            self._screen.print(self._transcript.question(waiting[0]))
+        if not (self._form and self._form.question in waiting):
+            self._typed.ask(Form(waiting[0]) if waiting else None)
+        if self._form and self._form.question.id != self._put:
+            self._screen.print(self._transcript.question(self._form.question))
+        self._put = self._form.question.id if self._form else None
 
     def _say(self, text: str, *, steer: bool) -> None:
-        message = Prompt(id=new_id("m-"), text=text)
+        message = Prompt(id=self._typed.id_for(text, "m-"), text=text)
         self._sending[message.id] = text
-        verb = self._client.steer if steer else self._client.followup
-        self._send(partial(verb, self._id, message), text, lambda: self._sending.pop(message.id, None))
+
+        async def say() -> None:
+            await (self._client.steer if steer else self._client.followup)(self._id, message)
+            self._typed.accepted(message.id)
+
+        def refuse(error: Exception) -> None:
+            # One that the log has shown meanwhile did arrive.
+            if self._sending.pop(message.id, None):
+                self._refuse(text, error)
+
+        self._typed.outbox.send(say, text, refuse)
 
     def _answer(self, form: Form, reply: str) -> None:
+        secret = form.wants_secret
         if (answer := form.take(reply)) is None:
             return
         if self._choice:
             self._settle_choice(answer.choice)
             return
-        id = form.question.id
+        id, written = form.question.id, "\n".join(filter(None, [form.written, "" if secret else reply]))
 
-        def ask_again() -> None:
+        def ask_again(error: Exception) -> None:
+            self._screen.print(failure(explain(error)))
             self._answered.discard(id)
+            if self._choice or form.question not in self._status.questions:
+                self._typed.give_back(written)
+                return
+            self._typed.ask(Form(form.question, form.replies))
+            self._screen.give_back("" if secret else reply)
             self._next_question()
 
         self._answered.add(id)
         parts = {"choice": answer.choice, "text": answer.text, "values": answer.values}
-        self._send(partial(self._client.answer, self._id, id, **parts), undo=ask_again)
+        self._typed.outbox.send(partial(self._client.answer, self._id, id, **parts), written, ask_again)
         self._next_question()
 
     def _command(self, name: str, args: str, text: str) -> None:
@@ -259,19 +302,38 @@ class Conversation:
             case "resend":
                 self._send(partial(self._client.resend, self._id), text)
             case "relocate" if args and not self._status.workspace:
-                self._send_command(partial(self._client.command, self._id, name, full_path(args)), text)
+                self._send_command(
+                    partial(self._run_command, self._typed.id_for(text, "c-"), name, full_path(args), text),
+                    text,
+                )
             case "diff" if name in known:
                 self._send_command(partial(self._diff, text, shlex.split(args)), text)
             case "rewind" if name in known:
                 self._send_command(partial(self._rewind, args, undoes="undo" in known), text)
             case "terminals" if name in known and args.casefold().split()[:1] == ["take"]:
                 self._send_command(partial(self._take_terminal, text, args[len("take") :].strip()), text)
-            case _ if name in known:
-                self._send_command(partial(self._client.command, self._id, name, args), text)
+            case _ if any(command.name == name for command in self._status.commands):
+                self._send_command(
+                    partial(self._run_command, self._typed.id_for(text, "c-"), name, args, text), text
+                )
+            case "continue" | "retry":
+                self._send(partial(go_on, self._client, self._id), text)
+            case "draft":
+                self._send(self._restore)
             case _:
                 close = difflib.get_close_matches(name, known, n=1)
                 advice = f"Did you mean /{close[0]}?" if close else "/help lists the commands."
                 raise PerdureError(f"There is no /{name}. {advice} To send it as text, put a space first.")
+
+    async def _run_command(self, id: str, name: str, args: str, text: str) -> None:
+        done = await self._client.command(self._id, name, args, command_id=id)
+        self._typed.accepted(id)
+        if done.kind == "error":
+            self._typed.give_back(text)
+
+    async def _restore(self) -> None:
+        if not await self._typed.restore():
+            raise PerdureError("No ended chat has left anything unsent here.")
 
     def _page(self, command: str, page: RenderableType) -> None:
         self._screen.print(typed(command))
@@ -291,18 +353,19 @@ class Conversation:
                 self._screen.print(indented(plain(summary)) if rewound.complete else warning(summary))
             if any(block.type == "image" for block in rewound.message.content):
                 self._screen.print(warning("The message's images are not in the input."))
-            self._screen.give_back(rewound.message.text)
+            self._typed.give_back(rewound.message.text)
 
     async def _choose(self, question: ev.Question) -> str | None:
         self._choice = choice = asyncio.get_running_loop().create_future()
-        self._form, self._drafting = Form(question), bool(self._screen.input.text)
+        self._typed.ask(Form(question))
         self._screen.print(self._transcript.question(question))
         return await choice
 
     def _settle_choice(self, choice: str | None) -> None:
         if self._choice:
             self._choice.set_result(choice)
-        self._choice = self._form = None
+        self._choice = None
+        self._typed.ask(None)
         self._next_question()
 
     async def _take_terminal(self, command: str, terminal: str) -> None:
@@ -321,43 +384,14 @@ class Conversation:
                 "That message cannot be edited here: it is too old, too large or has an image."
             )
         await self._client.remove(self._id, queued[-1].id)
-        self._screen.give_back(text)
+        self._typed.give_back(text)
 
-    def _send(self, errand: Errand, text: str = "", undo: Callable[[], object] | None = None) -> None:
-        self.used = True
-        self._outbox.put_nowait(partial(self._attempt, errand, text, undo))
+    def _send(self, errand: Errand, text: str = "") -> None:
+        self._typed.outbox.send(errand, text, partial(self._refuse, text))
 
     def _send_command(self, errand: Errand, text: str) -> None:
-        async def begin() -> None:
-            task = asyncio.create_task(self._attempt(errand, text, None))
-            self._commands.add(task)
-            task.add_done_callback(self._commands.discard)
-            await asyncio.wait([task], timeout=_COMMAND_SECONDS)
+        self._typed.outbox.send(errand, text, partial(self._refuse, text), slow=True)
 
-        self._send(begin)
-
-    async def _deliver(self) -> None:
-        """One at a time, so that the agent gets things in the order they were typed."""
-        while True:
-            errand = await self._outbox.get()
-            await errand()
-            self._outbox.task_done()
-
-    async def _attempt(self, errand: Errand, text: str, undo: Callable[[], object] | None) -> None:
-        try:
-            await errand()
-        except (PerdureError, ValueError, OSError) as error:
-            if undo:
-                undo()
-            self._refuse(error, text)
-
-    def _refuse(self, error: Exception, text: str) -> None:
+    def _refuse(self, text: str, error: Exception) -> None:
         self._screen.print(failure(explain(error)))
-        self._screen.give_back(text)
-
-    async def _finish_sending(self) -> None:
-        sent = asyncio.create_task(self._outbox.join())
-        await asyncio.wait([sent], timeout=_COMMAND_SECONDS + 1)
-        if not sent.done():
-            note("Still sending. Ctrl-C gives up; what you typed is in the history.", color="yellow")
-        await sent
+        self._typed.give_back(text)

@@ -36,8 +36,10 @@ def queue(status: Status, sending: Sequence[str]) -> Iterator[RenderableType]:
         yield marked("↳", "dim", row(f"{len(waiting) - _QUEUED_ROWS} more, then", "dim"))
     for text in waiting[-_QUEUED_ROWS:]:
         yield marked("↳", "cyan", row(text, "dim"))
-    if waiting and not sending and status.phase == "idle":
-        yield indented(row("These wait for your next message. /unqueue takes one back.", "dim"))
+    if waiting and not sending and status.phase in ("idle", "closed"):
+        yield indented(row("Paused. /continue or a message sends them, and /unqueue takes one back.", "dim"))
+    elif not sending and status.phase == "idle" and status.last_reason and status.last_reason.kind == "error":
+        yield indented(row("The last turn failed. /retry tries again.", "dim"))
 
 
 def status_line(status: Status) -> RenderableType:

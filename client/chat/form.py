@@ -1,6 +1,7 @@
 """An agent's question, answered line by line at the input."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from pydantic import JsonValue
 from rich.console import RenderableType
@@ -19,21 +20,50 @@ _KEYS = {
     "approve": ("y", "Approve"),
     "reject": ("n", "Reject"),
 }
+_ASKS_FOR_SECRET = re.compile(
+    r"pass(word|phrase|code)|secret|token|credential|\b(api|access|private|ssh).?key|_key\b", re.IGNORECASE
+)
 
 
 class Form:
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: Question, replies: Sequence[str] = ()) -> None:
+        """`replies` answer its first parts."""
         self.question = question
         self._fields = list(fields_of(question))
         self._values: dict[str, JsonValue] = {}
+        self.replies: list[str] = []
+        self.storable: tuple[str, ...] = ()
+        """The replies up to the first that may be a password or a key."""
+        self.is_answered = False
+        for reply in replies:
+            self.take(reply)
+
+    @property
+    def wants_secret(self) -> bool:
+        if self._fields:
+            return bool(_ASKS_FOR_SECRET.search(f"{self._fields[0].header or ''} {self._fields[0].question}"))
+        return not self.question.choices and bool(_ASKS_FOR_SECRET.search(self.question.title))
+
+    @property
+    def written(self) -> str:
+        """The person's own words so far. An option's number means nothing without the question."""
+        return "\n".join(reply for reply in self.storable if not re.fullmatch(r"[\d, ]+", reply))
 
     def take(self, reply: str) -> Answer | None:
         """None while more parts are to be answered. Raises if the reply fits no choice."""
-        if self._fields:
+        if self._fields[1:]:
+            if len(self.storable) == len(self.replies) and not self.wants_secret:
+                self.storable += (reply,)
+            self.replies.append(reply)
             field = self._fields.pop(0)
             self._values[field.id] = field.read(reply)
-            return None if self._fields else Answer(values=self._values)
-        return self._choose(reply.strip()) if self.question.choices else Answer(text=reply.strip())
+            return None
+        if self._fields:
+            answer = Answer(values=self._values | {self._fields[0].id: self._fields[0].read(reply)})
+        else:
+            answer = self._choose(reply.strip()) if self.question.choices else Answer(text=reply.strip())
+        self.is_answered = True
+        return answer
 
     @property
     def hint(self) -> str:

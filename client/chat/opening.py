@@ -7,6 +7,7 @@ from ...store import open_store
 from ..agents import AgentClient
 from ..cli.flags import SessionFlags
 from ..cli.terminal import note
+from ..drafts import Drafts
 from ..starting import full_path, session_id
 from .conversation import Conversation
 
@@ -19,13 +20,17 @@ async def open_chat(chosen: str | None, *, last: bool, flags: SessionFlags) -> N
         stored = await client.store.session(id)
         if stored is None or flags != SessionFlags():
             await client.start(id=id, options=options)
-        conversation = Conversation(client, stored.status if stored else await client.wait_until_open(id))
+        status = stored.status if stored else await client.wait_until_open(id)
+        nameless = not (chosen or last or flags.worktree)
+        conversation = Conversation(client, status, nameless=nameless)
         await conversation.run(new=stored is None)
-        if not (chosen or last or flags.worktree or conversation.used) and await _is_blank(client, id):
-            await client.delete(id)
-        else:
-            working = "The agent goes on working. " if conversation.working else ""
-            note(f"{working}To come back: perdure chat {shlex.quote(id)}", color="dim")
+        if (vacated := conversation.draft.vacated) and await client.store.session(vacated):
+            await _delete_if_blank(client, vacated)
+        if nameless and not conversation.used and await _delete_if_blank(client, id):
+            return
+        working = "The agent goes on working. " if conversation.working else ""
+        paused = f"Paused messages: {conversation.paused}. " if conversation.paused else ""
+        note(f"{working}{paused}To come back: perdure chat {shlex.quote(id)}", color="dim")
 
 
 async def _last_session(flags: SessionFlags) -> str:
@@ -40,7 +45,10 @@ async def _last_session(flags: SessionFlags) -> str:
     raise SetupError(f"no session has run in {folder or flags.workspace}; `perdure ls` lists the others")
 
 
-async def _is_blank(client: AgentClient, id: str) -> bool:
+async def _delete_if_blank(client: AgentClient, id: str) -> bool:
     """The run is asked, because another client may have sent something that is not logged yet."""
     status = await client.status(id)
-    return not (status.turn or status.queued or status.busy or status.title)
+    if status.turn or status.queued or status.busy or status.title or Drafts(client.store).of(id):
+        return False
+    await client.delete(id)
+    return True

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from ...core.errors import PerdureError
 from ...core.events import Question
 from ...core.records import shorten
+from ...plugins.rewind.records import Rewound as RewoundTo
 from ..agents import AgentClient
 from ..rewinding import RewindPoint, Rewound, Scope
 
@@ -40,6 +41,15 @@ async def rewind(client: AgentClient, id: str, args: str, choose: Choose, *, und
         return None
     expect = preview.fingerprint if preview else None
     return await client.rewind(id, to=point.seq, scope=_SCOPES[label], expect=expect)
+
+
+async def dropped_since(client: AgentClient, id: str, start: int) -> set[int]:
+    """The seqs, from `start` on, of what rewinds have taken out of the conversation."""
+    dropped: set[int] = set()
+    async for event in client.read(id, start=start):
+        if isinstance(event.body, RewoundTo):
+            dropped.update(range(max(start, event.body.to), event.seq))
+    return dropped
 
 
 async def _point(points: list[RewindPoint], id: str, args: str, choose: Choose) -> RewindPoint | None:

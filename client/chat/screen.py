@@ -58,6 +58,7 @@ class Presenter(Protocol):
     def rows_below(self, width: int) -> list[str]: ...
     def submit(self, text: str, *, queue: bool) -> None: ...
     def stop(self) -> None: ...
+    def before_drawing(self) -> None: ...
 
 
 class _History(FileHistory):
@@ -97,8 +98,6 @@ class Screen:
             pass
         finally:
             ticking.cancel()
-            if self.input.text.strip():
-                self._take()  # An error may end the chat in the middle of a message.
 
     def leave(self) -> None:
         if self._app.is_running and not self._app.is_done:
@@ -124,6 +123,11 @@ class Screen:
         self.input.document = Document("\n".join(filter(None, [text, self.input.text])))
 
     @property
+    def text(self) -> str:
+        """The input. Bytes that were not UTF-8 become `?`."""
+        return self.input.text.encode(errors="replace").decode()
+
+    @property
     def _width(self) -> int:
         return self._app.output.get_size().columns - 1
 
@@ -135,6 +139,7 @@ class Screen:
 
     def _write(self, app: Application[None]) -> None:
         """`run_in_terminal` would leave raw mode for this, and garble the keys pressed meanwhile."""
+        self._presenter.before_drawing()
         if self._unwritten:
             self._holding = True
             app.output.write_raw(_HOLD)
@@ -224,7 +229,7 @@ class Screen:
         @keys.add("<sigint>")
         def clear_or_stop(_: KeyPressEvent) -> None:
             if input.text:
-                self._take()
+                self.take()
             else:
                 presenter.stop()
 
@@ -234,11 +239,11 @@ class Screen:
 
     def _submit(self, *, queue: bool) -> None:
         if self.input.text.strip():
-            self._presenter.submit(self._take(), queue=queue)
+            self._presenter.submit(self.take(), queue=queue)
 
-    def _take(self) -> str:
-        """Empty the input, and keep its text in the history. Bytes that were not UTF-8 become `?`."""
-        text = self.input.text.encode(errors="replace").decode()
+    def take(self) -> str:
+        """Empty the input, and keep its text in the history."""
+        text = self.text
         if not self._presenter.answering and [text] != self.input.history.get_strings()[-1:]:
             self.input.history.append_string(text)
         self.input.reset()

@@ -20,10 +20,12 @@ class Transcript:
         self._put: str | None = None
         self._shown: dict[int, int] = {}
         self._undone: set[int] = set()
+        self.dropped: set[int] = set()
+        """The seqs that the user's rewinds had dropped before the chat opened."""
 
     def entry(self, item: Item) -> RenderableType | None:
         """None for bookkeeping, and for an item that was shown on a branch that has since died."""
-        if (entry := self._draw(item)) is None:
+        if item.seq in self.dropped or (entry := self._draw(item)) is None:
             return None
         self._shown[item.seq] = identity = hash(lines_of(item))
         if len(self._shown) > _REMEMBERED:
