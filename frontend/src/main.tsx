@@ -1,9 +1,11 @@
 import { render } from "preact";
 import { useEffect, useErrorBoundary } from "preact/hooks";
+import { isDrawer, useEscape } from "./control/keys";
 import { locked } from "./data/api";
 import { route } from "./data/route";
-import { sessions, watchSessions } from "./data/sessions";
+import { refreshSessions, sessions, watchSessions } from "./data/sessions";
 import { useStore } from "./data/store";
+import { Button } from "./parts/Buttons";
 import { Toasts } from "./parts/Toasts";
 import { NewSession } from "./views/NewSession";
 import { Session } from "./views/Session";
@@ -13,6 +15,11 @@ function App() {
   const { id, view, at, cwd } = useStore(route);
   const [error, recover] = useErrorBoundary((error) => reportError(error));
   useEffect(() => route.subscribe(recover), []);
+  useEscape(() => {
+    const covers = isDrawer(".sidebar.open");
+    drawer.set(false);
+    return covers;
+  });
   if (useStore(locked)) return <Locked />;
   return (
     <>
@@ -37,22 +44,25 @@ function Locked() {
       <div class="column">
         <h1>This page needs its token</h1>
         <p class="hint">
-          Open the address that <code>perdure web</code> printed. It makes a new one each time it starts.
+          Open the address that <code>perdure web</code> printed. It makes a new one each time it starts. What
+          you typed is kept.
         </p>
+        <div class="buttons">
+          <Button onClick={refreshSessions}>Retry</Button>
+        </div>
       </div>
     </main>
   );
 }
 
 function showTitle() {
-  const all = sessions.value ?? [];
+  const all = (!locked.value && sessions.value) || [];
   const waiting = all.filter((session) => session.waiting).length;
   const title = all.find((session) => session.id === route.value.id)?.title;
   document.title = `${waiting ? `(${waiting}) ` : ""}${title ? `${title} · ` : ""}Perdure`;
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape") drawer.set(false);
   if (event.key !== "k" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();
   drawer.set(true);
@@ -60,5 +70,6 @@ addEventListener("keydown", (event) => {
 });
 sessions.subscribe(showTitle);
 route.subscribe(showTitle);
+locked.subscribe(showTitle);
 watchSessions();
 render(<App />, document.getElementById("app") as HTMLElement);

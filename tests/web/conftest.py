@@ -4,6 +4,7 @@ import httpx
 import pytest
 from playwright.async_api import expect
 
+from perdure.client import drafts
 from support.browser import WebProcess, chromium
 
 PATIENCE_MS = 90_000
@@ -20,6 +21,12 @@ async def web(server, shared_queue, tmp_path_factory):
         yield web
     assert "Traceback" not in web.log.read_text()
     assert web.log.read_text().count(web.token) == 1
+
+
+@pytest.fixture(autouse=True)
+def blank_form():
+    """The server would hand a test the new-session form as the last one left it."""
+    drafts.forget("")
 
 
 @pytest.fixture

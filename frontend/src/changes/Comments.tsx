@@ -1,6 +1,7 @@
 import { MessageSquarePlus, X } from "lucide-preact";
-import { useRef, useState } from "preact/hooks";
-import { loadDraft, saveDraft } from "../control/drafts";
+import { useRef } from "preact/hooks";
+import { useDraft } from "../control/drafts";
+import type { Comment } from "../control/unsent";
 import { send, sessionPath } from "../data/api";
 import { Button, IconButton } from "../parts/Buttons";
 import { Fold } from "../parts/Fold";
@@ -8,27 +9,20 @@ import { attempt, tell } from "../parts/Toasts";
 import { plural } from "../text/format";
 import type { Line } from "../text/patch";
 
-type Comment = { place: string; quote: string; text: string };
 export type Comments = ReturnType<typeof useComments>;
 
 const isSame = (one: Comment, other: Comment) => one.place === other.place && one.quote === other.quote;
 
 /** They are kept as a draft until they are sent, also when their lines have left the list. */
 export function useComments(id: string) {
-  const key = `comments ${id}`;
-  const [all, setAll] = useState<Comment[]>(() => JSON.parse(loadDraft(key) || "[]"));
-  const change = (revise: (all: Comment[]) => Comment[]) =>
-    setAll((old) => {
-      const revised = revise(old);
-      saveDraft(key, revised.length ? JSON.stringify(revised) : "");
-      return revised;
-    });
+  const [all = [], revise] = useDraft(id, "comments");
+  const change = (next: (all: Comment[]) => Comment[]) => revise((old = []) => next(old));
   return {
     all,
     add: (comment: Comment) => change((old) => [...old, comment]),
     write: (comment: Comment) => change((old) => old.map((each) => (isSame(each, comment) ? comment : each))),
-    remove: (gone: Comment[]) =>
-      change((old) => old.filter((each) => !gone.some((one) => isSame(one, each)))),
+    /** One that has been changed since stays. */
+    remove: (gone: Comment[]) => change((old) => old.filter((each) => !gone.includes(each))),
   };
 }
 
@@ -67,14 +61,16 @@ export function CommentsBar({ id, comments }: { id: string; comments: Comments }
   const written = comments.all.filter((comment) => comment.text.trim());
   const parts = written.map(({ place, quote, text }) => `${place}\n> ${quote}\n\n${text.trim()}`);
   const text = ["Comments on your changes:", ...parts].join("\n\n");
-  // The same id for the same text, so that sending again after a lost answer does not say it twice.
-  const draft = useRef({ id: "", text: "" });
-  if (draft.current.text !== text) draft.current = { id: `m-${crypto.randomUUID()}`, text };
+  const [tried, setTried] = useDraft(id, "commentsTried");
   if (!written.length) return null;
   const submit = () =>
     attempt(async () => {
-      await send(sessionPath(id, "followup"), draft.current);
+      // The same id for the same text, so that sending again after a lost answer does not say it twice.
+      const draft = tried?.text === text ? tried : { id: `m-${crypto.randomUUID()}`, text };
+      setTried(() => draft);
+      await send(sessionPath(id, "followup"), draft);
       comments.remove(written);
+      setTried(() => undefined);
       tell("Sent to the agent.");
     });
   return (

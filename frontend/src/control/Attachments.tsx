@@ -1,26 +1,25 @@
 import { ImagePlus, X } from "lucide-preact";
-import { useRef } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
+import { useLoad } from "../data/load";
 import { IconButton } from "../parts/Buttons";
 import { IMAGE_TYPES } from "../parts/Content";
 import { tell } from "../parts/Toasts";
+import { holdImage, loadImage } from "./keeping";
+import type { Attachment } from "./unsent";
 
-export type Attachment = { file: File; url: string };
+const MAX_MIB = 20;
 
-export function attach(files: Iterable<File>): Attachment[] {
-  return [...files].flatMap((file) => {
-    if (IMAGE_TYPES.includes(file.type)) return [{ file, url: URL.createObjectURL(file) }];
-    tell(`${file.name} is not a PNG, JPEG, WebP or GIF image. Name other files by their path.`, true);
-    return [];
-  });
-}
-
-export function base64({ file }: Attachment): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(String(reader.result).split(",")[1] ?? "");
-    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
-    reader.readAsDataURL(file);
-  });
+/** The bytes are copied at once, since the file may change or go. */
+export async function attach(files: File[]): Promise<Attachment[]> {
+  const attachments = [];
+  for (const file of files) {
+    const { name: label, type } = file;
+    if (!IMAGE_TYPES.includes(type))
+      tell(`${label} is not a PNG, JPEG, WebP or GIF image. Name other files by their path.`, true);
+    else if (file.size > MAX_MIB * 2 ** 20) tell(`${label} is over the limit of ${MAX_MIB} MiB.`, true);
+    else attachments.push({ name: await holdImage(await file.arrayBuffer()), label, type });
+  }
+  return attachments;
 }
 
 export function AttachButton({ onFiles }: { onFiles: (files: File[]) => void }) {
@@ -37,21 +36,18 @@ export function AttachButton({ onFiles }: { onFiles: (files: File[]) => void }) 
   );
 }
 
-export function Thumbnails({
-  images,
-  onRemove,
-}: {
-  images: Attachment[];
-  onRemove: (image: Attachment) => void;
-}) {
+type Props = { session: string; image: Attachment; onRemove: () => void };
+
+export function Thumbnail({ session, image: { name, label, type }, onRemove }: Props) {
+  const { value: url, error } = useLoad(
+    async () => URL.createObjectURL(new Blob([await loadImage(session, name)], { type })),
+    name,
+  );
+  useEffect(() => () => URL.revokeObjectURL(url ?? ""), [url]);
   return (
-    <div class="thumbnails">
-      {images.map((image) => (
-        <span key={image.url}>
-          <img src={image.url} alt={image.file.name} />
-          <IconButton icon={X} label={`Remove ${image.file.name}`} onClick={() => onRemove(image)} />
-        </span>
-      ))}
-    </div>
+    <span>
+      <img src={url} alt={error ? `${label} could not be loaded` : label} />
+      <IconButton icon={X} label={`Remove ${label}`} onClick={onRemove} />
+    </span>
   );
 }

@@ -1,73 +1,64 @@
 import { ArrowUp, Square } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { CommandInfo as Command, Draft } from "../data/types";
+import { useStore } from "../data/store";
+import type { CommandInfo as Command } from "../data/types";
 import { Button, IconButton } from "../parts/Buttons";
-import { attempt } from "../parts/Toasts";
-import { AttachButton, type Attachment, attach, base64, Thumbnails } from "./Attachments";
-import { isComposing, isSendKey, loadDraft, returned, saveDraft } from "./drafts";
-
-export type Verb = "followup" | "steer";
+import { tell } from "../parts/Toasts";
+import { AttachButton, attach, Thumbnail } from "./Attachments";
+import { draftsOf } from "./drafts";
+import { isComposing, isSendKey } from "./keys";
+import { Leftovers } from "./Leftovers";
+import * as outbox from "./outbox";
+import { isBlank, NOTHING, type Typed, type Verb } from "./unsent";
 
 type Props = {
-  draftKey: string;
+  /** Empty for one that has yet to be started. */
+  session: string;
   placeholder: string;
   commands?: Command[];
   /** Given while the agent runs. */
   onStop?: () => unknown;
-  onSend: (draft: Draft, verb: Verb) => Promise<unknown>;
+  onSend: outbox.Deliver;
   children?: ComponentChildren;
 };
 
-export function Composer({ draftKey, placeholder, commands = [], onStop, onSend, children }: Props) {
-  const [text, setText] = useState(() => loadDraft(draftKey));
-  const [images, setImages] = useState<Attachment[]>([]);
+export function Composer({ session, placeholder, commands = [], onStop, onSend, children }: Props) {
+  const drafts = draftsOf(session);
+  const unsent = useStore(drafts.unsent);
+  const { text, images } = unsent.message ?? NOTHING;
   const [picked, pick] = useState(0);
-  const [sending, setSending] = useState(0);
   const box = useRef<HTMLTextAreaElement>(null);
-  const failed = useRef<Draft>(undefined);
-  const queue = useRef(Promise.resolve(true));
+  const attaching = useRef<Promise<unknown>>(undefined);
   const offered = /^\/\S*$/.test(text)
     ? commands.filter(({ name }) => name.startsWith(text.slice(1).toLowerCase()))
     : [];
-  const empty = !text.trim() && !images.length;
+  const empty = isBlank(unsent.message);
+  const sending = unsent.outbox?.some(({ failed }) => !failed);
 
+  const revise = (next: (old: Typed) => Partial<Typed>) =>
+    drafts.change(({ message = NOTHING }) => ({ message: { ...message, ...next(message) } }));
   const write = (typed: string) => {
-    setText(typed);
-    saveDraft(draftKey, typed);
+    revise(() => ({ text: typed }));
     pick(0);
   };
-  const add = (files: Iterable<File>) => setImages([...images, ...attach(files)]);
+  const add = (files: Iterable<File>) => {
+    const work = Promise.all([attach([...files]), attaching.current])
+      .then(([added]) => revise((old) => ({ images: [...old.images, ...added] })))
+      .catch((error) => tell(error.message, true))
+      .finally(() => {
+        if (attaching.current === work) attaching.current = undefined;
+      });
+    attaching.current = work;
+  };
   const complete = (command: Command) => {
     write(`/${command.name} `);
     box.current?.focus();
   };
 
-  /** Messages leave in order. One that failed comes back, and keeps its id so that it cannot arrive twice. */
   const submit = async (verb: Verb) => {
-    if (empty) return;
-    write("");
-    setImages([]);
-    setSending((count) => count + 1);
-    const deliver = async () => {
-      const draft = {
-        id: crypto.randomUUID() as string,
-        text,
-        images: await Promise.all(images.map(base64)),
-      };
-      const earlier = failed.current;
-      if (earlier?.text === text && earlier.images.join() === draft.images.join()) draft.id = earlier.id;
-      failed.current = draft;
-      await onSend(draft, verb);
-      failed.current = undefined;
-    };
-    queue.current = queue.current.then(() => attempt(deliver));
-    if (await queue.current) for (const image of images) URL.revokeObjectURL(image.url);
-    else {
-      write([text, box.current?.value].filter(Boolean).join("\n\n"));
-      setImages((later) => [...images, ...later]);
-    }
-    setSending((count) => count - 1);
+    if (attaching.current) await attaching.current;
+    outbox.submit(drafts, verb, onSend);
   };
 
   const keyDown = (event: KeyboardEvent) => {
@@ -78,7 +69,7 @@ export function Composer({ draftKey, placeholder, commands = [], onStop, onSend,
     if (command && move !== undefined) pick((picked + move) % offered.length);
     else if (command && (event.key === "Tab" || (partial && isSendKey(event)))) complete(command);
     else if (isSendKey(event)) submit(onStop && !event.altKey ? "steer" : "followup");
-    else if (event.key === "Escape" && onStop && empty) onStop();
+    else if (event.key === "Escape" && onStop && empty && !event.repeat) onStop();
     else return;
     event.preventDefault();
   };
@@ -86,16 +77,6 @@ export function Composer({ draftKey, placeholder, commands = [], onStop, onSend,
   useLayoutEffect(() => {
     if (matchMedia("(pointer: fine)").matches) box.current?.focus();
   }, []);
-  useLayoutEffect(
-    () =>
-      returned.subscribe((message) => {
-        if (message?.key !== draftKey) return;
-        write([message.text, box.current?.value].filter(Boolean).join("\n\n"));
-        setImages((later) => [...attach(message.images), ...later]);
-        requestAnimationFrame(() => box.current?.focus());
-      }),
-    [draftKey],
-  );
   useLayoutEffect(() => {
     box.current?.style.removeProperty("height");
     if (text) box.current?.style.setProperty("height", `${box.current.scrollHeight}px`);
@@ -127,11 +108,18 @@ export function Composer({ draftKey, placeholder, commands = [], onStop, onSend,
           ))}
         </div>
       )}
+      <Leftovers drafts={drafts} deliver={onSend} />
       {!!images.length && (
-        <Thumbnails
-          images={images}
-          onRemove={(gone) => setImages(images.filter((image) => image !== gone))}
-        />
+        <div class="thumbnails">
+          {images.map((image) => (
+            <Thumbnail
+              key={image.name}
+              session={session}
+              image={image}
+              onRemove={() => revise((old) => ({ images: old.images.filter((each) => each !== image) }))}
+            />
+          ))}
+        </div>
       )}
       <textarea
         ref={box}
@@ -151,7 +139,7 @@ export function Composer({ draftKey, placeholder, commands = [], onStop, onSend,
       <div class="composer-bar">
         <AttachButton onFiles={add} />
         <div class="composer-extras">{children}</div>
-        {!!sending && <span class="spinner" role="img" aria-label="Sending" />}
+        {sending && <span class="spinner" role="img" aria-label="Sending" />}
         {onStop && !empty && (
           <>
             <Button title="Send it after this turn (Alt+Enter)" onClick={() => void submit("followup")}>

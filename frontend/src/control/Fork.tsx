@@ -1,49 +1,50 @@
 import { GitFork } from "lucide-preact";
-import { useEffect, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { get, send, sessionPath } from "../data/api";
 import { useLoad } from "../data/load";
-import { go, linkTo } from "../data/route";
+import { go, linkTo, route } from "../data/route";
 import { refreshSessions } from "../data/sessions";
-import { Store, useStore } from "../data/store";
 import type { SessionHeader, Status } from "../data/types";
 import { Button } from "../parts/Buttons";
 import { Dialog } from "../parts/Dialog";
-import { saveDraft } from "./drafts";
+import { draftsOf, useDraft } from "./drafts";
 import { Options } from "./Options";
+import type { Unsent } from "./unsent";
 
-type Cut = { at?: number; draft?: string };
-const asked = new Store<Cut | undefined>(undefined);
+type Cut = NonNullable<Unsent["fork"]>;
 
 /** Offers a session that shares the events up to `at`, with `draft` ready in its message box. */
-export const fork = (at?: number, draft?: string) => asked.set({ at, draft });
-
-export function ForkDialog({ status }: { status: Status }) {
-  const cut = useStore(asked);
-  useEffect(() => () => asked.set(undefined), []);
-  return cut ? <Form status={status} {...cut} /> : null;
+export function fork(at?: number, draft?: string) {
+  // The fork's id is chosen here, so that asking again after a lost answer makes no second one.
+  draftsOf(route.value.id ?? "").change(() => ({ fork: { id: crypto.randomUUID().slice(-10), at, draft } }));
 }
 
-function Form({ status: { id, cwd }, at, draft = "" }: { status: Status } & Cut) {
+export function ForkDialog({ status }: { status: Status }) {
+  const [cut, revise] = useDraft(status.id, "fork");
+  return cut ? <Form status={status} cut={cut} onChange={(next) => revise(() => next)} /> : null;
+}
+
+type Props = { status: Status; cut: Cut; onChange: (cut?: Cut) => void };
+
+function Form({ status: { id, cwd }, cut, onChange }: Props) {
   const { value: facts, error } = useLoad(() => get<{ no_worktree?: string }>(sessionPath(id, "fork")), id);
-  const [chosen, choose] = useState<"worktree" | "shared">();
   const [failure, fail] = useState<string>();
-  const place = chosen ?? (facts?.no_worktree ? "shared" : "worktree");
+  const { at, draft, place = facts?.no_worktree ? "shared" : "worktree" } = cut;
   const start = async () => {
-    const forked = await send<{ id: string }>(sessionPath(id, "fork"), {
-      at,
-      worktree: place === "worktree",
-    });
-    saveDraft(forked.id, draft);
+    await send(sessionPath(id, "fork"), { at, worktree: place === "worktree", new_id: cut.id });
+    await draftsOf(cut.id).load();
+    if (draft) draftsOf(cut.id).prepend({ text: draft, images: [] });
+    onChange(undefined);
     refreshSessions();
-    go(linkTo(forked.id));
+    go(linkTo(cut.id));
   };
   return (
-    <Dialog title="Fork this session" onClose={() => asked.set(undefined)}>
+    <Dialog title="Fork this session" onClose={() => onChange(undefined)}>
       {facts && (
         <Options
           label="Files"
           value={place}
-          onChange={choose}
+          onChange={(place) => onChange({ ...cut, place })}
           options={[
             {
               value: "worktree",

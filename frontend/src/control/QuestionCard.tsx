@@ -1,10 +1,12 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { send, sessionPath } from "../data/api";
-import type { Answer, Field, Question } from "../data/types";
+import type { Answer, Field, Question, Status } from "../data/types";
 import { Button } from "../parts/Buttons";
 import { Markdown } from "../parts/Markdown";
 import { attempt } from "../parts/Toasts";
 import { unmasked } from "../text/format";
+import { draftsOf, useDraft, without } from "./drafts";
+import { type Reply, wordsOf } from "./unsent";
 
 const KINDS: Record<string, string> = { approval: "Approval needed", plan: "Plan for review" };
 const CHOICE_LABELS: Record<string, string> = {
@@ -14,22 +16,50 @@ const CHOICE_LABELS: Record<string, string> = {
   approve: "Approve",
   reject: "Reject",
 };
-type Reply = { picked: string[]; own: string };
 const BLANK: Reply = { picked: [], own: "" };
+/** In place of a field's id, for a question that has no fields. */
+const NOTE = "";
+const ASKS_FOR_SECRET =
+  /pass(word|phrase|code)|secret|token|credential|\b(api|access|private|ssh).?key|_key\b/i;
+
+/** What was written for a question that someone else answered, or that was withdrawn, goes to the box. */
+export function useOrphanedAnswers({ id, questions }: Status) {
+  const open = questions.map((question) => question.id);
+  useEffect(() => {
+    const drafts = draftsOf(id);
+    for (const [question, replies] of Object.entries(drafts.unsent.value.answers ?? {})) {
+      if (open.includes(question)) continue;
+      const text = answered.has(`${id} ${question}`) ? "" : wordsOf(replies);
+      if (text) drafts.prepend({ text, images: [] });
+      drafts.change(({ answers }) => ({ answers: without(answers, question) }));
+    }
+  }, [id, open.join()]);
+}
+
+/** The questions that this page has answered, or is answering. */
+const answered = new Set<string>();
 
 export function QuestionCard({ id, question }: { id: string; question: Question }) {
-  const [text, setText] = useState("");
-  const [replies, setReplies] = useState(new Map<string, Reply>());
+  const [answers, revise] = useDraft(id, "answers");
+  const [secrets, setSecrets] = useState(new Map<string, Reply>());
+  const replies = new Map([...Object.entries(answers?.[question.id] ?? {}), ...secrets]);
+  const text = replies.get(NOTE)?.own ?? "";
+  // What may be a password or a key is never stored.
+  const reply = (field: string, asked: string, given: Reply) =>
+    ASKS_FOR_SECRET.test(asked)
+      ? setSecrets(new Map(secrets).set(field, given))
+      : revise((old) => ({ ...old, [question.id]: { ...old?.[question.id], [field]: given } }));
   const [sent, setSent] = useState(false);
   const fields = Array.isArray(question.form?.questions) ? question.form.questions : [];
   const values = fields.map((field) => [field.id, valueFor(field, replies.get(field.id) ?? BLANK)] as const);
   const complete = fields.length ? values.every(([, value]) => value.length) : !!text.trim();
-  const answer = async (given: Answer) =>
-    setSent(
-      await attempt(() =>
-        send(sessionPath(id, "answer"), { id: question.id, text: text.trim() || undefined, ...given }),
-      ),
-    );
+  const answer = async (given: Answer) => {
+    answered.add(`${id} ${question.id}`);
+    const body = { id: question.id, text: text.trim() || undefined, ...given };
+    const arrived = await attempt(() => send(sessionPath(id, "answer"), body));
+    if (!arrived) answered.delete(`${id} ${question.id}`);
+    setSent(arrived);
+  };
   return (
     <section class="question" aria-label={KINDS[question.kind] ?? "Question"} aria-live="polite">
       <span class="eyebrow">{KINDS[question.kind] ?? "Question"}</span>
@@ -46,7 +76,7 @@ export function QuestionCard({ id, question }: { id: string; question: Question 
           field={field}
           titled={field.question !== question.title}
           reply={replies.get(field.id) ?? BLANK}
-          onReply={(reply) => setReplies(new Map(replies).set(field.id, reply))}
+          onReply={(given) => reply(field.id, `${field.header ?? ""} ${field.question}`, given)}
         />
       ))}
       {!fields.length && (
@@ -55,7 +85,12 @@ export function QuestionCard({ id, question }: { id: string; question: Question 
           aria-label="Your reply"
           placeholder={question.choices ? "Add a note for the agent (optional)" : "Your answer"}
           value={text}
-          onInput={(event) => setText(event.currentTarget.value)}
+          onInput={(event) =>
+            reply(NOTE, question.choices ? "" : question.title, {
+              picked: [],
+              own: event.currentTarget.value,
+            })
+          }
         />
       )}
       <div class="buttons">

@@ -1,15 +1,15 @@
-import { useEffect, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { Losses } from "../changes/Rows";
 import { Steps } from "../changes/UndoDialog";
 import { get, send, sessionPath } from "../data/api";
 import { useLoad } from "../data/load";
-import { Store, useStore } from "../data/store";
+import { route } from "../data/route";
 import type { Changes, Message, Status, Undone } from "../data/types";
 import { Button } from "../parts/Buttons";
 import { Dialog } from "../parts/Dialog";
 import { tell } from "../parts/Toasts";
 import { plural } from "../text/format";
-import { giveBack } from "./drafts";
+import { draftsOf, giveBack, useDraft } from "./drafts";
 import { Options } from "./Options";
 
 type Point = { seq: number; gist: string; node?: number };
@@ -17,15 +17,13 @@ type Preview = { changes: Changes; fingerprint: string; caveat?: string };
 type Rewound = { message: Message; undone?: Undone; complete: boolean };
 type Scope = "both" | "conversation" | "files";
 
-const asked = new Store<{ to?: number } | undefined>(undefined);
-const close = () => asked.set(undefined);
-
 /** Offers to go back to the message with the seq `to`, by default the latest. */
-export const rewind = (to?: number) => asked.set({ to });
+export const rewind = (to?: number, id = route.value.id ?? "") =>
+  draftsOf(id).change(() => ({ rewind: { to } }));
 
 export function RewindDialog({ status }: { status: Status }) {
-  const wanted = useStore(asked);
-  useEffect(() => close, []);
+  const [wanted, revise] = useDraft(status.id, "rewind");
+  const close = () => revise(() => undefined);
   if (!wanted) return null;
   return (
     <Dialog title="Rewind to a message" onClose={close}>
@@ -66,7 +64,7 @@ function Points({ status, to }: { status: Status; to?: number }) {
 
 function Form({ status: { id, commands }, point }: { status: Status; point: Point }) {
   const [failures, setFailures] = useState<string[]>([]);
-  const [chosen, choose] = useState<Scope>();
+  const [wanted, revise] = useDraft(id, "rewind");
   const undoes = commands.some(({ name }) => name === "undo");
   const { value: preview, error } = useLoad(
     async () => (undoes ? send<Preview>(sessionPath(id, "rewind", "preview"), { to: point.seq }) : null),
@@ -76,7 +74,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
   const files = [...(preview?.changes.files ?? []), ...(preview?.changes.git ?? [])];
   const lost = preview?.changes.lost ?? [];
   const allowed = { both: !!(files.length && point.node), conversation: !!point.node, files: !!files.length };
-  const scope = [chosen, ...(Object.keys(allowed) as Scope[])].find((one) => one && allowed[one]);
+  const scope = [wanted?.scope, ...(Object.keys(allowed) as Scope[])].find((one) => one && allowed[one]);
   const option = (value: Scope, label: string, hint: string) => ({
     value,
     label,
@@ -86,7 +84,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
   const act = async () => {
     const body = { to: point.seq, scope, expect: preview?.fingerprint };
     const { message, undone, complete } = await send<Rewound>(sessionPath(id, "rewind"), body);
-    close();
+    revise(() => undefined);
     const problems = [...(undone?.conflicts ?? []), ...(undone?.lost ?? [])];
     const doubts = (undone?.uncertain ?? []).map((path) => ({ path, reason: "it may be someone else's" }));
     const left = [...problems, ...doubts].map(({ path, reason }) => ` ${path}: ${reason}.`).join("");
@@ -110,7 +108,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
       <Options
         label="What goes back"
         value={scope ?? "both"}
-        onChange={choose}
+        onChange={(scope) => revise((old) => ({ ...old, scope }))}
         options={[
           option("both", "Conversation and files", "Your own edits stay."),
           option("conversation", "Conversation only", "The agent forgets this message and all after it."),

@@ -22,12 +22,24 @@ export function withQuery(path: string, query: Query = {}) {
 export const sessionPath = (id: string, ...parts: string[]) =>
   `/sessions/${[id, ...parts].map(encodeURIComponent).join("/")}`;
 
+/** A token from an address is this tab's alone until the server accepts it, since it may be an old one. */
+export const offerToken = (token: string) => sessionStorage.setItem("token", token);
+
+const currentToken = () => sessionStorage.getItem("token") ?? localStorage.getItem("token");
+
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const headers = { ...init.headers, Authorization: `Bearer ${localStorage.getItem("token")}` };
+  const token = currentToken();
+  const headers = { ...init.headers, Authorization: `Bearer ${token}` };
   const response = await fetch(`/api${path}`, { ...init, headers }).catch(() => {
     throw new ApiError("The server does not answer. Is `perdure web` still running?", "OFFLINE");
   });
-  locked.set(response.status === 401);
+  const refused = response.status === 401;
+  if (token && token === sessionStorage.getItem("token") && (response.ok || refused)) {
+    if (response.ok) localStorage.setItem("token", token);
+    sessionStorage.removeItem("token");
+  }
+  if (refused && currentToken() !== token) return request(path, init);
+  if (locked.value !== refused) locked.set(refused);
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
   throw new ApiError(error?.message ?? `The server answered ${response.status}.`, error?.code ?? "SERVER");

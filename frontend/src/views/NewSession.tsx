@@ -1,17 +1,20 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { Composer } from "../control/Composer";
+import { useDraft, useDraftsLoaded } from "../control/drafts";
 import { DEFAULT_PERMISSION, EFFORTS, PERMISSIONS, Select, Suggest } from "../control/Pickers";
+import { AS_TEXT, commandIn } from "../control/slash";
 import { get, send } from "../data/api";
 import { useLoad } from "../data/load";
 import { go, linkTo } from "../data/route";
 import { refreshSessions } from "../data/sessions";
-import type { Choices, Draft, Options } from "../data/types";
+import type { Choices, Draft } from "../data/types";
 import { type LoggedIn, ModelSetup } from "./ModelSetup";
 import { MenuButton } from "./Sidebar";
 
 export function NewSession({ cwd }: { cwd?: string }) {
   const [login, setLogin] = useState<LoggedIn>();
   const { value: choices, error } = useLoad(() => get<Choices>("/choices"), login);
+  const loaded = useDraftsLoaded("");
   return (
     <main class="new-session">
       <header class="top">
@@ -28,7 +31,7 @@ export function NewSession({ cwd }: { cwd?: string }) {
             </p>
             {login && <p class="hint">{[`${login.model} answers.`, ...login.notes].join(" ")}</p>}
             {error && <p class="banner plain">{error}</p>}
-            {choices && <Form choices={choices} cwd={cwd} />}
+            {choices && loaded && <Form choices={choices} cwd={cwd} />}
           </>
         )}
       </div>
@@ -37,7 +40,9 @@ export function NewSession({ cwd }: { cwd?: string }) {
 }
 
 function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
-  const [chosen, choose] = useState<Options>(cwd ? { cwd } : {});
+  const [chosen = {}, revise] = useDraft("", "options");
+  useLayoutEffect(() => void (cwd && revise((old) => ({ ...old, cwd }))), [cwd]);
+  const [more, showMore] = useState(!!(chosen.base_url || chosen.effort || chosen.worktree));
   const open = choices.preset_is_open;
   const defaults = { permission: DEFAULT_PERMISSION, ...choices.defaults, ...(open && { preset: "" }) };
   const options = { ...defaults, ...chosen };
@@ -49,9 +54,11 @@ function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
   ).value;
   const field = (name: "cwd" | "model" | "base_url" | "effort" | "preset" | "permission") => ({
     value: options[name],
-    onChange: (value: string) => choose({ ...chosen, [name]: value }),
+    onChange: (value: string) => revise((old) => ({ ...old, [name]: value })),
   });
   const start = async (message: Draft) => {
+    if (await commandIn(message.text, []))
+      throw new Error(`Commands work once the session has begun. ${AS_TEXT}`);
     const given = Object.entries(chosen).map(([name, value]) => [
       name,
       (typeof value === "string" ? value.trim() : value) || null,
@@ -63,12 +70,13 @@ function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
       options: { base_url: options.base_url, ...Object.fromEntries(given) },
     };
     const { id } = await send<{ id: string }>("/sessions", body);
+    revise(() => undefined);
     refreshSessions();
     go(linkTo(id));
   };
   return (
     <>
-      <Composer draftKey="" placeholder="Describe the task" onSend={start} />
+      <Composer session="" placeholder="Describe the task" onSend={start} />
       <div class="pickers">
         <Suggest label="Folder" options={folders ?? []} {...field("cwd")} />
         <Suggest label="Model" options={choices.models} placeholder="provider/name" {...field("model")} />
@@ -80,7 +88,7 @@ function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
         <Select label="Permission" options={PERMISSIONS} {...field("permission")} />
       </div>
       {choices.model_problem && !options.model && <pre class="banner setup">{choices.model_problem}</pre>}
-      <details>
+      <details open={more} onToggle={(event) => showMore(event.currentTarget.open)}>
         <summary class="hint">More options</summary>
         <div class="pickers">
           <Suggest
@@ -95,7 +103,7 @@ function Form({ choices, cwd }: { choices: Choices; cwd?: string }) {
           <input
             type="checkbox"
             checked={options.worktree}
-            onChange={(event) => choose({ ...chosen, worktree: event.currentTarget.checked })}
+            onChange={(event) => revise((old) => ({ ...old, worktree: event.currentTarget.checked }))}
           />
           Work in a git worktree of its own
         </label>
