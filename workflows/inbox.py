@@ -1,5 +1,7 @@
 """The inbox: two lists of messages, changed only through the log."""
 
+from collections.abc import Container
+
 from ..core.blobs import INLINE_BYTES
 from ..core.errors import PerdureError
 from ..core.events import Cause, InboxSpliced, MessagesDiscarded, Target
@@ -13,6 +15,7 @@ from .log import Log
 _BACKLOG = 16
 _BACKLOG_BYTES = 2000
 UNREAD = "unread"
+NOTICES = "notices-outlast-a-cancel"
 
 
 class DuplicateMessage(PerdureError):
@@ -70,11 +73,21 @@ class Inbox:
         return found is not None
 
     def clear(self, cause: Cause, reason: str | None = None) -> None:
-        """Discard all that the model has not been given, claimed or not."""
-        queued = self._state.pending
-        for target in ("next-step", "next-turn"):
-            self._splice(target, 0, len(self._state.inbox[target]))
-        self._discard(cause, reason, queued)
+        """Discard all that the model has not been given, claimed or not, except plugins' notices.
+
+        Those start no work, and say what the model must still learn: that a job ended, or a file was undone.
+        """
+        claimed = [message for target, message in self._state.claimed.values() if target == "next-step"]
+        notices = {message.id for message in (*claimed, *self.next_step) if message.source.kind == "plugin"}
+        if notices and not changed(NOTICES, self._state):
+            notices.clear()
+        queued = [message for message in self._state.pending if message.id not in notices]
+        end = len(self.next_step)
+        for kept in reversed([-1, *(at for at, one in enumerate(self.next_step) if one.id in notices)]):
+            self._splice("next-step", kept + 1, end - kept - 1)
+            end = kept
+        self._splice("next-turn", 0, len(self.next_turn))
+        self._discard(cause, reason, queued, notices)
 
     def discard_claimed(self, reason: str | None = None) -> None:
         """For what a hook rejected, or left out of its step."""
@@ -99,8 +112,10 @@ class Inbox:
                     return target, index
         return None
 
-    def _discard(self, cause: Cause, reason: str | None, queued: list[Message]) -> None:
-        claimed = [message for _, message in self._state.claimed.values()]
+    def _discard(
+        self, cause: Cause, reason: str | None, queued: list[Message], kept: Container[str] = ()
+    ) -> None:
+        claimed = [message for _, message in self._state.claimed.values() if message.id not in kept]
         if (claimed or queued) and changed(UNREAD, self._state):
             self._log.emit(MessagesDiscarded(cause=cause, reason=reason, messages=(*claimed, *queued)))
             for message in claimed:

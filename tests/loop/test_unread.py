@@ -81,6 +81,27 @@ async def test_what_a_cancel_or_a_close_discards_is_logged_and_can_be_sent_again
     assert model.requests[-1].texts("user") == texts
 
 
+async def test_a_cancel_keeps_the_notices_of_plugins_and_shows_the_work_that_it_drops(world, model):
+    def notice(text):
+        return {"text": text, "source": {"kind": "plugin", "name": "jobs"}}
+
+    session = await world.run(None, using=[Gates, slow_at(hooks.PRE_STEP)])
+    await session.signal("inject", notice("undone"))
+    await session.signal("followup", "first")
+    await reached(session, "claimed")
+    for message in ("before", notice("ended"), "after"):
+        await session.signal("steer", message)
+    await session.signal("followup", notice("due"))
+    await session.signal("cancel")
+    await release(session, "claimed")
+    assert [one.text for one in (await session.rest()).inbox] == ["undone", "ended"]
+    assert await discards(session) == [("user", ["first", "before", "after", "due"])]
+    assert "due" in "".join([piece async for piece in world.client.export(session.id, format="markdown")])
+    model.add("ok")
+    await session.ask("next")
+    assert [request.texts("user") for request in model.requests] == [["undone", "ended", "next"]]
+
+
 @pytest.mark.parametrize("decision", [hooks.Reject("not today"), hooks.Enter(())], ids=["reject", "empty"])
 async def test_what_a_hook_keeps_from_the_model_is_logged_with_its_text(world, decision):
     class Refuses(Plugin):
