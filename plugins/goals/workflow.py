@@ -1,5 +1,6 @@
 """A goal that the agent keeps working at, in rounds, until it is complete or stopped."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, NoReturn
 
 from pydantic import Field, JsonValue
@@ -130,7 +131,19 @@ class Goals(Plugin):
             self._set(goal.revised(phase="active", reason=None))
         return await next()
 
+    @hook(hooks.PRE_STEP)
+    async def skip_withdrawn(self, step: hooks.PreStep, next: hooks.Next[hooks.Decision]) -> hooks.Decision:
+        decision = await next()
+        if not (
+            isinstance(decision, hooks.Enter) and any(one.id in self._withdrawn for one in step.messages)
+        ):
+            return decision
+        wanted = step.owed or any(one.id not in self._withdrawn for one in step.messages)
+        kept = tuple(one for one in decision.messages if wanted and one.id not in self._withdrawn)
+        return replace(decision, messages=kept)
+
     def start(self) -> None:
+        self._withdrawn: set[str] = set()
         self.agent.tools.need(lambda spec: spec.plugin == self.entry.id and self.state.goal is not None)
         self.agent.spawn(self._run_rounds())
 
@@ -211,6 +224,26 @@ class Goals(Plugin):
 
     def _set(self, goal: Goal | None) -> None:
         self.agent.log.emit(GoalChanged(goal=goal))
+        # A budget puts its round back, to go on with once it is raised.
+        if goal is None or (goal.phase != "active" and goal.reason != OVER_BUDGET):
+            self._withdraw_rounds()
+
+    def _withdraw_rounds(self) -> None:
+        """Those that the model has yet to read, whether they are queued or a step has claimed them."""
+        state = self.agent.state
+        unread = [*state.pending, *(message for _, message in state.claimed.values())]
+        ids = [one.id for one in unread if (one.source.kind, one.source.name) == ("plugin", self.entry.id)]
+        if ids and workflow.patched("withdraw-goal-rounds"):
+            self._withdrawn |= {id for id in ids if not self.agent.inbox.remove(id)}
+            if state.in_turn and state.step == 0:
+                self.agent.spawn(self._wake_after_empty_turn())
+
+    async def _wake_after_empty_turn(self) -> None:
+        """A turn without a step starts no other, though a message may wait behind the round."""
+        agent = self.agent
+        await agent.when_idle()
+        if agent.inbox.next_turn and (ending := agent.state.last_reason) and ending.kind == "completed":
+            agent.wake()
 
     def _unfinished(self) -> Goal:
         if (goal := self._open) is None:

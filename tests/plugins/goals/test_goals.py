@@ -6,6 +6,7 @@ from perdure.core.extension import hook
 from perdure.testing import Gate, call, error, hold, say
 from perdure.workflows import hooks
 from perdure.workflows.plugin import Plugin
+from support.gates import Gates, pause, reached, release
 
 
 def update(action, **more):
@@ -52,6 +53,26 @@ async def test_the_user_goes_first_at_no_cost_and_rounds_stop_at_their_limit(wor
     assert "Shorten the README." in model.requests[3].texts("user")[-1]
     await world.client.command(session.id, "goal", "clear")
     assert (await session.rest()).plugins == {}
+
+
+@pytest.mark.parametrize(("point", "verb"), [(hooks.TURN_STARTING, "clear"), (hooks.PRE_STEP, "pause")])
+async def test_a_round_that_was_due_does_not_run_once_its_goal_is_stopped(world, model, point, verb):
+    class Slow(Plugin):
+        @hook(point)
+        async def wait(self, _, next=None):
+            await pause(self, "due")
+            return next and await next()
+
+    model.otherwise = "Hello."
+    session = await world.start(using=[Gates, Slow, "goals"])
+    await world.client.command(session.id, "goal", "Rewrite everything.")
+    await reached(session, "due")
+    await world.client.command(session.id, "goal", verb)
+    await session.signal("followup", "Only say hello.")
+    await release(session, "due")
+    await session.until("assistant/message")
+    await session.rest()
+    assert [request.texts("user") for request in model.requests] == [["Only say hello."]]
 
 
 class BlocksFirstTurn(Plugin):
