@@ -10,6 +10,7 @@ from ..core.extension import Adapts, Listens, Tool
 from ..core.layers import Preset
 from ..core.private_files import overwrite, replace_file, write_once
 from ..core.providers import key_variables
+from ..core.providers import routes
 from ..core.registry import PLUGINS_LOADED, SERVER_LACKS, PluginDefinition, Registry
 from ..core.stacking import Sourced, files_of
 
@@ -18,5 +19,5 @@ __all__ = [
     "Preset", "Registry", "Settings", "Sourced", "Tool", "binaries", "compose", "config_files",
     "config_folder", "config_path", "documents", "files_of", "for_commands", "http", "is_secret_name",
     "key_variables", "keys", "load_environment", "load_settings", "overwrite", "paths", "replace_file",
-    "resolve_preset", "saved_patch", "without_credentials", "write_once",
+    "resolve_preset", "routes", "saved_patch", "without_credentials", "write_once",
 ]  # fmt: skip

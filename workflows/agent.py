@@ -191,9 +191,16 @@ class Agent:
         bound = chosen.config and await self.activities.run_brief(BIND_MODEL, chosen.config)
         return (bound or chosen).failure
 
-    async def call_model(self, aside: Aside | None = None, *, summary: str | None = None) -> Reply:
-        """One attempt at the request that the log describes. The caller logs the reply."""
-        reply = await ask_model(self.log, self.activities, self.scope, aside=aside, summary=summary)
+    async def call_model(
+        self, aside: Aside | None = None, *, summary: str | None = None, scope: Scope | None = None
+    ) -> Reply:
+        """One attempt at the request that the log describes. The caller logs the reply.
+
+        With a `scope` of its own it outlives the turn, and raises `Cancelled` once that is cancelled.
+        """
+        reply = await ask_model(self.log, self.activities, scope or self.scope, aside=aside, summary=summary)
+        if scope:
+            scope.check()
         if reply.sends is not None:
             usage, failure = reply.usage, reply.failure
             self.log.emit(

@@ -5,18 +5,21 @@ from collections.abc import Sequence
 from ...core.activity_types import Aside
 from ...core.errors import PerdureError
 from ...core.messages import Reasoning, estimate_tokens
-from ...core.requests import CallConfig, Header
+from ...core.requests import CallConfig, Header, Reply
 from ...core.room import room_within, tokens_of
 from ...core.state import SessionState
 from ..views import Shown
 from .routes import Route
 
 THINKING_TOKENS = 8192
+BRIEF_THINKING_TOKENS = 1024
 LARGEST_CAP = 32_768
 """For a model whose own limit is not known."""
 
 
 def shown_to(aside: Aside, surface: Sequence[Shown]) -> list[Shown]:
+    if aside.through_seq is None:
+        return []
     # A replacement has a later seq than the nodes after it, so the cut is by position.
     for place, shown in enumerate(surface, 1):
         if shown.event.seq == aside.through_seq:
@@ -40,6 +43,11 @@ def configs_for(
 ) -> list[CallConfig]:
     """The config to ask with, and the one to try if its cap leaves no text. Thinking counts toward a cap."""
     config = header.config
+    if aside.through_seq is None:
+        # Some models always think, and some refuse to be told about thinking at all.
+        brief = config.replace(reasoning_effort="off", max_tokens=aside.max_tokens or config.max_tokens)
+        cap = min((aside.max_tokens or 0) + BRIEF_THINKING_TOKENS, config.max_tokens or LARGEST_CAP)
+        return [brief, config.replace(reasoning_effort=None, max_tokens=cap)]
     if aside.max_tokens is None:
         return [config]
     chosen = None if "max_tokens" in (header.adapter_defaults or ()) else config.max_tokens
@@ -53,6 +61,13 @@ def configs_for(
         asked,
         asked.replace(max_tokens=second) if second > first else asked.replace(reasoning_effort="off"),
     ]
+
+
+def wants_another(aside: Aside, reply: Reply) -> bool:
+    """Whether the second of `configs_for` may do better."""
+    refused = reply.failure is not None and reply.failure.code == "INVALID_REQUEST" and not reply.fatal
+    thought_only = reply.finish == "max-tokens" and not reply.message.text.strip()
+    return thought_only or (refused and aside.through_seq is None)
 
 
 def _thinking_tokens(config: CallConfig, surface: Sequence[Shown]) -> int:

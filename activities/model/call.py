@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 
 from ...core import blobs
-from ...core.activity_types import CallModel
+from ...core.activity_types import Aside, CallModel
 from ...core.errors import Failure, ModelError, PerdureError, StoreUnavailable
 from ...core.messages import Source, Usage
 from ...core.records import explain
@@ -81,11 +81,15 @@ class _Attempt:
             watchers = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
             surface = asides.shown_to(aside, whole) if aside else whole
             size = Size.of(state)
-            self.recorder.follow(whole, view.cache)
+            # A request without the conversation runs beside the step's, whose caches it must not evict.
+            alone = aside is not None and aside.through_seq is None
+            cache = {} if alone else view.cache
+            self.recorder.follow(() if alone else whole, cache)
             spare = aside and asides.spare_tokens(aside, state, len(surface))
         if header is None:
             raise PerdureError("The session has made no request yet.", code="NO_MODEL")
-        self._offer = offer_of(header, view.cache)
+        header = header.replace(tools=None) if alone else header
+        self._offer = offer_of(header, cache)
         source = Source(kind="model", name=header.config.model)
         self.assembly.message = self.assembly.message.replace(source=source)
         async with AsyncExitStack() as stack:
@@ -95,25 +99,25 @@ class _Attempt:
             route = as_learned(found, header.config.model)
             check_room(route, size, aside=bool(aside))
             store, session, instruction = services.store, self._session, aside and aside.instruction
-            request = await derive(store, session, route, header, surface, instruction, cache=view.cache)
+            request = await derive(store, session, route, header, surface, instruction, cache=cache)
             if aside:
                 configs = asides.configs_for(aside, header, route, whole, spare)
-                return await self._ask_aside(middleware, request, configs)
+                return await self._ask_aside(aside, middleware, request, configs)
             await self._read(_chain(middleware, request), show)
         return self.assembly.reply(step=start.step)
 
     async def _ask_aside(
-        self, middleware: Listeners, request: ModelRequest, configs: list[CallConfig]
+        self, aside: Aside, middleware: Listeners, request: ModelRequest, configs: list[CallConfig]
     ) -> Reply:
         config, *others = configs
         await self._read(_chain(middleware, replace(request, config=config)), None)
         reply = self.assembly.reply()
-        if not others or reply.finish != "max-tokens" or reply.message.text.strip():
+        if not (others and asides.wants_another(aside, reply)):
             return reply
         self._spent, self._stream = reply.usage, Packed()
         self.assembly = Assembly(reply.message.id)
         self.assembly.message = reply.message.replace(content=(), replay_state=None)
-        return await self._ask_aside(middleware, request, others)
+        return await self._ask_aside(aside, middleware, request, others)
 
     async def _read(self, chunks: AsyncGenerator[Chunk], show: Callable[[Chunk], None] | None) -> None:
         async with aclosing(chunks):

@@ -61,6 +61,7 @@ async def request_before(reader: SessionReader, id: str, seq: int) -> SeenReques
         end = next((n for n, (node, _) in enumerate(messages, 1) if node.seq == aside.through_seq), 0)
         asked = surface.Node(seq, aside.instruction.role, estimate_tokens(aside.instruction))
         messages = [*messages[:end], (asked, aside.instruction)]
+        header = header.replace(tools=None) if aside.through_seq is None else header
     seen = [
         SeenMessage(seq=node.seq, tokens=node.tokens, message=await reader.in_full(message))
         for node, message in messages
