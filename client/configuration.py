@@ -1,17 +1,16 @@
 """The configuration, written out for a person. Of providers and worker sections it shows only names."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import tomli_w
 
 from ..core.config import Settings, config_path
 from ..core.drafts import Resolution
-from ..core.errors import SetupError
 from ..core.options import Options
 from ..core.records import one_line
 from ..core.registry import Registry
-from ..core.stacking import Slot, files_of, read_preset
+from ..core.stacking import Kind, Slot, purposes
 
 
 def dump(settings: Settings, options: Options, resolution: Resolution) -> str:
@@ -56,24 +55,13 @@ def _without_none(value: Any) -> Any:
             return value
 
 
-def inventory(registry: Registry) -> str:
+def inventory(settings: Settings, registry: Registry) -> str:
     plugins = [(name, known.origin, known.description) for name, known in sorted(registry.plugins.items())]
     broken = [(name, "BROKEN", problem) for name, problem in sorted(registry.broken.items())]
-    presets = [(name, _purpose(name)) for name in files_of("preset")]
-    return "\n".join(
-        [
-            *table(("PLUGIN", "FROM", "PURPOSE"), *plugins, *broken),
-            "",
-            *table(("PRESET", "PURPOSE"), *presets),
-        ]
-    )
-
-
-def _purpose(preset: str) -> str:
-    try:
-        return read_preset(preset)[1].description
-    except SetupError as error:
-        return f"BROKEN: {error}"
+    lines = [*table(("PLUGIN", "FROM", "PURPOSE"), *plugins, *broken)]
+    for kind in get_args(Kind):
+        lines += ["", *table((kind.upper(), "PURPOSE"), *purposes(settings, kind).items())]
+    return "\n".join(lines)
 
 
 def table(*rows: Sequence[str]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from .layers import Choices, Insert, Layer, Patch, Placed, Preset, Profile
 from .options import Adjustable, Options
 
 L = TypeVar("L", bound=Layer)
-Kind = Literal["preset", "bundle"]
+Kind = Literal["preset", "bundle", "profile"]
 Sourced = tuple[str, Layer]
 """A layer, after the name of the place where it was written."""
 
@@ -36,7 +36,7 @@ class Slot:
 
 
 def files_of(kind: Kind) -> dict[str, Path]:
-    """The presets or bundles by name. The user's own replace shipped ones, so a release can add any name."""
+    """By name. The user's own replace shipped ones, so a release can add any name."""
     shipped = {path.stem: path for path in sorted((SHIPPED / f"{kind}s").glob("*.toml"))}
     own = {path.stem: path for path in sorted((config_folder() / f"{kind}s").glob("[!.]*.toml"))}
     return shipped | own
@@ -45,7 +45,7 @@ def files_of(kind: Kind) -> dict[str, Path]:
 def with_defaults(settings: Settings, options: Options) -> Options:
     """Fill in the options that a new session left open, from its profile and the worker's config."""
     name = options.profile or settings.profile
-    profile = _profile(settings, name) if name else Profile()
+    profile = read_profile(settings, name)[1] if name else Profile()
     defaults = profile.model_dump(exclude_none=True, include=set(Adjustable.model_fields))
     if options.model not in (None, profile.model):
         defaults |= {"base_url": None, "context_window": None}
@@ -56,9 +56,8 @@ def with_defaults(settings: Settings, options: Options) -> Options:
 def names_preset(settings: Settings, options: Options) -> bool:
     """Whether anyone chose the preset: in the options, in their profile or in the config."""
     name = options.profile or settings.profile
-    return bool(
-        options.preset or (name and _profile(settings, name).preset) or "preset" in settings.model_fields_set
-    )
+    in_profile = name and read_profile(settings, name)[1].preset
+    return bool(options.preset or in_profile or "preset" in settings.model_fields_set)
 
 
 def stack(settings: Settings, preset: str, profile: str | None, patches: Sequence[Sourced]) -> list[Slot]:
@@ -66,7 +65,7 @@ def stack(settings: Settings, preset: str, profile: str | None, patches: Sequenc
     lineage = _lineage(preset)
     shared: list[Sourced] = [(str(config_path()), settings), *patches]
     if profile:
-        shared.insert(0, (f"{config_path()} (profile {profile})", _profile(settings, profile)))
+        shared.insert(0, read_profile(settings, profile))
     pile = _Pile(set(lineage))
     for source, layer in _unbundled(list(lineage.values()), pile.bundled):
         pile.apply(source, layer)
@@ -80,10 +79,30 @@ def read_preset(name: str, asker: str | None = None) -> tuple[str, Preset]:
     return _read("preset", Preset, name, asker)
 
 
-def _profile(settings: Settings, name: str) -> Profile:
-    if name not in settings.profiles:
-        raise SetupError(f"{config_path()}: {unknown('profile', name, settings.profiles)}")
-    return settings.profiles[name]
+def read_profile(settings: Settings, name: str) -> tuple[str, Profile]:
+    """One in the config file comes before a file of that name."""
+    if name in settings.profiles:
+        return f"{config_path()} (profile {name})", settings.profiles[name]
+    if name not in (known := names_of(settings, "profile")):
+        raise SetupError(f"{config_path()}: {unknown('profile', name, known)}")
+    return _read("profile", Profile, name, None)
+
+
+def names_of(settings: Settings, kind: Kind) -> list[str]:
+    return [*files_of(kind) | (settings.profiles if kind == "profile" else {})]
+
+
+def purposes(settings: Settings, kind: Kind) -> dict[str, str]:
+    """Each one's description, or why it cannot be read."""
+    found: dict[str, str] = {}
+    for name in names_of(settings, kind):
+        try:
+            shape = Preset if kind == "preset" else Layer
+            _, layer = read_profile(settings, name) if kind == "profile" else _read(kind, shape, name, None)
+            found[name] = layer.description
+        except SetupError as error:
+            found[name] = f"BROKEN: {error}"
+    return found
 
 
 def _read(kind: Kind, shape: type[L], name: str, asker: str | None) -> tuple[str, L]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .terminal import say
+from .terminal import note, say
 
 app = typer.Typer()
 
@@ -13,7 +13,7 @@ app = typer.Typer()
 @app.command("dump-config")
 def dump_config(
     preset: Annotated[str | None, typer.Option(metavar="NAME", help="The preset to resolve.")] = None,
-    profile: Annotated[str | None, typer.Option(metavar="NAME", help="A profile of yours.")] = None,
+    profile: Annotated[str | None, typer.Option(metavar="NAME", help="The profile to lay over it.")] = None,
     patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Repeatable.")] = None,
 ) -> None:
     """Print what a new session would be made of. Each entry says where it came from."""
@@ -32,8 +32,15 @@ def dump_config(
 
 @app.command()
 def plugins() -> None:
-    """List the installed plugins and presets."""
+    """List the installed plugins, presets, bundles and profiles."""
+    from ...core.config import Settings, load_settings
+    from ...core.errors import SetupError
     from ...host.discovery import load_plugins
     from ..configuration import inventory
 
-    say(inventory(load_plugins()))
+    try:
+        settings = load_settings()
+    except SetupError as error:
+        note(f"The config's own profiles are left out. {error}", color="yellow")
+        settings = Settings()
+    say(inventory(settings, load_plugins()))

@@ -111,10 +111,10 @@ def test_the_config_files_compose(tmp_path, monkeypatch):
     for name in ("word_count", "line_count", "audit"):
         registry.add(PluginDefinition(name, config=create_model("Config", level=(int, 1))))
     (tmp_path / "mcp.json").write_text(MCP_FILES[0])
-    (tmp_path / "presets").mkdir()
     for example in blocks("toml"):
-        if preset := re.match(r"# presets/(\w+)", example):
-            (tmp_path / "presets" / f"{preset[1]}.toml").write_text(example)
+        if named := re.match(r"# ((?:presets|bundles)/\w+\.toml)", example):
+            (tmp_path / named[1]).parent.mkdir(exist_ok=True)
+            (tmp_path / named[1]).write_text(example)
     (tmp_path / "presets" / "reviewer.toml").write_text('extends = "reader"')
     for example in blocks("toml"):
         if not example.startswith(("# presets/", "[project")):
