@@ -19,8 +19,9 @@ from .appending import HeadMove, SegmentWrite
 from .branches import Span
 from .database import Backend, Row, Sql, now
 from .live import Listeners, Subscription
+from .rewinds import dropped_by, is_dropped
 from .seal import Seal
-from .search import Hit, Search
+from .search import Found, Hit, Query, Search
 
 _SESSIONS = """SELECT id, digest, seq, run_id, history_length, signals_applied, updated_at, header, status
     FROM sessions"""
@@ -56,6 +57,7 @@ class Store:
         self._claims = backend.live if backend.dialect == "sqlite" else backend.log
         self._listeners = listeners
         self._swept_at = 0
+        self._not_asking: set[Row] = set()
 
     async def append(
         self,
@@ -88,6 +90,25 @@ class Store:
         """Most recently updated first."""
         most = 2**62 if limit is None else max(limit, 0)
         return await self._select(f"{_SESSIONS} ORDER BY updated_at DESC, run DESC LIMIT ?", most)
+
+    async def count(self) -> int:
+        """How many sessions there are."""
+        return await self._log.read(lambda sql: sql.rows("SELECT COUNT(*) FROM sessions")[0][0])
+
+    async def asking(self) -> list[StoredSession]:
+        """Those whose last status has a question. Asking again decodes only what has changed."""
+
+        def read(sql: Sql) -> list[StoredSession]:
+            versions = set(sql.rows("SELECT id, digest, updated_at FROM sessions"))
+            found: dict[Row, StoredSession] = {}
+            for version in versions - self._not_asking:
+                for stored in map(self._stored, sql.rows(f"{_SESSIONS} WHERE id = ?", version[0])):
+                    if stored.status.questions:
+                        found[version] = stored
+            self._not_asking = versions - found.keys()
+            return sorted(found.values(), key=lambda stored: -stored.updated_at)
+
+        return await self._log.read(read)
 
     async def _select(self, statement: str, value: object) -> list[StoredSession]:
         return await self._log.read(lambda sql: [self._stored(row) for row in sql.rows(statement, value)])
@@ -122,6 +143,13 @@ class Store:
                 for event in events:
                     yield event
                 span, events = span._replace(start=events[-1].seq + 1), []
+
+    async def read_standing(self, head: Head, *, start: int = 0) -> AsyncGenerator[Event]:
+        """As `read`, without the events that a rewind has dropped. It goes over the log twice."""
+        rewinds = [dropped async for event in self.read(head, start=start) if (dropped := dropped_by(event))]
+        async for event in self.read(head, start=start):
+            if not is_dropped(event.seq, rewinds):
+                yield event
 
     async def seek(self, head: Head, seq: int) -> Head:
         """The point `seq` on the branch that ends at `head`."""
@@ -196,7 +224,11 @@ class Store:
 
     async def search(self, text: str, *, limit: int = 20) -> list[Hit]:
         """Find text in any language in the messages of live branches, newest first."""
-        return await Search(self.backend, self.seal).find(text, limit)
+        return await Search(self.backend, self.seal).newest(text, limit)
+
+    async def search_sessions(self, query: Query) -> Found:
+        """As `search`, grouped by session, a page at a time."""
+        return await Search(self.backend, self.seal).by_session(query)
 
     async def remove(self, id: str) -> None:
         """Delete a session, keeping the segments and blobs that other sessions need."""

@@ -128,23 +128,5 @@ def shared_length(sql: Sql, one: Head, other: Head) -> int:
     return min(low[1], high[1])
 
 
-def session_showing(sql: Sql, strand: int, seq: int) -> str | None:
-    """A session whose live branch has this event: the one that wrote it, or else a fork."""
-    rows = sql.rows(
-        """WITH RECURSIVE heirs (id) AS (
-            SELECT id FROM strands WHERE id = ?
-            UNION ALL
-            SELECT t.id FROM heirs h JOIN strands t ON t.parent = h.id WHERE t.first_seq > ?)
-        SELECT s.id FROM heirs h JOIN sessions s ON s.strand = h.id WHERE s.seq >= ?
-        ORDER BY CASE WHEN s.id = (SELECT session FROM strands WHERE id = ?) THEN 0 ELSE 1 END, s.strand
-        LIMIT 1""",
-        strand,
-        seq,
-        seq,
-        strand,
-    )
-    return rows[0][0] if rows else None
-
-
 def _unknown(head: Head) -> UnknownHead:
     return UnknownHead(f"event {head.seq} in segment {head.digest}")

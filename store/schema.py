@@ -51,14 +51,16 @@ FRAMES = """TABLE IF NOT EXISTS frames (
     session TEXT NOT NULL, id BIGINT NOT NULL, kind TEXT NOT NULL, stream TEXT NOT NULL,
     total BIGINT NOT NULL, data {bytes} NOT NULL, PRIMARY KEY (session, id))"""
 
+_TEXT_REMOVED = """CREATE TRIGGER text_removed AFTER DELETE ON texts BEGIN
+    INSERT INTO trigrams (trigrams, rowid, folded) VALUES ('delete', old.id, old.folded); END"""
+
 _PARTICULAR: dict[Dialect, tuple[str, ...]] = {
     "sqlite": (
         """CREATE VIRTUAL TABLE trigrams USING fts5(
             folded, content=texts, content_rowid=id, detail=none, tokenize='trigram case_sensitive 1')""",
         """CREATE TRIGGER text_added AFTER INSERT ON texts BEGIN
             INSERT INTO trigrams (rowid, folded) VALUES (new.id, new.folded); END""",
-        """CREATE TRIGGER text_removed AFTER DELETE ON texts BEGIN
-            INSERT INTO trigrams (trigrams, rowid, folded) VALUES ('delete', old.id, old.folded); END""",
+        _TEXT_REMOVED,
     ),
     "postgres": (
         f"CREATE UNLOGGED {FRAMES}",
@@ -78,7 +80,23 @@ def _create(sql: Sql, dialect: Dialect) -> None:
         sql.run(statement.format(**_TYPES[dialect]))
 
 
-MIGRATIONS: list[Callable[[Sql, Dialect], None]] = [_create]
+def _index_afresh(sql: Sql, dialect: Dialect) -> None:
+    """The next search fills the index again, with rewinds and without the runtime context."""
+    # Through the trigger, SQLite would take each text apart once more.
+    sqlite = (
+        "DROP TRIGGER text_removed",
+        "DELETE FROM texts",
+        "INSERT INTO trigrams (trigrams) VALUES ('delete-all')",
+        _TEXT_REMOVED,
+    )
+    for statement in sqlite if dialect == "sqlite" else ("TRUNCATE texts",):
+        sql.run(statement)
+    sql.run("UPDATE strands SET indexed_to = first_seq")
+    sql.run("ALTER TABLE texts ADD COLUMN rewound_to BIGINT")
+    sql.run("CREATE INDEX rewinds ON texts (strand, seq, rewound_to) WHERE rewound_to IS NOT NULL")
+
+
+MIGRATIONS: list[Callable[[Sql, Dialect], None]] = [_create, _index_afresh]
 """Step n takes a store from version n to n + 1. A released step never changes."""
 
 

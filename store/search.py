@@ -1,23 +1,26 @@
-"""Finding text. The index catches up when someone searches, so appends never pay for it."""
+"""Finding text in the messages of live branches."""
 
-import heapq
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
 
 from ..core.errors import TooLarge
-from ..core.events import Event
+from ..core.excerpts import fair_share
 from ..core.records import Record
-from . import blobs, branches, text
+from . import blobs, branches, indexing, text
 from .branches import Span, UnknownHead
 from .database import Backend, Sql
+from .indexing import Place
 from .seal import Seal
+from .showing import Showing, Shown
 
 MAX_QUERY_CHARS = 1000
 MAX_TERMS = 100
-_BATCH_CHARS = 500_000
-"""About how much is indexed in one transaction, which appends may have to wait for."""
-_CANDIDATES = 500
+MAX_HITS = 10_000
+_RECENT = 2000
+"""How many of the newest matches are tried first, which for a common word saves fetching them all."""
 
 
 class Hit(Record):
@@ -25,18 +28,49 @@ class Hit(Record):
     seq: int
     type: str
     snippet: str
+    dropped: bool = False
+    """A rewind has taken it out of the conversation."""
 
 
-class _Place(NamedTuple):
-    time: int
-    seq: int
-    strand: int
+class Matches(Record):
+    """What a search found in one session."""
+
+    session: str
+    total: int
+    """How many of its messages match."""
+    hits: tuple[Hit, ...]
+    """Those that were asked for, newest first."""
 
 
-class _Batch(NamedTuple):
-    span: Span
-    last_digest: str
-    texts: list[tuple[_Place, str]]
+class Found(Record):
+    total: int
+    """How many sessions match."""
+    sessions: tuple[Matches, ...]
+    """Those that were asked for. The one with the newest match is first."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """A search whose hits are grouped by session."""
+
+    text: str
+    start: int = 0
+    limit: int = 20
+    """How many sessions, after the first `start`."""
+    skip: int = 0
+    hits: int = 3
+    """How many hits of each, after its first `skip`."""
+    within: Collection[str] | None = None
+    """Only these sessions, with all that they inherited."""
+    dropped: bool = True
+    """Also what a rewind has dropped."""
+    room: int = MAX_HITS
+    """The most hits in all. The sessions share it, and each has at least one."""
+    mask: Callable[[str], str] | None = None
+    """A message is shown as this leaves it, and only if it still matches. The totals do not heed it."""
+
+
+_Match = tuple[Place, Shown]
 
 
 class Search:
@@ -44,87 +78,82 @@ class Search:
         self._backend = backend
         self._seal = seal
 
-    async def find(self, query: str, limit: int) -> list[Hit]:
+    async def newest(self, query: str, limit: int) -> list[Hit]:
         terms = _terms(query)
         if not terms or limit <= 0:
             return []
-        # An index would give away the text of an encrypted store.
-        found = await (self._scan(terms, limit) if self._seal.cipher else self._look_up(terms, limit))
-        return await self._backend.log.read(lambda sql: list(self._hits(sql, found, terms)))
+        matches = [] if self._seal.cipher else await self._matches(terms, None, limit + _RECENT)
+        if len(matches) < limit:
+            matches = await self._matches(terms, None)
+        return await self._backend.log.read(lambda sql: list(islice(self._hits(sql, matches, terms), limit)))
 
-    async def _look_up(self, terms: Sequence[str], limit: int) -> list[tuple[_Place, str]]:
-        log = self._backend.log
-        for span in await log.read(_unindexed):
-            while batch := await log.read(partial(self._batch, span=span)):
-                await log.write(partial(_index, batch=batch), key="search index")
-                span = span._replace(start=batch.span.stop)
-        return await log.read(partial(self._newest_indexed, terms=terms, limit=limit))
+    async def by_session(self, query: Query) -> Found:
+        terms = _terms(query.text)
+        groups: dict[str, list[_Match]] = defaultdict(list)
+        for place, shown in await self._matches(terms, query.within) if terms else ():
+            if query.dropped or not shown.dropped:
+                groups[shown.session].append((place, shown))
 
-    def _newest_indexed(self, sql: Sql, terms: Sequence[str], limit: int) -> list[tuple[_Place, str]]:
+        stop = query.start + query.limit
+        totals = [len(matches) for matches in islice(groups.values(), query.start, stop)]
+        last = query.skip + min(query.hits, max(fair_share(totals, query.room), 1))
+
+        def listed(sql: Sql) -> Iterator[Matches]:
+            for session, matches in groups.items():
+                if hits := tuple(islice(self._hits(sql, matches, terms, query.mask), query.skip, last)):
+                    yield Matches(session=session, total=len(matches), hits=hits)
+
+        page = await self._backend.log.read(lambda sql: tuple(islice(listed(sql), query.start, stop)))
+        return Found(total=len(groups), sessions=page)
+
+    async def _matches(
+        self, terms: Sequence[str], within: Collection[str] | None, most: int | None = None
+    ) -> list[_Match]:
+        """Newest first. An index would give away the text of an encrypted store, so that is read whole."""
+        places, rewinds = await (self._scan(terms) if self._seal.cipher else self._look_up(terms, most))
+
+        def place_in_sessions(sql: Sql) -> list[_Match]:
+            showing, newest = Showing(sql, rewinds, within), sorted(places, reverse=True)
+            return [(place, shown) for place in newest if (shown := showing.of(place.strand, place.seq))]
+
+        return await self._backend.log.read(place_in_sessions)
+
+    async def _look_up(
+        self, terms: Sequence[str], most: int | None
+    ) -> tuple[list[Place], list[tuple[int, range]]]:
         condition, values = self._backend.containing(terms)
-        found: list[tuple[_Place, str]] = []
-        before = _Place(2**62, 0, 0)
-        while True:
-            rows = sql.rows(
-                f"""SELECT time, seq, strand FROM texts WHERE {condition} AND (time, seq, strand) < (?, ?, ?)
-                ORDER BY time DESC, seq DESC, strand DESC LIMIT ?""",
-                *(*values, *before, _CANDIDATES),
-            )
-            for before in map(_Place._make, rows):
-                if session := branches.session_showing(sql, before.strand, before.seq):
-                    found.append((before, session))
-                    if len(found) == limit:
-                        return found
-            if len(rows) < _CANDIDATES:
-                return found
+        bound = f"ORDER BY time DESC, seq DESC, strand DESC LIMIT {most:d}" if most else ""
 
-    async def _scan(self, terms: Sequence[str], limit: int) -> list[tuple[_Place, str]]:
-        def live(sql: Sql, places: list[_Place]) -> list[tuple[_Place, str]]:
-            shown = ((place, branches.session_showing(sql, place.strand, place.seq)) for place in places)
-            return [(place, session) for place, session in shown if session]
+        def read(sql: Sql) -> tuple[list[Place], list[tuple[int, range]]]:
+            said = sql.rows(f"SELECT time, seq, strand FROM texts WHERE {condition} {bound}", *values)
+            rewinds = sql.rows("SELECT strand, rewound_to, seq FROM texts WHERE rewound_to IS NOT NULL")
+            return list(map(Place._make, said)), [(strand, range(to, seq)) for strand, to, seq in rewinds]
 
-        log = self._backend.log
-        found: list[tuple[_Place, str]] = []
-        for span in await log.read(_unindexed):
-            while batch := await log.read(partial(self._batch, span=span)):
-                if places := [
-                    place for place, folded in batch.texts if all(term in folded for term in terms)
-                ]:
-                    found = heapq.nlargest(limit, found + await log.read(partial(live, places=places)))
-                span = span._replace(start=batch.span.stop)
-        return found
+        await indexing.catch_up(self._backend, self._seal)
+        return await self._backend.log.read(read)
 
-    def _batch(self, sql: Sql, span: Span) -> _Batch | None:
-        """The folded texts at the start of a span. None when it is empty or has just been removed."""
-        if span.start >= span.stop:
-            return None
-        try:
-            events = branches.events(sql, self._seal, span)
-        except UnknownHead:
-            return None
-        texts: list[tuple[_Place, str]] = []
-        size, stop = 0, span.start
-        for event in events:
-            stop = event.seq + 1
-            if folded := text.fold(self._text(sql, event)):
-                texts.append((_Place(event.time, event.seq, span.strand), folded))
-            if (size := size + len(folded)) > _BATCH_CHARS:
-                break
-        last = branches.segment_at(sql, span.strand, stop - 1)
-        return _Batch(span._replace(stop=stop), last.digest, texts) if last else None
+    async def _scan(self, terms: Sequence[str]) -> tuple[list[Place], list[tuple[int, range]]]:
+        places, rewinds = list[Place](), list[tuple[int, range]]()
+        async for batch in indexing.unindexed(self._backend, self._seal):
+            places += [place for place, folded in batch.texts if all(term in folded for term in terms)]
+            rewinds += [(place.strand, dropped) for place, dropped in batch.rewinds]
+        return places, rewinds
 
-    def _text(self, sql: Sql, event: Event) -> str:
-        return text.searchable(event, partial(blobs.get, sql, self._seal))
-
-    def _hits(self, sql: Sql, found: list[tuple[_Place, str]], terms: Sequence[str]) -> Iterator[Hit]:
-        for (_, seq, strand), session in found:
+    def _hits(
+        self,
+        sql: Sql,
+        matches: Iterable[_Match],
+        terms: Sequence[str],
+        mask: Callable[[str], str] | None = None,
+    ) -> Iterator[Hit]:
+        for (_, seq, strand), (session, dropped) in matches:
             try:
                 [event] = branches.events(sql, self._seal, Span(strand, seq, seq + 1))
             except UnknownHead:
                 continue
-            yield Hit(
-                session=session, seq=seq, type=event.type, snippet=text.snippet(self._text(sql, event), terms)
-            )
+            said = text.searchable(event, partial(blobs.get, sql, self._seal))
+            if snippet := text.snippet(mask(said) if mask else said, terms):
+                yield Hit(session=session, seq=seq, type=event.type, snippet=snippet, dropped=dropped)
 
 
 def _terms(query: str) -> list[str]:
@@ -134,28 +163,3 @@ def _terms(query: str) -> list[str]:
     if len(terms) > MAX_TERMS:
         raise TooLarge(f"the search text has {len(terms)} words; the limit is {MAX_TERMS}")
     return terms
-
-
-def _unindexed(sql: Sql) -> list[Span]:
-    rows = sql.rows(
-        """SELECT * FROM (
-            SELECT id, indexed_to, (SELECT MAX(last_seq) + 1 FROM segments WHERE strand = strands.id) AS stop
-            FROM strands) AS ends
-        WHERE indexed_to < stop"""
-    )
-    return [Span(*row) for row in rows]
-
-
-def _index(sql: Sql, batch: _Batch) -> None:
-    """Does nothing if another search got there first, or the events were deleted since they were read."""
-    strand, start, stop = batch.span
-    if sql.run(
-        """UPDATE strands SET indexed_to = ? WHERE id = ? AND indexed_to >= ? AND indexed_to < ?
-        AND EXISTS (SELECT 1 FROM segments WHERE digest = ? AND last_seq >= ?)""",
-        *(stop, strand, start, stop, batch.last_digest, stop - 1),
-    ):
-        for place, folded in batch.texts:
-            sql.run(
-                "INSERT INTO texts (time, seq, strand, folded) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                *(*place, folded),
-            )

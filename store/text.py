@@ -33,16 +33,15 @@ def fold(text: str) -> str:
 
 
 def searchable(event: Event, read_blob: BlobReader) -> str:
-    """What a person, the model or a tool said. A pruned copy of a result would only repeat it.
+    """What a person, the model or a tool said. A shortened copy would only repeat it.
 
-    What plugins add, such as instructions, is alike in every session, and would make them all match.
+    What Perdure adds, such as instructions, is alike in every session, and would make them all match.
     """
-    pruned = event.type == "tool/result" and isinstance(event.surface_op, Replace)
     if (
         event.type not in _SEARCHED
-        or pruned
+        or isinstance(event.surface_op, Replace)
         or event.message is None
-        or event.message.source.kind == "plugin"
+        or event.message.source.kind in ("plugin", "loop")
     ):
         return ""
     parts: list[str] = []
@@ -81,8 +80,10 @@ def _argument_texts(arguments: str) -> Iterator[str]:
 
 
 def snippet(text: str, terms: Sequence[str]) -> str:
-    """One line of the text, around the phrase or else its first term."""
+    """One line of the text, around the phrase or else its first term. Empty unless it has every term."""
     folded = fold(text)
+    if not all(term in folded for term in terms):
+        return ""
     at = max(folded.find(" ".join(terms)), 0) or max(folded.find(terms[0]), 0)
     if not text.isascii():
         at = _unfolded_offset(text, at)

@@ -4,6 +4,9 @@ from perdure.core.blobs import offload
 from perdure.core.errors import TooLarge
 from perdure.core.events import AssistantMessage, SystemMessage, ToolAnswered
 from perdure.core.messages import Message, Source, Text, ToolCall, ToolResult
+from perdure.plugins.rewind.records import Rewound
+from perdure.store import schema
+from perdure.store.base import Query
 from perdure.store.text import MAX_SEARCHED_CHARS
 from support.stored_log import StoredLog
 
@@ -55,6 +58,7 @@ async def test_calls_results_and_offloaded_text_are_searched_but_not_the_system_
     await StoredLog(store).say(
         at(SystemMessage, Text(text="needle")),
         Message.of("needle", source=Source(kind="plugin", name="instructions")),
+        Message.of("needle", source=Source(kind="loop", name="runtime-context")),
         at(AssistantMessage, ToolCall(id="1", name="grep", arguments='{"pattern": "n\\u00e9edle"}')),
         at(ToolAnswered, ToolResult(call_id="1", content=(Text(text=long),)), name="grep"),
         blobs=blobs,
@@ -64,3 +68,58 @@ async def test_calls_results_and_offloaded_text_are_searched_but_not_the_system_
     assert result.type == "tool/result"
     assert "ßß the Needle .." in result.snippet
     assert await store.search("beyond") == []
+
+
+async def grouped(store, text, **asked):
+    found = await store.search_sessions(Query(text, **asked))
+    pages = [(each.session, each.total, [hit.seq for hit in each.hits]) for each in found.sessions]
+    return found.total, pages
+
+
+async def test_hits_are_grouped_and_paged_and_a_rewind_drops_them_only_where_it_happened(store):
+    await StoredLog(store, "old").say("one invoice")
+    await StoredLog(store, "chatty").say(*["invoice"] * 90)
+    assert await grouped(store, "invoice") == (2, [("chatty", 90, [89, 88, 87]), ("old", 1, [0])])
+    assert await grouped(store, "invoice", start=1) == (2, [("old", 1, [0])])
+    assert await grouped(store, "invoice", limit=1, skip=88) == (2, [("chatty", 90, [1, 0])])
+    assert await grouped(store, "invoice", hits=50, room=3) == (
+        2,
+        [("chatty", 90, [89, 88]), ("old", 1, [0])],
+    )
+    masked = await grouped(store, "one", mask=lambda text: text.replace("one", "[masked]"))
+    assert masked[1] == []
+
+    async def plans():
+        return [(hit.session, hit.seq, hit.dropped) for hit in await store.search("plan")]
+
+    log = StoredLog(store, "rewound")
+    before = await log.say("plan A", "plan B")
+    await log.say(Rewound(to=1, dropped=(1,)), "plan C")
+    await StoredLog(store, "late fork", log.head).say("later")
+    assert await plans() == [("rewound", 3, False), ("rewound", 1, True), ("rewound", 0, False)]
+    assert await grouped(store, "plan", within={"late fork"}, dropped=False) == (
+        1,
+        [("late fork", 2, [3, 0])],
+    )
+    await StoredLog(store, "early fork", before).say("earlier")
+    assert await plans() == [("rewound", 3, False), ("early fork", 1, False), ("rewound", 0, False)]
+    assert [event.seq async for event in store.read_standing(log.head)] == [0, 2, 3]
+
+
+async def test_the_index_of_the_first_format_is_made_again(opened, url, monkeypatch):
+    def index_as_it_did(sql):
+        for seq, said in enumerate(("network rules", "network cable")):
+            sql.run("INSERT INTO texts (time, seq, strand, folded) VALUES (1, ?, 1, ?)", seq, said)
+        sql.run("UPDATE strands SET indexed_to = 3")
+
+    with monkeypatch.context() as first:
+        first.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
+        old = await opened(url)
+    context = Message.of("network rules", source=Source(kind="loop"))
+    await StoredLog(old).say(context, "network cable", Rewound(to=1, dropped=(1,)))
+    await old.backend.log.write(index_as_it_did)
+    store = await opened(url)
+    [matches] = (await store.search_sessions(Query("network"))).sessions
+    assert (matches.total, [(hit.seq, hit.dropped) for hit in matches.hits]) == (1, [(1, True)])
+    await store.remove("a")
+    assert await store.search("network") == []
