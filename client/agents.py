@@ -13,7 +13,7 @@ from temporalio.client import Client
 from ..core import events as ev
 from ..core import wire
 from ..core.activity_types import pack
-from ..core.errors import PerdureError, SetupError
+from ..core.errors import PerdureError, SetupError, UnknownSession
 from ..core.options import Adjustable, Options
 from ..core.segments import Head
 from ..core.wire import AgentInput, Prompt
@@ -309,8 +309,8 @@ class AgentClient(Rewinder, WorktreeMerger, Attacher):
         bodies = [event.body async for event in self.read(id, start=before.seq + 1 if before else 0)]
         return [body.text for body in bodies if isinstance(body, ev.Notice) and body.source == ev.RESUME]
 
-    async def delete(self, id: str) -> None:
-        """Stop the agent and delete its session, keeping what forks of it need."""
+    async def delete(self, id: str, *, subagents: bool = False) -> None:
+        """Stop the agent and delete its session, with its `subagents` if asked. Forks keep what they need."""
         run = await self._runs.latest(id)
         if run is None and await self.head(id) is None:
             raise unknown_session(id)
@@ -318,6 +318,10 @@ class AgentClient(Rewinder, WorktreeMerger, Attacher):
             await self._runs.signal(id, "close")
             with contextlib.suppress(TimeoutError, PerdureError):
                 await asyncio.wait_for(self.wait(id), CLOSE_SECONDS)
+        # Once it can start no more of them, and while it is still there to find them by.
+        for child in reversed(await self.subagents(id) if subagents else ()):
+            with contextlib.suppress(UnknownSession):
+                await self.delete(child.header.id)
         if run := await self._runs.latest(id):
             await self._runs.bury(run)
         await self.store.remove(id)

@@ -15,6 +15,7 @@ from ..core.side_requests import SideRequest
 from ..core.stepping import Dispatched, DispatchEnded
 from ..core.tools import parse_arguments
 from ..plugins.rewind.records import Rewound
+from ..plugins.subagents import records as subagents
 from .descriptions import load_records
 from .forms import describe_answer
 from .items import Asked, Call, Discarded, Item, Notice, Reply, Request, Said, Slash, Turn
@@ -31,6 +32,8 @@ class Display:
         self.open: dict[str, Item] = {}
         """What has begun and not ended, by key."""
         self._forms: dict[str, ev.Question] = {}
+        self._unawaited: set[str] = set()
+        """The subagents for which no tool call is known to wait. A call's result says how one ended."""
         self._failed: Request | None = None
         """The step's last attempt, which is made again when a plugin's wait ends."""
 
@@ -142,6 +145,12 @@ class Display:
                 yield notice(text=text, tone="warning")
             case ev.SignalRejected(signal=signal, reason=why):
                 yield notice(text=f"The signal {signal} was rejected: {why}", tone="error")
+            case subagents.Started(mode="foreground"):
+                pass
+            case subagents.Started(id=id) | subagents.Asked(id=id) | subagents.Released(id=id):
+                self._unawaited.add(id)
+            case subagents.Heard(id=id) if id not in self._unawaited:
+                pass
             case ev.Body() as body:
                 yield from self._described(body.describe(), at)
             case None:

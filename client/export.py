@@ -64,6 +64,8 @@ def _parts(item: Item) -> Iterator[str | None]:
             yield f"**Answered:** {item.answer}"
         case Slash(typed=str()):
             yield (text := item.result if item.ended else item.typed) and _fenced(text)
+        case Notice(rewound_to=int()):
+            yield "*Rewound to here. What was dropped is only in the JSON Lines export.*"
         case Notice(text=str(text), minor=False):
             yield _fenced("\n".join(filter(None, [text, item.detail])))
         case Turn(reason=reason) if reason and item.text:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Literal
 
@@ -29,6 +30,18 @@ async def newest_first(store: Store, head: Head) -> AsyncGenerator[Event]:
             yield event
 
 
+def is_parent(parent: StoredSession, child: StoredSession) -> bool:
+    """A later session that has taken the id of a deleted parent is none."""
+    above, below = parent.header, child.header
+    return above.id == below.parent_session and above.created_at <= below.created_at
+
+
+async def parent_of(store: Store, session: StoredSession) -> StoredSession | None:
+    """None once it has been deleted."""
+    parent = await store.session(id) if (id := session.header.parent_session) else None
+    return parent if parent and is_parent(parent, session) else None
+
+
 class SessionReader:
     def __init__(self, runs: Runs, store: Store) -> None:
         self._runs = runs
@@ -40,6 +53,35 @@ class SessionReader:
 
     async def sessions(self, *, limit: int | None = None) -> list[StoredSession]:
         """Most recently updated first, each with its status as of its last event."""
+        return await self._as_they_stand(await self.store.sessions(limit=limit))
+
+    async def overview(self, *, limit: int | None = None) -> list[StoredSession]:
+        """As `sessions`, and then any older ones that wait for a person, with the sessions above them."""
+        listed = {stored.header.id: stored for stored in await self.sessions(limit=limit)}
+        asking = await self.store.asking() if len(listed) == limit else []
+        older = await self._as_they_stand([stored for stored in asking if stored.header.id not in listed])
+        for stored in [each for each in (*listed.values(), *older) if each.status.questions]:
+            listed[stored.header.id] = stored
+            while stored.header.origin == "subagent" and (parent := await parent_of(self.store, stored)):
+                if parent.header.id in listed:
+                    break
+                [stored] = await self._as_they_stand([parent])
+                listed[stored.header.id] = stored
+        return list(listed.values())
+
+    async def subagents(self, id: str) -> list[StoredSession]:
+        """The session's subagents and theirs, each after its parent."""
+        top = await self._stored(id)
+        children: dict[str | None, list[StoredSession]] = defaultdict(list)
+        for stored in reversed(await self.store.sessions()):
+            if stored.header.origin == "subagent":
+                children[stored.header.parent_session].append(stored)
+        family = [top] if top else []
+        for parent in family:
+            family += [child for child in children.pop(parent.header.id, ()) if is_parent(parent, child)]
+        return await self._as_they_stand(family[1:])
+
+    async def _as_they_stand(self, sessions: Sequence[StoredSession]) -> list[StoredSession]:
         slots = asyncio.Semaphore(16)
 
         async def corrected(stored: StoredSession) -> StoredSession:
@@ -50,7 +92,7 @@ class SessionReader:
                 run = await self._runs.latest(stored.header.id)
             return stored if run and run.open else stored.replace(status=as_closed(status, run))
 
-        return await asyncio.gather(*map(corrected, await self.store.sessions(limit=limit)))
+        return await asyncio.gather(*map(corrected, sessions))
 
     async def head(self, id: str) -> Head | None:
         """The end of the session's log, if it has one."""
@@ -125,11 +167,16 @@ class SessionReader:
     async def export(
         self, id: str, *, format: Literal["markdown", "jsonl"] = "markdown"
     ) -> AsyncGenerator[str]:
-        """The session as a document, piece by piece, with large content in full."""
-        if (stored := await self._stored(id)) and format == "markdown":
-            yield export.markdown_title(stored)
+        """The session as a document, piece by piece, with large content in full.
+
+        Markdown leaves out what a rewind dropped. JSON Lines has every event.
+        """
+        if (stored := await self._stored(id)) is None:
+            return
         display = Display() if format == "markdown" else None
-        async for logged in self.read(id):
+        if display:
+            yield export.markdown_title(stored)
+        async for logged in (self.store.read_standing if display else self.store.read)(stored.head):
             event = await content.event_in_full(self.store, logged)
             if display is None:
                 yield export.json_line(event.to_json())

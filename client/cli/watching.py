@@ -1,38 +1,48 @@
 """`ls`, `status` and `log`."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from .invoke import AsJson, Commands, SessionId, connected
-from .terminal import note, printable, say, say_json
-
-if TYPE_CHECKING:
-    from ...store.base import StoredSession
+from .terminal import note, say, say_json
 
 app = Commands()
 
 
 @app.command()
 async def ls(
+    text: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="TEXT", help="Only those with it in the id, title or folder."),
+    ] = None,
+    state: Annotated[
+        Literal["needs-you", "working", "failed"] | None, typer.Option(help="Only those in this state.")
+    ] = None,
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only the latest N.")
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, latest first.")] = False,
 ) -> None:
-    """List the sessions, latest first."""
+    """List the sessions: those that need you, and then the latest."""
+    from .listing import fits, print_table
+
+    filtered = bool(text or state)
     async with connected() as client:
-        sessions = await client.sessions(limit=limit)
+        listed = await client.overview(limit=None if filtered else limit)
+    matching = [stored for stored in listed if fits(stored, " ".join(text or ()), state)]
+    sessions = matching[:limit]
     if json:
         for stored in sessions:
             say_json(stored.to_json())
     elif sessions:
-        _print_table(sessions)
+        print_table(sessions)
+        if unseen := sum(bool(stored.status.questions) for stored in matching[len(sessions) :]):
+            note(f"Older sessions that need you: {unseen:,}. To see them: perdure ls --state needs-you")
     else:
-        note('No sessions yet. Start one with: perdure run "TASK"')
+        note("No session matches." if filtered else 'No sessions yet. Start one with: perdure run "TASK"')
 
 
 @app.command()
@@ -96,48 +106,3 @@ def _print_facts(facts: Sequence[tuple[str, str | None]]) -> None:
     for label, value in facts:
         if value:
             say(label.ljust(width) + value.replace("\n", "\n" + " " * width))
-
-
-def _as_tree(sessions: Sequence["StoredSession"]) -> Iterator[tuple[int, "StoredSession"]]:
-    """Each session with its depth, subagents below their parent."""
-    ids = {stored.header.id for stored in sessions}
-    children: dict[str | None, list[StoredSession]] = {}
-    for stored in sessions:
-        header = stored.header
-        nested = header.origin == "subagent" and header.parent_session in ids
-        children.setdefault(header.parent_session if nested else None, []).append(stored)
-
-    def walk(parent: str | None, depth: int) -> Iterator[tuple[int, "StoredSession"]]:
-        for stored in children.get(parent, ()):
-            yield depth, stored
-            yield from walk(stored.header.id, depth + 1)
-
-    return walk(None, 0)
-
-
-def _print_table(sessions: Sequence["StoredSession"]) -> None:
-    """Only titles are cut to fit a terminal, so that an id can always be copied."""
-    from rich.cells import cell_len, set_cell_size
-
-    from . import describe
-
-    rows = [("ID", "STATE", "UPDATED", "TOKENS", "CACHED", "COST", "TITLE")]
-    for depth, stored in _as_tree(sessions):
-        found, branch = stored.status, "  " * (depth - 1) + "└ " if depth else ""
-        rows.append(
-            (
-                branch + printable(stored.header.id),
-                describe.describe_state(found),
-                describe.describe_age(stored.updated_at),
-                describe.describe_count(found.usage.total_tokens),
-                describe.describe_cache(found),
-                describe.describe_cost(found),
-                "(fork) " * (stored.header.origin == "fork") + printable(found.title),
-            )
-        )
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    if sys.stdout.isatty():
-        widths[-1] = max(12, typer.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths))
-    colors = {"STATE": "dim", "needs you": "magenta", "running": "green", "failed": "red"}
-    for row in rows:
-        say("  ".join(map(set_cell_size, row, widths)).rstrip(), color=colors.get(row[1]))

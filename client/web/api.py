@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
@@ -14,17 +13,14 @@ from ...core.errors import SetupError
 from ...core.events import Answer
 from ...core.options import Adjustable, Options
 from ...core.wire import Prompt
-from ...store.base import StoredSession
 from ..agents import AgentClient
 from ..continuing import go_on
 from ..display import Display
-from ..forks import parent_of
 from ..items import Entry
+from ..sessions import parent_of
 from . import choices, inbox, shapes, stream
 from .routing import Handler, calling, part, route
 from .shapes import body, query
-
-_SUMMARY = {"id", "title", "cwd", "workspace", "model", "status", "phase", "steps", "last_reason"}
 
 
 class Api:
@@ -35,12 +31,10 @@ class Api:
         table: list[tuple[str, str, Handler]] = [
             ("GET", "/choices", self.choices),
             ("GET", "/folders", self.folders),
-            ("GET", "/search", self.search),
             ("GET", "/blobs/{digest}", self.blob),
-            ("GET", "/sessions", self.sessions),
             ("POST", "/sessions", self.start),
             ("GET", "/sessions/{id}", self.session),
-            ("DELETE", "/sessions/{id}", calling(self._agents.delete)),
+            ("DELETE", "/sessions/{id}", calling(self._agents.delete, shapes.Deletion)),
             ("GET", "/sessions/{id}/events", self.events),
             ("GET", "/sessions/{id}/items", self.items),
             ("GET", "/sessions/{id}/stream", self.stream),
@@ -75,18 +69,11 @@ class Api:
     async def folders(self, request: Request) -> list[str]:
         return await asyncio.to_thread(choices.folders_like, query(request, shapes.Completion).path)
 
-    async def search(self, request: Request) -> object:
-        asked = query(request, shapes.Search)
-        return await self._agents.search(asked.q, limit=asked.limit)
-
     async def blob(self, request: Request) -> Response:
         """Whatever it holds, no browser will render it as a document."""
         data = await self._agents.blob(part(request, "digest"))
         headers = {"Content-Disposition": "attachment"}
         return Response(data, media_type="application/octet-stream", headers=headers)
-
-    async def sessions(self, request: Request) -> object:
-        return list(map(_summary, await self._agents.sessions(limit=query(request, shapes.Listing).limit)))
 
     async def start(self, request: Request) -> object:
         asked = await body(request, shapes.NewSession)
@@ -183,11 +170,3 @@ class Api:
         """The session's id. An unknown one is refused before a streamed answer has begun."""
         await self._agents.events(id := part(request), start=-1, limit=1)
         return id
-
-
-def _summary(stored: StoredSession) -> dict[str, Any]:
-    return stored.status.model_dump(include=_SUMMARY, exclude_none=True) | {
-        "header": stored.header,
-        "updated_at": stored.updated_at,
-        "waiting": bool(stored.status.questions),
-    }

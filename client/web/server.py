@@ -18,7 +18,7 @@ from ...core.options import Options
 from ...host.local.server import LOOPBACK
 from ..agents import AgentClient
 from ..login import Trial
-from . import drafts, request_view, review, trajectory
+from . import drafts, listing, request_view, review, trajectory
 from .api import Api
 from .guard import Guard
 from .problems import answer_error
@@ -65,6 +65,7 @@ def application(agents: AgentClient, token: str, defaults: Options, trial: Trial
     routes = [
         *Api(agents, defaults).routes(),
         *drafts.routes(agents),
+        *listing.routes(agents),
         *review.routes(agents),
         *request_view.routes(agents),
         *trajectory.routes(agents),

@@ -71,6 +71,10 @@ class Removal(Typed):
     discard: tuple[str, ...] = ()
 
 
+class Deletion(Typed):
+    subagents: bool = False
+
+
 class Listing(Typed):
     limit: int = Field(default=200, ge=1, le=MAX_PAGE)
 

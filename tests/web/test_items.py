@@ -65,10 +65,10 @@ async def test_all_five_front_ends_show_the_same_items_of_a_rich_session(world, 
         "▸ Mend the roof",
         "roof.txt",
         "exit 7",
-        "The subagent ",
     ]
     for start in (*starts, "Lookout", "subagent failed", "All is said."):
         assert any(phrase.startswith(start) for phrase in expected), (start, expected)
+    assert not [phrase for phrase in expected if phrase.startswith("The subagent ")]  # Its call says so.
 
     chat, page = Terminal(world, ["chat", id], columns=400), await tab(id)
     try:
