@@ -38,7 +38,7 @@ async def test_a_fork_asks_where_is_marked_has_no_empty_turn_and_outlives_its_pa
     assert folder != world.cwd and (folder / "a").exists() and (folder / "mine").exists()
     for place in ("header.top", ".sidebar"):
         await expect(page.locator(place).get_by_label(f"Fork {fork.id} of {parent.id}")).to_be_visible()
-    await page.get_by_role("link", name="Trajectory").click()
+    await page.get_by_role("link", name="Trajectory", exact=True).click()
     await expect(page.locator(".turn h2 .badge")).to_have_text(["completed"])
 
     await expect(details.get_by_role("link", name=parent.id)).to_be_visible()

@@ -30,7 +30,7 @@ async def test_questions_plans_and_commands_are_handled_in_place(tab, world, mod
     await page.keyboard.type("Add a store.")
     await page.keyboard.press("Enter")
 
-    await expect(page.locator(".session-link[aria-current]")).to_contain_text("Needs you")
+    await expect(page.locator(".needs-you [aria-current]")).to_contain_text("2 questions")
     await expect(page.locator(".composer .badge")).to_have_text("Plan mode")
     await page.get_by_label(re.compile("^SQLite")).check()
     await page.get_by_label(re.compile("^PostgreSQL")).check()

@@ -10,6 +10,7 @@ import type { ComponentChildren } from "preact";
 import { memo } from "preact/compat";
 import type { Feed } from "../data/feed";
 import type { Item } from "../data/types";
+import { Sought, type Visit } from "../parts/marking";
 import { Discarded } from "./Discarded";
 import { AssistantMessage, UserMessage } from "./Messages";
 import { ToolCard } from "./ToolCard";
@@ -22,9 +23,11 @@ export function isRow(item: Item) {
   return item.kind === "asked" ? !!item.ended : item.kind !== "request";
 }
 
-export const RowView = memo(({ feed, item, dropped }: { feed: Feed; item: Item; dropped?: boolean }) => (
-  <div class={dropped ? "row dropped" : "row"} data-seq={item.seq}>
-    {draw(feed, item)}
+type Props = { feed: Feed; item: Item; dropped?: boolean; visit?: Visit };
+
+export const RowView = memo(({ feed, item, dropped, visit }: Props) => (
+  <div class={dropped ? "row dropped" : "row"} data-seq={item.seq} data-sought={visit && ""}>
+    <Sought.Provider value={visit}>{draw(feed, item)}</Sought.Provider>
   </div>
 ));
 

@@ -10,16 +10,19 @@ import {
   SquareTerminal,
   Wrench,
 } from "lucide-preact";
-import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useContext, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Feed } from "../data/feed";
 import { useStore } from "../data/store";
 import type { Call } from "../data/types";
 import { Picture, Whole } from "../parts/Content";
-import { Diff, Tally } from "../parts/Diff";
+import { Diff, PAGE, Tally } from "../parts/Diff";
 import { Fold } from "../parts/Fold";
 import { Code, Json, Markdown } from "../parts/Markdown";
+import { Sought } from "../parts/marking";
+import { hasAny, hasEvery } from "../text/finding";
 import { duration, terminalText } from "../text/format";
 import { tally } from "../text/patch";
+import { valuesOf } from "./sought";
 
 const ICONS: [RegExp, LucideIcon][] = [
   [/^(bash|job_)/, SquareTerminal],
@@ -50,12 +53,13 @@ export function ToolCard({ feed, call }: { feed: Feed; call: Call }) {
       )}
     </>
   );
+  const words = useContext(Sought)?.words;
+  const beyondDiff = diff && words && !hasEvery(diff.split("\n").slice(2, PAGE).join("\n"), words);
   const open = inner ? terminal && !ended : terminal || !!diff || pictured;
   return (
     <Fold class={inner ? "tool inner" : "tool"} summary={summary} open={open}>
-      {diff ? (
-        <Diff patch={diff} path={call.path ?? ""} />
-      ) : (
+      {diff && <Diff patch={diff} path={call.path ?? ""} />}
+      {(!diff || beyondDiff) && (
         <>
           {call.arguments && (
             <Whole text={call.arguments} blob={call.blob}>
@@ -70,6 +74,9 @@ export function ToolCard({ feed, call }: { feed: Feed; call: Call }) {
 }
 
 function Arguments({ text, terminal }: { text: string; terminal: boolean }) {
+  // What follows leaves some values out, and JSON would spell a word's quotes otherwise.
+  const words = useContext(Sought)?.words;
+  if (words && hasAny(valuesOf(text), words)) return <Code text={valuesOf(text)} />;
   let given: { command?: unknown; code?: unknown; plan?: unknown };
   try {
     given = JSON.parse(text) ?? {};

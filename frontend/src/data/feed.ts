@@ -45,6 +45,7 @@ export class Feed {
   private connection = new AbortController();
   private stopped = false;
   private paging = false;
+  private seen = false;
 
   constructor(readonly id: string) {}
 
@@ -131,10 +132,15 @@ export class Feed {
 
   private fail(error: unknown) {
     const known = error instanceof ApiError && error.code !== "OFFLINE";
-    this.change({
-      trouble: known ? error.message : "Reconnecting to the server. Your agents go on working.",
-      missing: known && error.code === "UNKNOWN_SESSION",
-    });
+    if (known && error.code === "UNKNOWN_SESSION") {
+      const trouble = this.seen ? "This session has been deleted." : error.message;
+      // Nothing of it stays, since a new session may take its id.
+      this.lastId = undefined;
+      this.log.set({ entries: [], trouble, missing: true });
+    } else {
+      const trouble = known ? error.message : "Reconnecting to the server. Your agents go on working.";
+      this.change({ trouble, missing: false });
+    }
   }
 
   /** Entries count only once the status that follows them has come, so a cut connection repeats nothing. */
@@ -168,6 +174,7 @@ export class Feed {
 
   private commit(fresh: Entry[], keptBelow: number, status: Status, trouble?: string) {
     const { entries, detached } = this.log.value;
+    this.seen = true;
     const kept = entries.filter((entry) => entry.seq < keptBelow);
     this.change({ entries: detached ? kept : [...kept, ...fresh], status, trouble, missing: false });
   }

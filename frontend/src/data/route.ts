@@ -2,10 +2,11 @@ import { withQuery } from "./api";
 import { Store } from "./store";
 
 export type View = "chat" | "changes" | "terminals" | "trajectory";
-export type Route = { id?: string; view: View; at?: number; cwd?: string };
+export type Route = { id?: string; view: View; at?: number; find?: string; cwd?: string; settings: boolean };
 
-export const linkTo = (id: string, view: View = "chat", at?: number) =>
-  withQuery(`#/s/${encodeURIComponent(id)}${view === "chat" ? "" : `/${view}`}`, { at });
+/** `at` is the seq of an event to show, and `find` has the words to mark in it. */
+export const linkTo = (id: string, view: View = "chat", at?: number, find?: string) =>
+  withQuery(`#/s/${encodeURIComponent(id)}${view === "chat" ? "" : `/${view}`}`, { at, find });
 
 export function go(link: string) {
   location.hash = link;
@@ -26,9 +27,16 @@ function read(): Route {
     id: id ? (new URLSearchParams(`id=${id.replaceAll("+", "%2B")}`).get("id") ?? id) : undefined,
     view: view === "changes" || view === "terminals" || view === "trajectory" ? view : "chat",
     at: /^\d{1,15}$/.test(at) ? Number(at) : undefined,
+    find: query.get("find") ?? undefined,
+    settings: path === "/settings",
     cwd: query.get("cwd") ?? undefined,
   };
 }
 
 export const route = new Store(read());
 addEventListener("hashchange", () => route.set(read()));
+
+/** For a link's click. To follow one to where the page already is changes no address, but counts too. */
+export function revisit({ currentTarget: link }: { currentTarget: HTMLAnchorElement }) {
+  if (link.href === location.href) route.set(read());
+}

@@ -3,19 +3,32 @@ import { Store } from "./store";
 import type { Summary } from "./types";
 
 const PAGE = 200;
-const MAX_LISTED = 5000;
+export const MAX_LISTED = 5000;
 
-export const sessions = new Store<Summary[] | undefined>(undefined);
-let limit = PAGE;
+/** `folder` is as much of its path as tells it from the other folders. */
+export type Listed = Summary & { folder?: string; question?: string };
 
-/** A failure keeps the old list. The open session says when the server is away. */
-export const refreshSessions = () =>
-  get<Summary[]>("/sessions", { limit }).then(
-    (listed) => sessions.set(listed),
+/** The latest sessions, and all that wait for a person. */
+export const sessions = new Store<Listed[] | undefined>(undefined);
+let [limit, total, asked, answered] = [PAGE, 0, 0, 0];
+
+/** A failure keeps the old list, and so does an answer that a later one has overtaken. */
+export function refreshSessions() {
+  const number = ++asked;
+  return get<{ total: number; sessions: Listed[] }>("/overview", { limit }).then(
+    (overview) => {
+      if (number < answered) return;
+      [answered, total] = [number, overview.total];
+      sessions.set(overview.sessions);
+    },
     () => {},
   );
+}
 
-export const hasMoreSessions = () => limit < MAX_LISTED && (sessions.value?.length ?? 0) >= limit;
+export const hasMoreSessions = () => limit < MAX_LISTED && (sessions.value?.length ?? 0) < total;
+
+/** Changes when a session comes or goes. */
+export const census = () => `${total} ${sessions.value?.map(({ id }) => id).sort()}`;
 
 export function listMoreSessions() {
   limit += PAGE;
@@ -27,13 +40,25 @@ export async function watchSessions() {
   await refreshSessions();
   setTimeout(watchSessions, document.hidden ? 10_000 : 2000);
 }
+document.addEventListener("visibilitychange", () => document.hidden || refreshSessions());
 
 export const isSubagent = (session: Summary) => session.header.origin === "subagent";
 
-export const childrenOf = (all: Summary[], id: string) =>
-  all
-    .filter((session) => isSubagent(session) && session.header.parent_session === id)
+/** A later session that has taken the id of a deleted parent is none. */
+const isChildOf = (parent: Summary, child: Summary) =>
+  isSubagent(child) &&
+  child.header.parent_session === parent.id &&
+  parent.header.created_at <= child.header.created_at;
+
+export const parentOf = (all: Listed[], session: Summary) =>
+  isSubagent(session) ? all.find((each) => isChildOf(each, session)) : undefined;
+
+export function childrenOf(all: Listed[], id: string) {
+  const parent = all.find((session) => session.id === id);
+  return all
+    .filter((session) => parent && isChildOf(parent, session))
     .sort((a, b) => a.header.created_at - b.header.created_at);
+}
 
 export type State = "waiting" | "running" | "failed" | "idle" | "closed";
 

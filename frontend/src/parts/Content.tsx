@@ -1,11 +1,12 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useContext, useEffect, useState } from "preact/hooks";
 import { request } from "../data/api";
 import { useLoad } from "../data/load";
 import type { Blob as BlobRef, Image as ImageBlock } from "../data/types";
 import { count } from "../text/format";
 import { Button } from "./Buttons";
 import { Dialog } from "./Dialog";
+import { Sought } from "./marking";
 import { attempt } from "./Toasts";
 
 /** No SVG: opened in a tab of its own, it could run script in this origin. */
@@ -36,10 +37,19 @@ export function Picture({ image }: { image: ImageBlock }) {
 
 type WholeProps = { text: string; blob?: BlobRef; children: (text: string) => ComponentChildren };
 
-/** Text of which the log has only a preview. */
+/** Text of which the log has only a preview. It loads by itself when a search leads to it. */
 export function Whole({ text, blob, children }: WholeProps) {
   const [whole, setWhole] = useState<string>();
   const load = async () => setWhole(await (await request(`/blobs/${blob?.digest}`)).text());
+  const [visit, [failed, fail]] = [useContext(Sought), useState(false)];
+  const loading = !!visit && !!blob && whole === undefined && !failed;
+  useEffect(() => void (loading && attempt(load).then((done) => fail(!done))), [loading]);
+  if (loading)
+    return (
+      <p class="hint padded" aria-busy="true">
+        Loading…
+      </p>
+    );
   return (
     <>
       {children(whole ?? text)}

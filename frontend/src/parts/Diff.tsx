@@ -5,7 +5,7 @@ import { type Line, linesOf } from "../text/patch";
 import { Button } from "./Buttons";
 import { Highlighted } from "./Markdown";
 
-const PAGE = 500;
+export const PAGE = 500;
 const SIGNS = { add: "+", remove: "−", same: "", hunk: "" };
 
 /** `beside` draws something at the end of a line, given the number of its hunk. */

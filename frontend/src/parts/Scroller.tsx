@@ -3,14 +3,15 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Feed, Log } from "../data/feed";
 import { Button, IconButton } from "./Buttons";
+import { markWords, unmarkWords, type Visit } from "./marking";
 import { attempt } from "./Toasts";
 
 const NEAR = 600;
 
-type Props = { feed: Feed; log: Log; at?: number; label: string; children: ComponentChildren };
+type Props = { feed: Feed; log: Log; at?: number; visit?: Visit; label: string; children: ComponentChildren };
 
 /** Shows a feed's window: it sticks to the end, pages as it nears an edge, and keeps the reader's place. */
-export function Scroller({ feed, log, at, label, children }: Props) {
+export function Scroller({ feed, log, at, visit, label, children }: Props) {
   const box = useRef<HTMLElement>(null);
   const place = useRef({ pinned: at === undefined, top: 0, fromEnd: 0, sought: at }).current;
   const [away, setAway] = useState(false);
@@ -61,18 +62,27 @@ export function Scroller({ feed, log, at, label, children }: Props) {
 
   useEffect(() => {
     if (at === undefined) return;
+    let wanted = true;
+    const show = () => {
+      const element = box.current;
+      if (!wanted || !element) return;
+      if (element.querySelector("[data-sought] p[aria-busy]")) return void requestAnimationFrame(show);
+      const sought = [...element.querySelectorAll("[data-sought]")];
+      const rows = [...element.querySelectorAll<HTMLElement>("[data-seq]")];
+      const row = sought[0] ?? rows.findLast((each) => Number(each.dataset.seq) <= at);
+      if (!markWords(sought, visit?.words ?? [], element)) row?.scrollIntoView({ block: "center" });
+      row?.animate({ backgroundColor: ["var(--accent-wash)", "transparent"] }, 2500);
+      Object.assign(place, { pinned: false, sought: undefined });
+      scrolled({ currentTarget: element });
+    };
     Object.assign(place, { pinned: false, sought: at });
-    attempt(() => feed.reveal(at)).then(() =>
-      requestAnimationFrame(() => {
-        const rows = [...(box.current?.querySelectorAll<HTMLElement>("[data-seq]") ?? [])];
-        const row = rows.findLast((each) => Number(each.dataset.seq) <= at);
-        row?.scrollIntoView({ block: "center" });
-        row?.animate({ backgroundColor: ["var(--accent-wash)", "transparent"] }, 2500);
-        place.sought = undefined;
-        if (box.current) scrolled({ currentTarget: box.current });
-      }),
-    );
-  }, [at]);
+    attempt(() => feed.reveal(at)).then(() => requestAnimationFrame(show));
+    return () => {
+      wanted = false;
+      place.sought = undefined;
+      unmarkWords();
+    };
+  }, [at, visit]);
 
   return (
     <div class="scroller-frame">

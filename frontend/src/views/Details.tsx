@@ -4,15 +4,15 @@ import { useState } from "preact/hooks";
 import { runCommand } from "../control/Controls";
 import { fork } from "../control/Fork";
 import { download, send, sessionPath } from "../data/api";
-import { go, linkTo } from "../data/route";
-import { childrenOf, refreshSessions, sessions } from "../data/sessions";
+import { linkTo } from "../data/route";
+import { childrenOf, sessions } from "../data/sessions";
 import { useStore } from "../data/store";
 import type { Reports, SessionHeader, Status } from "../data/types";
 import { Button, IconButton } from "../parts/Buttons";
-import { Dialog } from "../parts/Dialog";
 import { attempt } from "../parts/Toasts";
+import { SubagentTree } from "../sidebar/SessionLink";
 import { cachedShare, count, duration, moment, money, plural, sentTokens } from "../text/format";
-import { SubagentTree } from "./Sidebar";
+import { DeleteDialog } from "./Deleting";
 
 const TODO_ICONS = { pending: Circle, in_progress: CircleDot, completed: CircleCheck };
 
@@ -197,14 +197,9 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
   );
 }
 
-function Actions({ status: { id, phase, title, cwd }, header }: { status: Status; header?: SessionHeader }) {
+function Actions({ status, header }: { status: Status; header?: SessionHeader }) {
+  const { id, phase } = status;
   const [deleting, setDeleting] = useState(false);
-  const source = header?.origin === "fork" && header.parent_session;
-  const remove = async () => {
-    await send(sessionPath(id), {}, "DELETE");
-    await refreshSessions();
-    go("#/");
-  };
   return (
     <div class="buttons">
       <Button onClick={() => fork()}>Fork</Button>
@@ -215,24 +210,7 @@ function Actions({ status: { id, phase, title, cwd }, header }: { status: Status
       <Button class="danger" onClick={() => setDeleting(true)}>
         Delete
       </Button>
-      {deleting && (
-        <Dialog
-          title={source ? "Delete this fork?" : "Delete this session?"}
-          onClose={() => setDeleting(false)}
-        >
-          <p class="plain">
-            {source ? "The fork" : "The session"} <code>{id}</code>
-            {title && `, “${title}”,`} will be stopped and its log deleted for good.
-            {source ? ` This does not affect ${source}, which it was forked from.` : " Any forks of it stay."}
-          </p>
-          <p class="hint plain">Its files in {cwd} stay as they are.</p>
-          <div class="buttons">
-            <Button class="danger" onClick={() => attempt(remove)}>
-              Delete for good
-            </Button>
-          </div>
-        </Dialog>
-      )}
+      {deleting && <DeleteDialog status={status} header={header} onClose={() => setDeleting(false)} />}
     </div>
   );
 }
