@@ -129,7 +129,8 @@ class Display:
             case ev.CommandDone(command_id=id, kind=kind, text=text):
                 yield Slash(**end, key=f"slash {id}", result=text, tone="error" if kind == "error" else None)
             case ev.MessagesDiscarded(cause=cause, messages=messages):
-                if shown := tuple(one for one in messages if one.source.kind in ("user", "agent")):
+                kinds = ("user", "agent") if cause == "hook" else ("user", "agent", "plugin")
+                if shown := tuple(one for one in messages if one.source.kind in kinds):
                     title = f"Discarded unread by {_DISCARDERS[cause]}"
                     mine = any(one.source.kind == "user" for one in shown)
                     yield Discarded(**at, title=title, messages=shown, resendable=mine, tone="warning")
