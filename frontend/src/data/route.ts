@@ -1,4 +1,4 @@
-import { withQuery } from "./api";
+import { offerToken, withQuery } from "./api";
 import { Store } from "./store";
 
 export type View = "chat" | "changes" | "terminals" | "trajectory";
@@ -18,7 +18,7 @@ function read(): Route {
   const query = new URLSearchParams(search);
   const token = query.get("token");
   if (token) {
-    localStorage.setItem("token", token);
+    offerToken(token);
     history.replaceState(null, "", `#${path}`);
   }
   const [, , id, view] = path.split("/");

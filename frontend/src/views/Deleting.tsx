@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { draftsOf } from "../control/drafts";
 import { get, send, sessionPath } from "../data/api";
 import { useLoad } from "../data/load";
 import { go } from "../data/route";
@@ -16,7 +17,9 @@ export function DeleteDialog({ status: { id, title, cwd }, header, onClose }: Pr
   const [too, setToo] = useState(true);
   const source = header?.origin === "fork" && header.parent_session;
   const remove = async () => {
-    await send(sessionPath(id), { subagents: too && !!children?.length }, "DELETE");
+    const others = (too && children) || [];
+    await send(sessionPath(id), { subagents: !!others.length }, "DELETE");
+    for (const gone of [id, ...others.map((child) => child.id)]) draftsOf(gone).forget();
     await refreshSessions();
     go("#/");
   };

@@ -1,9 +1,10 @@
 import { Circle, CircleCheck, CircleDot, X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { CloseButton } from "../control/Close";
 import { runCommand } from "../control/Controls";
 import { fork } from "../control/Fork";
-import { download, send, sessionPath } from "../data/api";
+import { download, sessionPath } from "../data/api";
 import { linkTo } from "../data/route";
 import { childrenOf, sessions } from "../data/sessions";
 import { useStore } from "../data/store";
@@ -198,15 +199,13 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
 }
 
 function Actions({ status, header }: { status: Status; header?: SessionHeader }) {
-  const { id, phase } = status;
+  const { id } = status;
   const [deleting, setDeleting] = useState(false);
   return (
     <div class="buttons">
       <Button onClick={() => fork()}>Fork</Button>
       <Button onClick={() => attempt(() => download(sessionPath(id, "export"), `${id}.md`))}>Export</Button>
-      {phase !== "closed" && (
-        <Button onClick={() => attempt(() => send(sessionPath(id, "close")))}>Close</Button>
-      )}
+      <CloseButton status={status} />
       <Button class="danger" onClick={() => setDeleting(true)}>
         Delete
       </Button>
