@@ -23,7 +23,7 @@ from .core.extension import Tool, marks_of, tool
 from .core.layers import Insert
 from .core.options import Options
 from .core.registry import PluginDefinition, Registry
-from .core.wire import WORKFLOW_TYPE
+from .core.wire import LOOK_TYPE, WORKFLOW_TYPE
 from .host.discovery import load_plugins
 from .store import open_store
 from .workflows.guard import watch_for_io
@@ -80,7 +80,7 @@ class PerdurePlugin(SimplePlugin):
         self._store, self._tracer_provider = store, tracer_provider
         self._servings: dict[str, Serving] = {}
         super().__init__(
-            "perdure", version=version("perdure"), workflows=_with_agent, workflow_runner=self._runner
+            "perdure", version=version("perdure"), workflows=self._workflows, workflow_runner=self._runner
         )
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
@@ -107,6 +107,16 @@ class PerdurePlugin(SimplePlugin):
                 await next(worker)
         finally:
             await store.close()
+
+    def _workflows(self, theirs: Sequence[type] | None) -> Sequence[type]:
+        ours = {WORKFLOW_TYPE: AgentWorkflow, LOOK_TYPE: LookWorkflow} | self._registry.workflows()
+        for each in theirs or ():
+            if (kind := workflow._Definition.must_from_class(each).name) in ours:
+                raise SetupError(
+                    f"the workflow {each.__qualname__} has the type {kind!r}, which Perdure needs: "
+                    "rename it, or give Perdure a Worker and task queue of its own"
+                )
+        return [*(theirs or ()), *ours.values()]
 
     def _runner(self, theirs: WorkflowRunner | None) -> WorkflowRunner:
         if theirs is None or isinstance(theirs, SandboxedWorkflowRunner):
@@ -140,16 +150,6 @@ def _register(registry: Registry, definition: PluginDefinition) -> None:
             f"this process already has a plugin named {name!r}, from {known.origin}: use another name"
         )
     registry.add(definition)
-
-
-def _with_agent(theirs: Sequence[type] | None) -> Sequence[type]:
-    for each in theirs or ():
-        if workflow._Definition.must_from_class(each).name == WORKFLOW_TYPE:
-            raise SetupError(
-                f"the workflow {each.__qualname__} has the type {WORKFLOW_TYPE!r}, which Perdure needs: "
-                "rename it, or give Perdure a Worker and task queue of its own"
-            )
-    return [*(theirs or ()), AgentWorkflow, LookWorkflow]
 
 
 def _check_activities(theirs: Sequence[Callable[..., Any]], ours: set[str]) -> None:

@@ -110,9 +110,8 @@ async def running(
     async with AsyncExitStack() as workers:
         if role != "workspace":
             pinned = version and WorkerDeploymentConfig(version, True, VersioningBehavior.PINNED)
-            agents = worker(
-                task_queue, role, workflows=[AgentWorkflow, LookWorkflow], deployment_config=pinned
-            )
+            workflows = [AgentWorkflow, LookWorkflow, *services.registry.workflows().values()]
+            agents = worker(task_queue, role, workflows=workflows, deployment_config=pinned)
             await workers.enter_async_context(agents)
         if workspace:
             await workers.enter_async_context(worker(workspace_queue(task_queue, workspace), "workspace"))

@@ -46,11 +46,14 @@ class Serving:
         self._server = ServerFit(registry)
         plugins = registry.plugins.values()
         effects = [mark.effect for plugin in plugins for mark, _ in plugin.marked(Implements)]
+        self._operations = {each.name: (each, body) for each, body in registry.operations()}
+        self._workflows = set(registry.workflows())
         placed = [*effects, *(mark for plugin in plugins for mark, _ in plugin.marked(Tool))]
+        self.names = {each.name for each in (*placed, *self._bodies())} | self._operations.keys()
+        """The activity types that it serves, apart from those of tools registered at run time."""
+        placed += [each for each, _ in self._operations.values()]
         self._needs_no_files = {each.name for each in placed if each.place == "agent"}
         self._needs_no_files -= {each.name for each in placed if each.place != "agent"}
-        self.names = {each.name for each in (*placed, *self._bodies())}
-        """The activity types that it serves, apart from those of tools registered at run time."""
 
     def attach(self, services: Services, tracing: "Tracing | None" = None) -> None:
         """Call this before the worker runs."""
@@ -91,7 +94,11 @@ class Serving:
         async def run(arguments: Sequence[RawValue]) -> RawValue:
             info = activity.info()
             name = info.activity_type
-            if info.workflow_type not in (WORKFLOW_TYPE, LOOK_TYPE):
+            if info.workflow_type in self._workflows and name in self._operations:
+                return await _serve(
+                    partial(self._perform, name), self._operations[name][0].takes, arguments[0]
+                )
+            if info.workflow_type not in (WORKFLOW_TYPE, LOOK_TYPE, *self._workflows):
                 # As the SDK does for a type that it lacks: another worker of the queue may have it.
                 raise ApplicationError(f"Activity {name} is not registered here", type="NotFoundError")
             if self._services.registry.implements(name):
@@ -129,6 +136,10 @@ class Serving:
     async def _run_effect(self, name: str, request: activity_types.RunEffect) -> Record:
         self._check_role(name)
         return await tools.run_effect(self._services, name, request)
+
+    async def _perform(self, name: str, request: Record) -> Record:
+        self._check_role(name)
+        return await _beating(self._operations[name][1])(self._services, request)
 
     async def _append_and_run(self, name: str, request: activity_types.RunTool) -> Record:
         if request.append is None:

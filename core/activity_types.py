@@ -82,6 +82,13 @@ class Effect(Activity[In, Out]):
     place: Literal["agent", "workspace"] = "workspace"
 
 
+@dataclass(frozen=True)
+class Operation(Activity[In, Out]):
+    """An activity of a plugin's own workflow. It belongs to no session, and must be safe to repeat."""
+
+    place: Literal["agent", "workspace"] = "agent"
+
+
 class Nothing(Record):
     """The request or result of an effect that has none."""
 

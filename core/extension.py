@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_m
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, core_schema, to_json, to_jsonable_python
 
-from .activity_types import Effect
+from .activity_types import Effect, Operation
 from .errors import ToolError
 from .records import explain
 from .tools import INVALID_ARGS, INVALID_TOOL_OUTPUT, Place, ToolOutput, ToolSpec
@@ -75,6 +75,16 @@ class Implements(Mark):
 def implements(effect: Effect[Any, Any]) -> Callable[[F], F]:
     """Make `async def f(ctx, request)` the body of a plugin's own activity."""
     return marking(Implements(effect))
+
+
+@dataclass(frozen=True)
+class Performs(Mark):
+    operation: Operation[Any, Any]
+
+
+def performs(operation: Operation[Any, Any]) -> Callable[[F], F]:
+    """Make `async def f(services, request)` the body of an operation."""
+    return marking(Performs(operation))
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,14 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel
 
+from .activity_types import Operation
 from .composition import Composition, Entry
 from .errors import SetupError
-from .extension import Hook, Implements, Listens, Mark, Tool, marks_of
+from .extension import Hook, Implements, Listens, Mark, Performs, Tool, marks_of
 from .records import Typed
 from .state import Folded
 from .tools import ToolSpec
+from .wire import LOOK_TYPE, WORKFLOW_TYPE
 
 M = TypeVar("M", bound=Mark)
 
@@ -45,6 +47,8 @@ class PluginDefinition:
     """The distribution that it came from."""
     worker_config: type[BaseModel] = Typed
     """The shape of its `[worker.<name>]` section."""
+    workflows: Mapping[str, type] = field(default_factory=dict)
+    """Its own Temporal workflows, by type."""
     _by_kind: dict[type[Mark], list[Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -55,7 +59,7 @@ class PluginDefinition:
         prompts: Mapping[str, str] | None = None,
         origin: str = "perdure",
     ) -> "PluginDefinition":
-        """Collect the modules' `Config`, `WorkerConfig`, `PROMPTS`, `Plugin` and decorated functions."""
+        """Collect the modules' `Config`, `WorkerConfig`, `PROMPTS`, `Plugin`, and what is decorated."""
         members = {key: value for module in modules for key, value in vars(module).items()}
         own = dict.fromkeys(
             value
@@ -77,6 +81,7 @@ class PluginDefinition:
             prompts={**(prompts or {}), **members.get("PROMPTS", {})},
             origin=origin,
             worker_config=members.get("WorkerConfig", Typed),
+            workflows={kind: each for each in filter(inspect.isclass, own) if (kind := _workflow_type(each))},
         )
         definition._check_sides()
         return definition
@@ -123,6 +128,11 @@ class PluginDefinition:
                 )
 
 
+def _workflow_type(value: object) -> str | None:
+    """What `workflow.defn` named a class. Asking Temporal would load it into every client."""
+    return getattr(vars(value).get("__temporal_workflow_definition"), "name", None)
+
+
 class MissingPlugin(SetupError):
     code = "MISSING_PLUGIN"
 
@@ -136,6 +146,10 @@ class Registry:
     """Why each installed plugin that could not be loaded was left out."""
 
     def add(self, definition: PluginDefinition) -> None:
+        others = [plugin for name, plugin in self.plugins.items() if name != definition.name]
+        taken = {WORKFLOW_TYPE, LOOK_TYPE, *(kind for plugin in others for kind in plugin.workflows)}
+        if clashes := sorted(taken & definition.workflows.keys()):
+            raise SetupError(f"the workflow type {clashes[0]!r} of the plugin {definition.name!r} is taken")
         self.plugins[definition.name] = definition
         self.broken.pop(definition.name, None)
 
@@ -160,6 +174,14 @@ class Registry:
 
     def implements(self, effect: str) -> bool:
         return any(effect in plugin.effects for plugin in list(self.plugins.values()))
+
+    def workflows(self) -> dict[str, type]:
+        """The plugins' own workflows, by type."""
+        return {kind: each for plugin in self.plugins.values() for kind, each in plugin.workflows.items()}
+
+    def operations(self) -> list[tuple[Operation[Any, Any], Callable[..., Any]]]:
+        plugins = self.plugins.values()
+        return [(mark.operation, body) for plugin in plugins for mark, body in plugin.marked(Performs)]
 
     def states(self, composition: Composition) -> dict[str, Folded]:
         """Empty folded state for each entry that has any."""

@@ -16,6 +16,7 @@ def sandbox_for(registry: Registry, runner: SandboxedWorkflowRunner | None = Non
     """For the user's own workflows, which may import Perdure and its plugins."""
     runner = runner or SandboxedWorkflowRunner()
     halves = {plugin.half.__module__.partition(".")[0] for plugin in registry.plugins.values() if plugin.half}
+    halves |= {each.__module__.partition(".")[0] for each in registry.workflows().values()}
     passed = runner.restrictions.with_passthrough_modules("perdure", "pydantic_core", "structlog", *halves)
     return replace(runner, restrictions=passed)
 

@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from temporalio.client import WorkflowFailureError
 
 from perdure.core.errors import SetupError
 from perdure.core.options import Options
+from perdure.core.registry import PluginDefinition, Registry
 from perdure.testing import call, calls
 from support.processes import WorkerProcess
 from support.world import World, unique
@@ -98,6 +100,26 @@ async def test_the_tool_hook_section_effect_and_provider_work_together(world, mo
     assert f"British English in every file under {world.cwd}." in first.texts("system")[0]
     assert "The build is frozen." in first.text
     assert "escalate" not in first.tools
+
+
+async def test_a_plugin_s_own_workflow_runs_its_operation_and_refuses_bad_input(world, model):
+    def census(*arguments):
+        id = unique("census")
+        return world.temporal.execute_workflow("Census", args=arguments, id=id, task_queue=world.queue)
+
+    model.add("Done.")
+    await world.run(using=[])
+    assert await census() == {"sessions": len(await world.store.sessions())}
+    with pytest.raises(WorkflowFailureError) as failed:
+        await census("all")
+    assert failed.value.cause.type == "BAD_INPUT"
+
+
+def test_two_plugins_cannot_have_one_workflow_type():
+    registry = Registry({"first": PluginDefinition("first", workflows={"Census": object})})
+    for kind in ("Census", "Agent"):
+        with pytest.raises(SetupError, match=f"'{kind}' of the plugin 'second' is taken"):
+            registry.add(PluginDefinition("second", workflows={kind: object}))
 
 
 async def test_folded_state_outlives_the_run(world, model):
