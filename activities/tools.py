@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import json
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -17,9 +17,9 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ..core.activity_types import Locate, Located, RunEffect, RunTool, Settle
-from ..core.approval import ApprovalRequest, NeedsApproval
+from ..core.approval import REFUSED, ApprovalRequest, NeedsApproval
 from ..core.ceilings import require_ceilings
-from ..core.errors import PerdureError, SetupError, StoreUnavailable, ToolError
+from ..core.errors import PerdureError, SetupError, StoreUnavailable, ToolError, UnknownSession
 from ..core.extension import Implements, Listens, Mark, Tool, marks_of, output_of, output_of_error
 from ..core.masks import MASKED_VALUE, R
 from ..core.records import Record, explain
@@ -36,7 +36,16 @@ from ..core.tools import (
 )
 from .context import Services, session_id
 from .heartbeat import cancel_requested, heartbeating
-from .workspace.context import LOCATE, TOOL_BODY, Call, DynamicTools, Resumable, ToolContext, Unmasks
+from .workspace.context import (
+    LOCATE,
+    TOOL_BODY,
+    Call,
+    DynamicTools,
+    Resumable,
+    ToolContext,
+    Unmasks,
+    resumable,
+)
 from .workspace.presence import require_folder
 from .workspace.results import fit_for_history
 
@@ -54,14 +63,47 @@ _running: set[asyncio.Task[ToolOutput]] = set()
 
 async def run_tool(services: Services, name: str, request: RunTool) -> ToolOutput:
     """Raises only if the store is unavailable, or if this attempt is given up and another will follow."""
-    return await _attend(services, Call(name, request), request)
+    call = Call(name, request)
+    return await _attend(call, _answer(services, call, request))
+
+
+async def run_as_call(
+    services: Services,
+    session: str,
+    name: str,
+    key: str,
+    function: Callable[[ToolContext], Awaitable[ToolOutput]],
+) -> ToolOutput:
+    """Run a function as a session's `resumable` tool would run, though no model called it.
+
+    It gets the session's workspace, sandbox, hooks and ledger. Nothing is logged, and the session may
+    be closed. There is nobody to ask, so a host that its command waits for is refused.
+    """
+    if (stored := await services.store.session(session)) is None:
+        raise UnknownSession(f"there is no session {session!r}")
+    async with services.views.at(session, stored.head) as view:
+        fold = view.fold
+
+    @resumable
+    async def run(ctx: ToolContext, *_: object) -> ToolOutput:
+        return await function(ctx)
+
+    refused: dict[str, JsonValue] = {}
+    while True:
+        request = RunTool(key=key, call_id=key, head=stored.head, grants={REFUSED: refused})
+        call = Call(name, request)
+        ctx = ToolContext(services, stored.head, fold, fold.session.composition.entries[0], call)
+        output = await _attend(call, _caught(_recorded(_Body(ctx, run, None, None, None))))
+        if not ((wanted := ApprovalRequest.of(output)) and wanted.underway):
+            return output
+        refused = refused | {wanted.grant: ""}
 
 
 async def settle_call(services: Services, settle: Settle) -> ToolOutput:
     """Stop a call that no worker attends, keep it from starting later, and say how it ended."""
     call = Call(settle.name, settle.call)
     call.stopping.set()
-    return await _attend(services, call, settle.call)
+    return await _attend(call, _answer(services, call, settle.call))
 
 
 async def run_effect(services: Services, name: str, request: RunEffect) -> Record:
@@ -109,9 +151,9 @@ def _allowed_folder(services: Services, given: str) -> Path:
     return folder
 
 
-async def _attend(services: Services, call: Call, request: RunTool) -> ToolOutput:
+async def _attend(call: Call, answer: Coroutine[Any, Any, ToolOutput]) -> ToolOutput:
     """Turn the activity's cancellation into a request to stop, or into leaving the work to another."""
-    work = asyncio.create_task(_answer(services, call, request))
+    work = asyncio.create_task(answer)
     _running.add(work)
     work.add_done_callback(_running.discard)
     async with heartbeating(lambda: call.tail or None):
@@ -135,24 +177,25 @@ async def _leave(work: asyncio.Task[ToolOutput], call: Call) -> None:
 
 async def _answer(services: Services, call: Call, request: RunTool) -> ToolOutput:
     async def recorded() -> ToolOutput:
-        body = await _find_body(services, call, request)
-        if body.read_only:
-            return await body.run()
-        ledger = body.ctx.ledger
-        if result := ledger.result():
-            return result
-        # The ledger is this host's alone, so it cannot speak for a call that another host took.
-        if not await services.store.claim(
-            body.ctx.session.session.id, request.key, body.ctx.folder.ledger_id()
-        ):
-            return outcome_unknown()
-        if body.resumable:
-            output = await body.run()
-            return output if ApprovalRequest.of(output) else await ledger.record(output)
-        call.runs_on = True
-        return await ledger.run_once(body.run, call.stopping)
+        return await _recorded(await _find_body(services, call, request))
 
     return await fit_for_history(await _caught(recorded()), services.store, keep_value=bool(request.nested))
+
+
+async def _recorded(body: "_Body") -> ToolOutput:
+    if body.read_only:
+        return await body.run()
+    ctx, ledger = body.ctx, body.ctx.ledger
+    if result := ledger.result():
+        return result
+    # The ledger is this host's alone, so it cannot speak for a call that another host took.
+    if not await ctx.store.claim(ctx.session.session.id, ctx.key, ctx.folder.ledger_id()):
+        return outcome_unknown()
+    if body.resumable:
+        output = await body.run()
+        return output if ApprovalRequest.of(output) else await ledger.record(output)
+    ctx.call.runs_on = True
+    return await ledger.run_once(body.run, ctx.call.stopping)
 
 
 @dataclass
