@@ -204,8 +204,8 @@ class Bound(Record):
 class Aside(Record):
     """A request outside the conversation: the same header, part of the surface, and one more message."""
 
-    through_seq: int | None = None
-    """The last surface node to include. With none, the instruction goes alone: no tools, and no thinking."""
+    through_seq: int
+    """The last surface node to include."""
     instruction: Message
     max_tokens: int | None = None
 
