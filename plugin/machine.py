@@ -2,7 +2,15 @@
 
 from ..activities.composition import compose
 from ..core import binaries, documents, http, keys, paths
-from ..core.config import Settings, config_files, config_folder, config_path, load_settings, saved_patch
+from ..core.config import (
+    Settings,
+    config_files,
+    config_folder,
+    config_path,
+    load_settings,
+    save_patch,
+    saved_patch,
+)
 from ..core.credentials import is_secret_name, without_credentials
 from ..core.drafts import resolve as resolve_preset
 from ..core.environment import WITHHELD, Passing, for_commands, load_environment
@@ -16,6 +24,6 @@ __all__ = [
     "PLUGINS_LOADED", "SERVER_LACKS", "WITHHELD", "Adapts", "Listens", "Passing", "PluginDefinition",
     "Preset", "Registry", "Settings", "Sourced", "Tool", "binaries", "compose", "config_files",
     "config_folder", "config_path", "documents", "files_of", "for_commands", "http", "is_secret_name", "keys",
-    "load_environment", "load_settings", "overwrite", "paths", "replace_file", "resolve_preset",
+    "load_environment", "load_settings", "overwrite", "paths", "replace_file", "resolve_preset", "save_patch",
     "saved_patch", "without_credentials", "write_once",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """What any part of a plugin may use: data, errors, decorators and text. None of it loads Temporal."""
 
 from ..core import blobs
-from ..core.activity_types import Aside, Effect, Nothing
+from ..core.activity_types import Aside, Effect, Nothing, Operation
 from ..core.approval import APPROVED, REFUSED, ApprovalRequest, NeedsApproval
 from ..core.ceilings import Ceiling
 from ..core.composition import Composition, Entry
@@ -19,7 +19,7 @@ from ..core.errors import (
 )
 from ..core.events import Answer, Body, EndReason, Event, Notice, Question, event_bodies
 from ..core.excerpts import excerpt, fair_share, without_middle
-from ..core.extension import hook, implements, tool
+from ..core.extension import hook, implements, performs, tool
 from ..core.fold import Fold
 from ..core.json_values import Json, as_object, map_text, properties_of, referred
 from ..core.messages import (
@@ -73,6 +73,7 @@ from ..core.wire import (
     MAX_PENDING_MESSAGES,
     WORKFLOW_TYPE,
     AgentInput,
+    AgentResult,
     Cancel,
     CancelLike,
     CommandInfo,
@@ -80,22 +81,24 @@ from ..core.wire import (
     Parent,
     Prompt,
     Relocate,
+    Status,
 )
 
 __all__ = [
     "APPROVED", "DENIED", "FOLDER_MISSING", "IMAGE_TOKENS", "INVALID_ARGS", "MAX_PENDING_MESSAGES",
     "MIN_ROOM", "PASSING_FAILURES", "REFUSED", "SURVEY", "TOOL_OUTCOME_UNKNOWN", "TOOL_TIMEOUT",
-    "UNKNOWN_TOOL", "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "Answer",
-    "ApprovalRequest", "Aside", "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling",
+    "UNKNOWN_TOOL", "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "AgentResult",
+    "Answer", "ApprovalRequest", "Aside", "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling",
     "CommandInfo", "Composition", "Content", "ContentBlock", "Description", "Draft", "Effect", "EndReason",
-    "Entry", "Event", "Failure", "Finding", "Findings", "FinishReason", "Fold", "Folded", "Fork",
-    "Head", "Image", "InProgram", "Json", "Message", "ModelError", "NeedsApproval", "Node", "Nothing",
-    "Notice", "Options", "Parent", "PerdureError", "Permission", "Price", "ProgramFunction", "ProgramLimits",
-    "ProgramSource", "Programs", "Prompt", "Question", "Reasoning", "Record", "Relocate", "ReplayState",
-    "Reply", "RetryPolicy", "SessionState", "SetupError", "Source", "StoreUnavailable", "Surveyed", "Text",
-    "TooLarge", "ToolCall", "ToolError", "ToolFault", "ToolOutput", "ToolResult", "ToolSchema", "ToolSpec",
-    "Typed", "Usage", "aborted", "as_object", "blobs", "briefing_bytes", "digest_of", "estimate_tokens",
-    "event_bodies", "excerpt", "explain", "fair_share", "history_tokens", "hook", "implements", "map_text",
-    "on_compose", "one_line", "parse_arguments", "properties_of", "referred", "room_within", "shorten",
-    "text_of", "tokens_of", "tool", "without_middle",
+    "Entry", "Event", "Failure", "Finding", "Findings", "FinishReason", "Fold", "Folded", "Fork", "Head",
+    "Image", "InProgram", "Json", "Message", "ModelError", "NeedsApproval", "Node", "Nothing", "Notice",
+    "Operation", "Options", "Parent", "PerdureError", "Permission", "Price", "ProgramFunction",
+    "ProgramLimits", "ProgramSource", "Programs", "Prompt", "Question", "Reasoning", "Record", "Relocate",
+    "ReplayState", "Reply", "RetryPolicy", "SessionState", "SetupError", "Source", "Status",
+    "StoreUnavailable", "Surveyed", "Text", "TooLarge", "ToolCall", "ToolError", "ToolFault", "ToolOutput",
+    "ToolResult", "ToolSchema", "ToolSpec", "Typed", "Usage", "aborted", "as_object", "blobs",
+    "briefing_bytes", "digest_of", "estimate_tokens", "event_bodies", "excerpt", "explain", "fair_share",
+    "history_tokens", "hook", "implements", "map_text", "on_compose", "one_line", "parse_arguments",
+    "performs", "properties_of", "referred", "room_within", "shorten", "text_of", "tokens_of", "tool",
+    "without_middle",
 ]  # fmt: skip

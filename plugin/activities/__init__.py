@@ -4,14 +4,16 @@ from ...activities.context import Context, Services
 from ...activities.views import Shown
 from ...activities.workspace.context import TOOL_BODY, ToolContext, dynamic_tools, resumable, unmasks
 from ...core import images
+from ...core.activity_types import pack
 from ...core.logs import note, warn
 from ...core.stream import Frame
 from ...store.base import Store, StoredSession
+from ...workflows.prompt import render
 from .interpreter.step import advance_program
 from .survey import LOOK, ProjectReader, look_around, may_hold_secrets, printable_path, repository_root
 
 __all__ = [
     "LOOK", "TOOL_BODY", "Context", "Frame", "ProjectReader", "Services", "Shown", "Store", "StoredSession",
     "ToolContext", "advance_program", "dynamic_tools", "images", "look_around", "may_hold_secrets", "note",
-    "printable_path", "repository_root", "resumable", "unmasks", "warn",
+    "pack", "printable_path", "render", "repository_root", "resumable", "unmasks", "warn",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """For a `Plugin` class, which runs in the workflow: the agent, its hooks, and tool calls."""
 
-from ...core.activity_types import pack
+from ...core.activity_types import pack, read_argument, unpack
 from ...core.logs import note, warn
 from ...workflows import hooks
 from ...workflows.activities import ActivityFailed
@@ -13,6 +13,7 @@ from ...workflows.prompt import Verbatim
 from ...workflows.scheduler import Scheduler
 from ...workflows.scope import Cancelled, Scope
 from ...workflows.status import is_working
+from .operations import perform, read_input, run_effect
 from .program import Program
 from .surveyor import Surveyor
 
@@ -20,5 +21,5 @@ __all__ = [
     "GUIDANCE_ORDER", "Accept", "ActivityFailed", "Agent", "Allow", "Ask", "Block", "Call", "Cancelled",
     "Deny", "Enter", "Next", "Offered", "Plugin", "PreStep", "Program", "Reject", "Scheduler", "Scope",
     "Surveyor", "Verbatim", "command", "fact", "hooks", "is_working", "new_id", "note", "now_ms", "pack",
-    "section", "signal", "warn",
+    "perform", "read_argument", "read_input", "run_effect", "section", "signal", "unpack", "warn",
 ]  # fmt: skip
