@@ -16,6 +16,7 @@ from . import paths
 from .config import Settings, load_settings
 from .credentials import without_credentials
 from .harmless import is_harmless
+from .keys import FORGE_TOKENS
 from .private_files import replace_file
 from .providers import key_variables, routes
 from .records import Typed, digest_of
@@ -50,10 +51,10 @@ def scrub(environ: Mapping[str, str], named: Sequence[str] = ()) -> dict[str, st
 
 
 def for_commands(environ: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """A route may take its key from a variable of any name, so those pass only if named exactly."""
+    """The variables of routes' keys, which may have any name, and of forges pass only if named exactly."""
     named = settings.section("local", Passing).pass_env
     addresses = {route.base_url_env for route in routes(settings.providers, {}).values()}
-    keys = set(key_variables(settings.providers)) - addresses - set(named)
+    keys = {*key_variables(settings.providers), *FORGE_TOKENS} - addresses - set(named)
     kept = {name: value for name, value in scrub(environ, named).items() if name not in keys}
     left_out = {*environ, *environ.get(WITHHELD, "").split()} - kept.keys() - _OF_ONE_SHELL
     return kept | {WITHHELD: " ".join(sorted(name for name in left_out if not name.startswith(_OURS)))}

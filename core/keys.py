@@ -1,4 +1,4 @@
-"""The providers' keys that `perdure login` stores: in the system's keyring, or else in a private file.
+"""The keys and tokens that `perdure login` stores: in the system's keyring, or else in a private file.
 
 The file lists them all, so that only using a key has to wake the keyring.
 """
@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 import tomli_w
 from filelock import FileLock
@@ -24,6 +25,19 @@ from .records import Typed, explain
 SERVICE = "perdure"
 KEYRING = "the system keyring"
 PATH_VARIABLE = "PERDURE_KEYS"
+FORGE_TOKENS = {
+    "GH_TOKEN": "GH_HOST",
+    "GITHUB_TOKEN": "GH_HOST",
+    "GH_ENTERPRISE_TOKEN": "GH_HOST",
+    "GITHUB_ENTERPRISE_TOKEN": "GH_HOST",
+    "GITEA_TOKEN": "GITEA_URL",
+    "FORGEJO_TOKEN": "FORGEJO_URL",
+}
+"""The variables that may hold a forge's token, each with the one that says where it may be sent."""
+tokens_in_use: set[str] = set()
+"""The forges' tokens that this process has read, from wherever. They are masked."""
+
+Table = Literal["providers", "forges"]
 
 
 @dataclass(frozen=True)
@@ -39,10 +53,13 @@ class Stored(Typed):
     key: str | None = Field(default=None, repr=False)
     keyring: str | None = None
     """Its name in the keyring. Each login makes a new one, so a value that was read never goes stale."""
+    kind: Literal["github", "gitea"] | None = None
+    """Of a forge."""
 
 
 class _File(Typed):
     providers: dict[str, Stored] = {}
+    forges: dict[str, Stored] = {}
 
 
 def path() -> Path:
@@ -51,11 +68,15 @@ def path() -> Path:
     return Path(chosen).expanduser().absolute() if chosen else paths.home() / "keys.toml"
 
 
-def stored() -> dict[str, Stored]:
-    """By provider."""
+def stored(table: Table = "providers") -> dict[str, Stored]:
+    """By provider, or by the forge's address."""
+    return getattr(_file(), table)
+
+
+def _file() -> _File:
     if not (file := path()).exists():
-        return {}
-    return validate(_File, parse_toml(read_text(file), str(file)), str(file)).providers
+        return _File()
+    return validate(_File, parse_toml(read_text(file), str(file)), str(file))
 
 
 def read(provider: str, entry: Stored) -> Key:
@@ -72,33 +93,40 @@ def read(provider: str, entry: Stored) -> Key:
         ) from None
 
 
-def save(provider: str, key: str, base_url: str, *, in_file: bool = False) -> str:
-    """Returns where the key went, in words."""
+def save(
+    provider: str,
+    key: str,
+    base_url: str,
+    *,
+    in_file: bool = False,
+    kind: Literal["github", "gitea"] | None = None,
+) -> str:
+    """Returns where the key went, in words. With a `kind`, it is a forge's token."""
     name = None if in_file else _into_keyring(provider, key)
-    with _editing() as entries:
+    with _editing("forges" if kind else "providers") as entries:
         old = entries.get(provider)
-        entries[provider] = Stored(base_url=base_url, key=None if name else key, keyring=name)
+        entries[provider] = Stored(base_url=base_url, key=None if name else key, keyring=name, kind=kind)
     with suppress(SetupError):
         _out_of_keyring(old)
     return KEYRING if name else str(path())
 
 
-def remove(provider: str) -> bool:
+def remove(provider: str, table: Table = "providers") -> bool:
     """Whether there was a key."""
-    if provider not in stored():
+    if provider not in stored(table):
         return False
-    with _editing() as entries:
+    with _editing(table) as entries:
         old = entries.pop(provider, None)
     _out_of_keyring(old)
     return True
 
 
 @contextmanager
-def _editing() -> Generator[dict[str, Stored]]:
+def _editing(table: Table) -> Generator[dict[str, Stored]]:
     path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(f"{path()}.lock"):
-        yield (entries := stored())
-        replace_file(path(), tomli_w.dumps(_File(providers=entries).to_data()).encode())
+        yield getattr(file := _file(), table)
+        replace_file(path(), tomli_w.dumps(file.model_dump(exclude_defaults=True)).encode())
 
 
 @lru_cache(maxsize=64)

@@ -62,6 +62,8 @@ def _of_the_environment(settings: Settings, options: Options) -> Iterator[Secret
     variables = [*load_environment(options.environment, settings).items(), *os.environ.items()]
     with suppress(SetupError):
         variables += [(f"{name}_key", entry.key) for name, entry in keys.stored().items() if entry.key]
+        variables += [("forge_token", entry.key) for entry in keys.stored("forges").values() if entry.key]
+    variables += [("forge_token", token) for token in sorted(keys.tokens_in_use)]
     return (secret for name, value in variables for secret in _secrets_of_variable(name, value))
 
 

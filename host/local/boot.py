@@ -27,6 +27,7 @@ from .stack import Stack
 NETWORK_SECONDS = 60
 _OF_THE_SHELL = re.compile(r"PATH|SHELL|TZ|LANG|LC_\w+|XDG_\w+_HOME|PERDURE_\w+")
 _NOT_CARRIED = {"HOME", "USER", "LOGNAME", "PERDURE_HOME", "PERDURE_DEBUG", paths.STACK_WORKER}
+_LOCKED = f"in {keys.KEYRING}, which is locked until you log in"
 _SETTING = re.compile(r"\w+_(PROXY|BASE_URL)|SSL_CERT_\w+|OTEL_\w+", re.IGNORECASE)
 _LOGIN_IN_A_VALUE = re.compile(r":[^/\s]*@|://[^/\s]*@|password\s*=|://.*\?.*(key|token)", re.IGNORECASE)
 _FILES = ("PERDURE_CONFIG", keys.PATH_VARIABLE)
@@ -71,7 +72,7 @@ def plan_boot() -> tuple[Boot, list[Secret]]:
     environ, before = _with_the_workers_keys(), (Boot.read() or Boot()).variables
     wanted = {*Fingerprint.of(environ).keys, *filter(_OF_THE_SHELL.fullmatch, environ)} - _NOT_CARRIED
     values = {name: _portable(name, environ[name]) for name in sorted(wanted) if environ[name]}
-    secrets = list(_providers_keys(values))
+    secrets = [*_providers_keys(values), *_forges_tokens()]
     # As for the worker, a shell that lacks a key does not withdraw it.
     boot = Boot(variables={n: v for n, v in before.items() if n not in PINNED and _is_secret(n, v)})
     for name, value in values.items():
@@ -113,12 +114,17 @@ def _providers_keys(values: dict[str, str]) -> Iterator[Secret]:
                 store = partial(keys.save, provider, key.strip(), route.base_url, in_file=True)
                 yield Secret(variable, "only in a shell", store)
         elif entry and entry.keyring and sys.platform != "darwin":
-            place = f"in {keys.KEYRING}, which is locked until you log in"
-            yield Secret(f"The key of {provider}", place, partial(_into_the_file, provider, entry))
+            yield Secret(f"The key of {provider}", _LOCKED, partial(_into_the_file, provider, entry))
+
+
+def _forges_tokens() -> Iterator[Secret]:
+    for site, entry in keys.stored("forges").items():
+        if entry.keyring and sys.platform != "darwin":
+            yield Secret(f"The token of {site}", _LOCKED, partial(_into_the_file, site, entry))
 
 
 def _into_the_file(provider: str, entry: keys.Stored) -> None:
-    keys.save(provider, keys.read(provider, entry).value, entry.base_url, in_file=True)
+    keys.save(provider, keys.read(provider, entry).value, entry.base_url, in_file=True, kind=entry.kind)
 
 
 def _is_secret(name: str, value: str) -> bool:

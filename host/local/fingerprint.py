@@ -14,6 +14,7 @@ from pydantic_core import from_json
 
 from ...core.config import config_files, config_folder, load_settings
 from ...core.encryption import KEY_VARIABLE
+from ...core.keys import FORGE_TOKENS
 from ...core.providers import key_variables
 from ...core.records import Record, digest_of
 
@@ -45,6 +46,7 @@ class Fingerprint(Record):
         text = b"\n".join([*configs, _content(config_folder() / "mcp.json")]).decode(errors="replace")
         named = [*_NAMED.findall(text), *(f"{name.upper()}_API_KEY" for name in _PROVIDER.findall(text))]
         keys = [*key_variables(load_settings().providers), *named, *_NETWORK, *map(str.lower, _NETWORK)]
+        keys += [*FORGE_TOKENS, *FORGE_TOKENS.values()]
         keys += [name for name in environ if name.startswith("OTEL_")]
         settings = [name for name in environ if name.startswith("PERDURE_") and name not in _OF_THE_CLIENT]
         setup = (sys.prefix, configs, _digests(environ, settings), sorted(_installed_code()))
