@@ -139,7 +139,7 @@ class Look(Record):
     """False for a conflict, and None while the forge has not worked it out. Let git confirm a conflict:
     Gitea also says False while it is checking."""
     behind: bool = False
-    """The base demands that the branch has its newest commit, and it has not."""
+    """The base demands that the branch has its newest commit. Gitea tells this only by refusing a merge."""
     checks: tuple[Check, ...] = ()
     """The latest of each name on the head. A required one that has not begun is pending."""
     base_checks: tuple[Check, ...] = ()
@@ -154,7 +154,8 @@ class Look(Record):
 
 
 class MergeResult(Record):
-    outcome: Literal["merged", "moved", "refused"]
-    """`moved`: the head is another commit by now. `refused`: the forge will not merge it as things stand."""
+    outcome: Literal["merged", "moved", "behind", "refused"]
+    """`moved`: the head is another commit by now. `behind`: as in `Look`. `refused`: not as things stand,
+    which may soon change."""
     commit: str | None = None
     reason: str | None = None

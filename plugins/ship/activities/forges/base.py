@@ -6,7 +6,6 @@ from ...forge import (
     Check,
     Comment,
     Issue,
-    Kind,
     Labelled,
     Look,
     MergeMethod,
@@ -24,7 +23,6 @@ class Forge(Protocol):
     one act. It is hidden in the text, and counts only under our own login.
     """
 
-    kind: Kind
     repo: Repo
 
     @property
