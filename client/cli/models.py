@@ -1,7 +1,10 @@
 """`models`, `login` and `logout`."""
 
 import os
+import select
 import sys
+from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 app = Commands()
 
 MAX_KEY_BYTES = 8192
+KEY_SECONDS = 3
 
 Provider = Annotated[
     str | None, typer.Argument(metavar="PROVIDER", help="Such as deepseek, ollama or local.")
@@ -56,7 +60,7 @@ def login(
     model: Annotated[str | None, typer.Option("--model", metavar="NAME", help="Which of its models.")] = None,
     base_url: Annotated[str | None, typer.Option(metavar="URL", help="A server of your own.")] = None,
     key_stdin: Annotated[
-        bool, typer.Option("--key-stdin", help="Read the key from standard input, also for your own server.")
+        bool, typer.Option("--key-stdin", help="Wait for the key on standard input, also for your server.")
     ] = False,
     file: Annotated[
         bool, typer.Option("--file", help="Keep the key in a private file, not the keyring.")
@@ -76,14 +80,23 @@ def login(
         dialogue.ask(given)
         return
     variable = route_of(given)[1].key_env
-    key = _piped_key() if key_stdin or variable else None
+    key = _piped_key(patient=key_stdin) if key_stdin or variable else None
     asyncio.run(dialogue.adopt(given.replace(key=key or os.environ.get(variable or ""))))
 
 
-def _piped_key() -> str:
+def _piped_key(*, patient: bool) -> str:
+    """A script's standard input may be a pipe that nobody writes to or closes."""
     from ...core.errors import SetupError
 
-    data = sys.stdin.buffer.read(MAX_KEY_BYTES + 1) if sys.stdin else b""
+    if sys.stdin is None:
+        return ""
+    with suppress(OSError):
+        if not (patient or select.select([sys.stdin], [], [], KEY_SECONDS)[0]):
+            note(f"No key came on standard input in {KEY_SECONDS} s. --key-stdin waits for one.")
+            return ""
+    data = b""
+    while not data.removeprefix(BOM_UTF8).strip() and (line := sys.stdin.buffer.readline(MAX_KEY_BYTES + 1)):
+        data = line
     if len(data) > MAX_KEY_BYTES:
         raise SetupError(f"standard input has over {MAX_KEY_BYTES:,} bytes, which is too long for a key")
     return data.decode("utf-8-sig", errors="replace").strip()
