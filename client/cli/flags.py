@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def _duration(text: str) -> float:
+def duration(text: str) -> float:
     found = re.fullmatch(r"(\d*\.?\d+) ?([smhd]?)", text.strip().lower())
     if not found or not float(found[1]):
         raise typer.BadParameter("give seconds, or a time such as 90s, 30m, 8h or 2d")
@@ -64,7 +64,7 @@ class SessionFlags:
     max_tokens: Annotated[int | None, _flag("N", "The session's budget of tokens.", min=1)] = None
     max_cost: Annotated[float | None, _flag("AMOUNT", "The session's budget of money.")] = None
     timeout: Annotated[
-        float | None, _flag("TIME", "The session's budget of time, such as 90s or 8h.", parser=_duration)
+        float | None, _flag("TIME", "The session's budget of time, such as 90s or 8h.", parser=duration)
     ] = None
     worktree: Annotated[bool, _flag(None, "Work in a git worktree of its own.", "--worktree")] = False
     workspace: Annotated[str | None, _flag("NAME", "The workspace worker that has the files.")] = None

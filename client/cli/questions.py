@@ -92,7 +92,7 @@ async def ask(session: str, question: Question) -> Answer | None:
         ):
             pass
         if question.kind == "plan" and choice == "reject":
-            return Answer(choice=choice, text=await _read_line("What should change? ") or None)
+            return Answer(choice=choice, text=await read_line("What should change? ") or None)
         return Answer(choice=choice)
     except EOFError:
         note("")
@@ -114,12 +114,12 @@ async def _ask_field(field: Field, question: Question) -> JsonValue:
 
 
 async def _reply(prompt: str) -> str:
-    while not (reply := await _read_line(prompt)):
+    while not (reply := await read_line(prompt)):
         pass
     return reply
 
 
-async def _read_line(prompt: str) -> str:
+async def read_line(prompt: str) -> str:
     """It can be cancelled, as it is when the question is answered from elsewhere."""
     note(prompt, end="")
     loop, ready = asyncio.get_running_loop(), asyncio.Event()

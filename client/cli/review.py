@@ -160,7 +160,7 @@ async def _locate(client: "AgentClient", id: str, paths: list[str] | None) -> li
 def _show_patch(patch: bytes, changes: "Changes") -> None:
     """What a patch cannot say goes to stderr."""
     if sys.stdout.isatty():
-        _show_lines(patch.decode(errors="replace"))
+        show_lines(patch.decode(errors="replace"))
     else:
         say_exactly(patch)
     apart = tuple(file for file in changes.files if file.uncertain or not (patch and file.in_patch))
@@ -176,12 +176,12 @@ def _show_hunks(changes: "Changes") -> None:
         say(file.line() + "  [uncertain]" * file.uncertain)
         for hunk in file.hunks:
             say(f"--only {hunk.id}", color="yellow")
-            _show_lines(hunk.text)
+            show_lines(hunk.text)
     if changes.git or changes.lost:
         say(changes.replace(files=()).summary())
 
 
-def _show_lines(text: str) -> None:
+def show_lines(text: str) -> None:
     for line in text.split("\n")[:-1]:
         say(printable(line.removesuffix("\r"), exact=True), color=_COLORS.get(line[:1]))
 
