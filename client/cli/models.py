@@ -23,6 +23,12 @@ KEY_SECONDS = 3
 Provider = Annotated[
     str | None, typer.Argument(metavar="PROVIDER", help="Such as deepseek, ollama or local.")
 ]
+ProviderOrForge = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="PROVIDER", help="Such as deepseek, ollama or local. Or a forge, such as github.com."
+    ),
+]
 
 
 @app.command()
@@ -56,7 +62,7 @@ def _row(model: "Offered") -> tuple[str, ...]:
 @app.command()
 def login(
     context: typer.Context,
-    provider: Provider = None,
+    provider: ProviderOrForge = None,
     model: Annotated[str | None, typer.Option("--model", metavar="NAME", help="Which of its models.")] = None,
     base_url: Annotated[str | None, typer.Option(metavar="URL", help="A server of your own.")] = None,
     key_stdin: Annotated[
@@ -67,12 +73,17 @@ def login(
     ] = False,
     default: Annotated[bool, typer.Option(help="Make it the default model.")] = True,
 ) -> None:
-    """Choose a provider, try it with one request, and remember it and its key."""
+    """Choose a provider, try it with one request, and remember it and its key. Or store a forge's token."""
     import asyncio
 
     from ..login import Login, route_of
     from .first_run import Dialogue
 
+    if provider and _is_forge(provider):
+        if model or base_url:
+            raise typer.BadParameter(f"{provider} is taken for a forge, which has no --model or --base-url")
+        _log_in_to_forge(provider, key_stdin=key_stdin, in_file=file)
+        return
     dialogue = Dialogue(context.obj, default=default, in_file=file)
     name, _, its_model = (provider or "").partition("/")  # As `--model` and the list of models write it.
     given = Login(provider=name or None, base_url=base_url, model=model or its_model or None)
@@ -82,6 +93,25 @@ def login(
     variable = route_of(given)[1].key_env
     key = _piped_key(patient=key_stdin) if key_stdin or variable else None
     asyncio.run(dialogue.adopt(given.replace(key=key or os.environ.get(variable or ""))))
+
+
+def _is_forge(name: str) -> bool:
+    """No provider's name has a dot or a colon."""
+    return any(mark in name.partition("/")[0] for mark in ".:")
+
+
+def _log_in_to_forge(address: str, *, key_stdin: bool, in_file: bool) -> None:
+    import asyncio
+
+    from .. import forge_login
+
+    shell = forge_login.in_shell(address)
+    if is_interactive() and not key_stdin:
+        hint = f"Enter takes the one in {shell.source}" if shell else "it is not shown"
+        token = typer.prompt(f"The token ({hint})", "", hide_input=True, show_default=False, err=True)
+    else:
+        token = _piped_key(patient=key_stdin)
+    note("\n".join(asyncio.run(forge_login.log_in(address, token, in_file=in_file))))
 
 
 def _piped_key(*, patient: bool) -> str:
@@ -103,8 +133,13 @@ def _piped_key(*, patient: bool) -> str:
 
 
 @app.command()
-async def logout(provider: Provider = None) -> None:
-    """Delete a provider's stored key, and stop using it by default."""
+async def logout(provider: ProviderOrForge = None) -> None:
+    """Delete a provider's stored key, and stop using it by default. Or delete a forge's token."""
     from ..login import log_out
 
+    if provider and _is_forge(provider):
+        from .. import forge_login
+
+        say("\n".join(await forge_login.log_out(provider)))
+        return
     say("\n".join(await log_out(provider)))

@@ -27,7 +27,9 @@ def site_of(address: str) -> str:
     if not (_HOST.fullmatch(host) and _FOLDERS.fullmatch(folders)):
         raise _not_a("forge", typed, "https://github.com")
     if (host := _ALIASES.get(host, host)) == "github.com":
-        return f"https://github.com{folders}"
+        if folders:
+            raise _not_a("forge", typed, "https://github.com")
+        return "https://github.com"
     host = f"[{host}]" if ":" in host else host
     return f"{parts.scheme}://{host}{'' if port in (None, usual) else f':{port}'}{folders}"
 

@@ -112,14 +112,22 @@ class Gitea:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    async def project(self, files=None, name=None):
+    async def project(self, files=None, name=None, *, organisation=None, empty=False):
         """A new public repository whose `main` has these files."""
-        project = Project(self, name or f"app{next(self._names)}")
-        await project.owner.call("POST", "/user/repos", {"name": project.repo.name, "default_branch": "main"})
+        project = Project(self, organisation or "owner", name or f"app{next(self._names)}")
+        if organisation:
+            await project.owner.call("POST", "/orgs", {"username": organisation})
+        place = f"/orgs/{organisation}/repos" if organisation else "/user/repos"
+        await project.owner.call("POST", place, {"name": project.repo.name, "default_branch": "main"})
         for login, access in ACCESS.items():
             if access:
                 await project.owner.call("PUT", f"collaborators/{login}", {"permission": access})
-        await project.owner.commit("main", files or {"README.md": "An app.\n"}, "Begin")
+        # It decides nothing, and would start the large program once more for each ref.
+        (
+            self.folder / f"data/gitea-repositories/{project.repo.owner}/{project.repo.name}.git/hooks/update"
+        ).unlink()
+        if not empty:
+            await project.owner.commit("main", files or {"README.md": "An app.\n"}, "Begin")
         return project
 
     def _initialise(self):
@@ -162,7 +170,8 @@ class Gitea:
                     await self.http.post("/admin/users", json=person, auth=("owner", PASSWORD))
                 ).raise_for_status()
             # The scopes that the manual asks for.
-            scopes = ["write:repository", "write:issue", "read:user"] if login == "shipper" else ["all"]
+            scopes = ["write:repository", "write:issue", "read:user", "read:organization"]
+            scopes = scopes if login == "shipper" else ["all"]
             made = await self.http.post(
                 f"/users/{login}/tokens", json={"name": "test", "scopes": scopes}, auth=(login, PASSWORD)
             )
@@ -170,8 +179,8 @@ class Gitea:
 
 
 class Project:
-    def __init__(self, gitea, name):
-        self.gitea, self.repo = gitea, Repo(site=gitea.site, owner="owner", name=name)
+    def __init__(self, gitea, owner, name):
+        self.gitea, self.repo = gitea, Repo(site=gitea.site, owner=owner, name=name)
         self.owner, self.shipper, self.writer, self.reader, self.stranger = (
             Person(self, login) for login in ("owner", *ACCESS)
         )
@@ -181,7 +190,7 @@ class Project:
 
     def clone(self, folder):
         """As a user would have it, with no token in it."""
-        source = f"{self.gitea.direct}/owner/{self.repo.name}.git"
+        source = f"{self.gitea.direct}/{self.repo.owner}/{self.repo.name}.git"
         subprocess.run(["git", "clone", "-q", source, folder], check=True)
         settings = {
             "remote.origin.url": f"{self.repo.url}.git",
@@ -226,8 +235,8 @@ class Person:
 
     async def call(self, method, path, body=None):
         """A path with no leading slash is inside the repository."""
-        gitea = self.project.gitea
-        url = path if path.startswith("/") else f"/repos/owner/{self.project.repo.name}/{path}".rstrip("/")
+        gitea, repo = self.project.gitea, self.project.repo
+        url = path if path.startswith("/") else f"/repos/{repo.owner}/{repo.name}/{path}".rstrip("/")
         headers = {"Authorization": f"token {gitea.tokens[self.login]}"}
         reply = await gitea.http.request(method, url, json=body, headers=headers)
         if not reply.is_success:

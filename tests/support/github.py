@@ -64,7 +64,7 @@ class GitHub:
         self.storage.close()
         assert self.mismatches == []
 
-    async def project(self, files=None):
+    async def project(self, files=None, *, empty=False):
         project = Project(self, f"app{len(self.projects) + 1}", files or {"README.md": "An app.\n"})
         self.projects[project.repo.name] = project
         return project
@@ -75,9 +75,11 @@ class GitHub:
 
     def _answer(self, method, url, headers, data):
         parts = urlsplit(url)
+        if not parts.path.startswith("/api/v3/"):
+            return 404, {}, b"<html>Not found</html>"
         path, query = unquote(parts.path.removeprefix("/api/v3")), dict(parse_qsl(parts.query))
         try:
-            assert parts.path.startswith("/api/v3/") and headers["User-Agent"], url
+            assert headers["User-Agent"]
             assert headers["X-GitHub-Api-Version"] == "2022-11-28"
             body = json.loads(data) if data else None
             self._server.check_request(method, path, query, body)

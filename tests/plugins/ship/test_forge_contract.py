@@ -3,7 +3,7 @@
 import pytest
 
 from perdure.plugins.ship.activities.forges import connect
-from perdure.plugins.ship.forge import ForgeError
+from perdure.plugins.ship.forge import ForgeError, Repo
 from support.waiting import eventually
 
 BRANCH = "perdure/issue-1"
@@ -31,7 +31,8 @@ async def look_until(forge, number, condition):
     return await eventually(seen, "the pull request to change")
 
 
-async def test_issues_say_who_wrote_and_labelled_them_and_whether_they_may_direct_a_job(project):
+async def test_issues_say_who_wrote_and_labelled_them_and_whether_they_may_direct_a_job(gitea_server, server):
+    project = await server.project(empty=True)
     first = await project.stranger.open_issue("Größe", "Line one.\r\nLine two.")
     for person in (project.owner, project.writer, project.reader, project.stranger):
         await person.comment(first, f"By {person.login}")
@@ -172,10 +173,10 @@ async def test_a_base_that_moves_shows_as_behind_and_then_as_a_conflict(project)
         assert (await forge.merge(pull.number, head)).outcome != "merged"
 
 
-async def test_a_wrong_token_is_a_lasting_failure_that_names_its_source(project, server, monkeypatch):
+async def test_a_wrong_token_is_a_lasting_failure_that_names_its_source(gitea_server, server, monkeypatch):
     variable = next(name for name in server.environment if "TOKEN" in name)
     monkeypatch.setenv(variable, "0123456789abcdef0123456789abcdef01234567")
     with pytest.raises(ForgeError, match=f"does not accept the token from {variable}") as refusal:
-        async with connect(project.repo) as forge:
-            await forge.repository()
+        async with connect(Repo(site=server.site, owner="owner", name="any")) as forge:
+            await forge.me()
     assert refusal.value.code == "FORGE_LOGIN"

@@ -138,9 +138,12 @@ class Api:
                 else url.copy_set_param("page", number)
             )
 
-    async def download(self, path: str) -> AsyncIterator[bytes]:
+    async def download(self, path: str, *, of_the_site: bool = False) -> AsyncIterator[bytes]:
         """A redirect may lead to another origin, which gets no token."""
-        async with self._exchange("GET", self._url(path), {}, None, may_leave=True) as response:
+        url = httpx.URL(self.login.site + path) if of_the_site else self._url(path)
+        async with self._exchange("GET", url, {}, None, may_leave=True) as response:
+            if response.headers.get("content-type", "").startswith("text/html"):
+                raise Refused(f"{self.login.site} answered with a page, as if to sign in.", 403, "")
             async for chunk in response.aiter_bytes():
                 yield chunk
 

@@ -12,7 +12,8 @@ from .....plugin import shorten, warn
 from ...forge import Check, Comment, Look, MergeMethod, Pull, Repo
 from .api import Api, Refused
 from .logs import end_of
-from .shared import Data, RestForge, Reviews, Verdict, login_of, not_begun, standing
+from .reading import Data, Reviews, Verdict, login_of, not_begun, standing
+from .shared import RestForge
 from .tokens import Login
 
 RECENT_PULLS = 500
@@ -136,14 +137,16 @@ class Gitea(RestForge):
         )
 
     async def _log(self, place: str) -> str:
-        """A status names its job by the address of a page, and the API by an id."""
+        """The API lists runs only for the owner. The job's page offers the log of a public repository."""
         commit, _, page = place.partition(" ")
-        for run in await self.every("/actions/runs", {"head_sha": commit}, "workflow_runs"):
+        for run in await self.every_if_allowed("/actions/runs", {"head_sha": commit}, "workflow_runs"):
             if run["html_url"].endswith(page.partition("/jobs/")[0]):
                 for job in await self.every(f"/actions/runs/{run['id']}/jobs", inside="jobs"):
                     if job["html_url"].endswith(page):
                         return await end_of(self.api.download(f"{self.path}/actions/jobs/{job['id']}/logs"))
-        return ""
+        return await end_of(
+            self.api.download(f"{self.path.removeprefix('/repos')}{page}/logs", of_the_site=True)
+        )
 
     async def _line_comments(self, number: int) -> list[Comment]:
         reviews = await self.every(f"/pulls/{number}/reviews")
@@ -169,7 +172,7 @@ class Gitea(RestForge):
         path = f"{self.path}/pulls/{number}/reviews"
         for review in await self.every(f"/pulls/{number}/reviews"):
             if review["state"] == "PENDING" and login_of(review) == await self.me():
-                if review["body"] or not all(each.mark for each in await self._lines(number, [review])):
+                if not all(each.mark for each in await self._lines(number, [review])):
                     return None  # The user is writing it.
                 await self.api.write("DELETE", f"{path}/{review['id']}")  # A crash of the server left it.
         line = to.line or 0

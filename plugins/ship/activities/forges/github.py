@@ -8,8 +8,9 @@ import httpx
 from ...forge import Check, Comment, Look, MergeMethod, Pull, Repo
 from . import github_checks
 from .api import Api, Refused
-from .shared import Data, RestForge, Reviews, Verdict, login_of, not_begun, standing
-from .tokens import GITHUB, Login
+from .reading import Data, Reviews, Verdict, login_of, not_begun, standing
+from .shared import RestForge
+from .tokens import Login, is_hosted
 
 API_VERSION = "2022-11-28"
 PAGE_SIZE = 100
@@ -24,8 +25,7 @@ _RULES_ARE_MET = ("clean", "unstable", "has_hooks")
 
 
 def api_root(site: str) -> str:
-    hosted = site == GITHUB or site.endswith(".ghe.com")
-    return site.replace("://", "://api.", 1) if hosted else f"{site}/api/v3"
+    return site.replace("://", "://api.", 1) if is_hosted(site) else f"{site}/api/v3"
 
 
 class GitHub(RestForge):
@@ -66,7 +66,7 @@ class GitHub(RestForge):
             yield data
 
     async def _look(self, pull: Pull, data: Data, base: Data) -> Look:
-        rules = await github_checks.if_allowed(self, f"/rules/branches/{quote(pull.base)}")
+        rules = await self.every_if_allowed(f"/rules/branches/{quote(pull.base)}")
         checks = await self._checks(pull.head)
         required = [name for name in _required_checks(base, rules) if all(c.name != name for c in checks)]
         every = await self.every(f"/pulls/{pull.number}/reviews")

@@ -4,30 +4,18 @@ from typing import Literal
 
 from .....plugin import shorten
 from ...forge import Check
-from .api import Query, Refused
 from .logs import end_of
-from .shared import Data, RestForge
+from .reading import Data
+from .shared import RestForge
 
 ACTIONS = "github-actions"
 _WORST_FIRST = ("failed", "pending", "passed")
 
 
-async def if_allowed(
-    forge: RestForge, path: str, query: Query | None = None, inside: str | None = None
-) -> list[Data]:
-    """Empty where the plan, the server or the token does not have the feature."""
-    try:
-        return await forge.every(path, query, inside)
-    except Refused as refusal:
-        if refusal.status not in (403, 404):
-            raise
-    return []
-
-
 async def on_commit(forge: RestForge, commit: str) -> list[Check]:
     """Of several checks with one name, as from a push and from the pull request, the worst counts."""
     # In this order, so that a workflow which has ended has all of its check runs in the next list.
-    workflows = await if_allowed(forge, "/actions/runs", {"head_sha": commit}, "workflow_runs")
+    workflows = await forge.every_if_allowed("/actions/runs", {"head_sha": commit}, "workflow_runs")
     runs = await forge.every(f"/commits/{commit}/check-runs", {"filter": "latest"}, "check_runs")
     statuses = await forge.every(f"/commits/{commit}/status", inside="statuses")
     checks = [

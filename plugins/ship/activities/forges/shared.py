@@ -1,10 +1,8 @@
 """What GitHub and Gitea do alike. Gitea's API began as a copy of GitHub's."""
 
 import base64
-import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 from urllib.parse import quote
@@ -25,43 +23,15 @@ from ...forge import (
 )
 from .api import Api, Query, Refused
 from .logs import failing_part
+from .reading import Data, Reviews, Verdict, last_mark, login_of, marked, text_of
 
-MAX_TEXT = 60_000
-"""In characters, of what is posted. GitHub takes 65,536."""
-MAX_READ = 66_000
 HUNK_LINES = 12
-_MARK = re.compile(r"^<!-- perdure:(\S+) -->\s*$", re.MULTILINE)
+NO_LOG = "[The log could not be read. It may have expired, or the token may lack access.]"
 _METHODS: dict[MergeMethod, tuple[str, ...]] = {
     "squash": ("allow_squash_merge",),
     "merge": ("allow_merge_commit", "allow_merge_commits"),
     "rebase": ("allow_rebase_merge", "allow_rebase"),
 }
-
-Data = dict[str, Any]
-Verdict = Literal["approved", "changes", "commented"]
-Reviews = list[tuple[Data, Verdict | None]]
-"""Oldest first. One that was dismissed has no verdict."""
-
-
-def marked(text: str, mark: str) -> str:
-    if not re.fullmatch(r"[!-=?-~]{1,200}", mark):
-        raise ValueError(f"{mark!r} cannot be a mark")
-    return f"{shorten(_MARK.sub('', text).rstrip(), MAX_TEXT)}\n\n<!-- perdure:{mark} -->"
-
-
-def login_of(data: Data, field: str = "user") -> str:
-    """Empty for an account that was deleted."""
-    return (data.get(field) or {}).get("login") or ""
-
-
-def standing(reviews: Reviews) -> dict[str, Verdict | None]:
-    """Each person's latest verdict. A mere comment changes nothing."""
-    return {login_of(data): verdict for data, verdict in reviews if verdict != "commented"}
-
-
-def not_begun(names: Iterable[str]) -> list[Check]:
-    summary = "It is required, and has not begun."
-    return [Check(name=name, state="pending", id=f"required:{name}", summary=summary) for name in names]
 
 
 class RestForge(ABC):
@@ -117,7 +87,7 @@ class RestForge(ABC):
             number=number,
             url=data["html_url"],
             title=data["title"],
-            body=_text_of(data),
+            body=text_of(data),
             open=data["state"] == "open",
             author=login_of(data),
             can_write=await self.can_write(login_of(data)),
@@ -175,9 +145,11 @@ class RestForge(ABC):
         )
 
     async def log(self, check: Check, limit: int = 16_000) -> str:
-        text = ""
-        with suppress(Refused):  # It has expired, or the token may not read it.
+        try:
             text = await self._log(check.log) if check.log else ""
+        except ForgeError:
+            await self.api.get(self.path)  # Unless the forge itself is failing, waiting would not help.
+            text = NO_LOG
         summary = failing_part(check.summary, limit // 4 if text else limit)
         return "\n\n".join(filter(None, (summary, failing_part(text, limit - len(summary.encode()) - 2))))
 
@@ -230,6 +202,17 @@ class RestForge(ABC):
     async def every(self, path: str, query: Query | None = None, inside: str | None = None) -> list[Data]:
         return [item async for page in self.pages(path, query, inside) for item in page]
 
+    async def every_if_allowed(
+        self, path: str, query: Query | None = None, inside: str | None = None
+    ) -> list[Data]:
+        """Empty where the plan, the server or the token does not have the feature."""
+        try:
+            return await self.every(path, query, inside)
+        except Refused as refusal:
+            if refusal.status not in (403, 404):
+                raise
+        return []
+
     async def _settled(self, number: int, head: str) -> MergeResult | None:
         pull = self._pull(await self.api.get(f"{self.path}/pulls/{number}"))
         if pull.state == "merged":
@@ -252,8 +235,8 @@ class RestForge(ABC):
         )
 
     async def _mark_of(self, data: Data) -> str | None:
-        marks = _MARK.findall(data.get("body") or "")
-        return marks[-1] if marks and login_of(data) == await self.me() else None
+        mark = last_mark(data)
+        return mark if mark and login_of(data) == await self.me() else None
 
     async def _comment(self, kind: Literal["comment", "review", "line"], data: Data, **more: Any) -> Comment:
         hunk = "\n".join((data.get("diff_hunk") or "").split("\n")[-HUNK_LINES:])
@@ -263,7 +246,7 @@ class RestForge(ABC):
             author=login_of(data),
             can_write=await self.can_write(login_of(data)),
             mark=await self._mark_of(data),
-            body=_text_of(data),
+            body=text_of(data),
             created=datetime.fromisoformat(data.get("created_at") or data["submitted_at"]).timestamp(),
             url=data["html_url"],
             path=data.get("path"),
@@ -275,7 +258,7 @@ class RestForge(ABC):
         return [
             await self._comment("review", data, verdict=verdict or "commented")
             for data, verdict in reviews
-            if _text_of(data) or verdict == "changes"
+            if text_of(data) or verdict == "changes"
         ]
 
     async def _who(self, verdicts: dict[str, Verdict | None], wanted: Verdict) -> tuple[str, ...]:
@@ -335,8 +318,3 @@ class RestForge(ABC):
 
     @abstractmethod
     async def _delete_branch(self, quoted: str) -> None: ...
-
-
-def _text_of(data: Data) -> str:
-    """A browser sends CRLF."""
-    return shorten(_MARK.sub("", data.get("body") or "").replace("\r\n", "\n").rstrip(), MAX_READ)

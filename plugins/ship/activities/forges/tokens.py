@@ -3,7 +3,7 @@
 import asyncio
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -23,6 +23,11 @@ class Login:
     token: str = field(repr=False)
     source: str
     """Where it came from, in words."""
+
+
+def is_hosted(site: str) -> bool:
+    """Whether GitHub itself runs it."""
+    return site == GITHUB or site.endswith(".ghe.com")
 
 
 def known_sites() -> list[str]:
@@ -45,21 +50,21 @@ async def find_login(site: str) -> Login:
     return login
 
 
-def in_variables() -> Iterator[Login]:
+def in_variables(environ: Mapping[str, str] = os.environ) -> Iterator[Login]:
     for name, address in keys.FORGE_TOKENS.items():
-        if (token := os.environ.get(name, "").strip()) and (site := _site_for(name, address)):
+        if (token := environ.get(name, "").strip()) and (site := _site_for(name, address, environ)):
             yield Login(site, "github" if address == "GH_HOST" else "gitea", token, name)
 
 
-def _site_for(variable: str, address: str) -> str | None:
+def _site_for(variable: str, address: str, environ: Mapping[str, str]) -> str | None:
     try:
-        named = site_of(text) if (text := os.environ.get(address, "").strip()) else None
+        named = site_of(text) if (text := environ.get(address, "").strip()) else None
     except SetupError as error:
         raise ForgeError(f"{address}: {error}", code="FORGE_LOGIN") from None
     if address != "GH_HOST":
         return named
     # As `gh` divides them: the plain names are for GitHub's own hosts, and the others for a server.
-    hosted = named is None or named == GITHUB or named.endswith(".ghe.com")
+    hosted = named is None or is_hosted(named)
     if "ENTERPRISE" in variable:
         return None if hosted else named
     return named if named and hosted else GITHUB
