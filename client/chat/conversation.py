@@ -138,6 +138,8 @@ class Conversation:
         if self._stalled:
             parts += ["", warning(f"Waiting: {self._stalled}")]
         parts += footer.queue(self._status, list(self._sending.values()))
+        if images := len(self._typed.images):
+            parts.append(indented(Text(f"Images for your next message: {images}. Esc drops them.", "dim")))
         live = [] if self._form else self._streaming.rows(self._display.open.values(), width)
         return [*live, *paint(Group(*parts), width)]
 
@@ -167,6 +169,8 @@ class Conversation:
         elif self.working or self._status.busy:
             self._stopping = self._status.phase == "running"
             self._send(partial(self._client.cancel, self._id, keep_inbox=True))
+        else:
+            self._typed.images = ()
 
     def _greeting(self, *, new: bool, cut: bool) -> RenderableType:
         session = f"{'new ' if new else ''}session {self._id} in {self._status.cwd}"
@@ -244,7 +248,8 @@ class Conversation:
         self._put = self._form.question.id if self._form else None
 
     def _say(self, text: str, *, steer: bool) -> None:
-        message = Prompt(id=self._typed.id_for(text, "m-"), text=text)
+        images, self._typed.images = self._typed.images, ()
+        message = Prompt(id=self._typed.id_for(text, "m-"), text=text, content=images)
         self._sending[message.id] = text
 
         async def say() -> None:
@@ -254,6 +259,7 @@ class Conversation:
         def refuse(error: Exception) -> None:
             # One that the log has shown meanwhile did arrive.
             if self._sending.pop(message.id, None):
+                self._typed.images += images
                 self._refuse(text, error)
 
         self._typed.outbox.send(say, text, refuse)
@@ -351,8 +357,7 @@ class Conversation:
             if rewound.undone:
                 summary = rewound.undone.summary()
                 self._screen.print(indented(plain(summary)) if rewound.complete else warning(summary))
-            if any(block.type == "image" for block in rewound.message.content):
-                self._screen.print(warning("The message's images are not in the input."))
+            self._typed.images += tuple(block for block in rewound.message.content if block.type == "image")
             self._typed.give_back(rewound.message.text)
 
     async def _choose(self, question: ev.Question) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from ...core import events as ev
+from ...core.messages import Image
 from ...core.private_files import make_folder
 from ...core.records import Record
 from ..agents import AgentClient
@@ -27,6 +28,8 @@ class Tried(Record):
 
 class Unsent(Record):
     text: str = ""
+    images: tuple[Image, ...] = ()
+    """Those of a message that a rewind gave back."""
     question: str | None = None
     """The question that was open."""
     is_answer: bool = False
@@ -36,7 +39,7 @@ class Unsent(Record):
     """What was entered, and Temporal has yet to accept."""
     tried: tuple[Tried, ...] = ()
     folder: str | None = None
-    """Set while the session is new, nameless and unused: the next new chat there takes this over."""
+    """Set while the session is nameless and has had no turn: the next new chat there takes this over."""
 
 
 def ids_in(event: ev.Event) -> list[str]:
@@ -63,7 +66,8 @@ class ChatDraft:
         """The other session from which `inherit` took one."""
 
     def save(self, unsent: Unsent) -> None:
-        content = unsent.model_dump_json() if unsent.text or unsent.replies or unsent.outgoing else ""
+        has_some = unsent.text or unsent.images or unsent.replies or unsent.outgoing
+        content = unsent.model_dump_json() if has_some else ""
         if content == self._draft.content:
             return
         self._draft = self._draft.replace(content=content, stamp=time.time_ns() // 10**6)

@@ -21,7 +21,8 @@ _KEYS = {
     "reject": ("n", "Reject"),
 }
 _ASKS_FOR_SECRET = re.compile(
-    r"pass(word|phrase|code)|secret|token|credential|\b(api|access|private|ssh).?key|_key\b", re.IGNORECASE
+    r"pass(word|phrase|code)|(secret|token)\b|credential|\b(api|access|private|ssh).?key|_key\b",
+    re.IGNORECASE,
 )
 
 

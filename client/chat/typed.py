@@ -6,6 +6,7 @@ from prompt_toolkit.document import Document
 
 from ...core import events as ev
 from ...core.errors import PerdureError
+from ...core.messages import Image
 from ...core.records import explain
 from ..content import new_id
 from .draft import ChatDraft, Tried, Unsent, ids_in
@@ -24,6 +25,8 @@ class Typed:
         self.form: Form | None = None
         self.drafting = False
         """The input holds a message that was begun before the question came, and so is no answer to it."""
+        self.images: tuple[Image, ...] = ()
+        """They go with the next message."""
         self._tried: dict[str, Tried] = {}
         self._seq = 0
         self._warned = False
@@ -58,6 +61,8 @@ class Typed:
 
     def see(self, event: ev.Event) -> None:
         self._seq = event.seq
+        if isinstance(event.body, ev.TurnStart):
+            self._folder = None
         for id in ids_in(event):
             self._arrived(id)
 
@@ -65,12 +70,13 @@ class Typed:
         form, text = self.form, self._screen.text
         unsent = Unsent(
             text="" if form and self.answering and form.wants_secret else text,
+            images=self.images,
             question=form.question.id if form else None,
             is_answer=self.answering,
             replies=form.storable if form else (),
             outgoing=self.outbox.texts,
             tried=tuple(self._tried.values()),
-            folder=None if self.outbox.used else self._folder,
+            folder=self._folder,
         )
         try:
             self._draft.save(unsent)
@@ -92,6 +98,7 @@ class Typed:
             self.give_back("\n".join(filter(None, parts)))
             if same and unsent.is_answer and not unsent.outgoing:
                 self.drafting = False
+            self.images += unsent.images
             self._tried |= {one.id: one for one in unsent.tried}
             for id in arrived:
                 self._arrived(id)

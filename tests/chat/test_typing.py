@@ -1,6 +1,9 @@
 """Nothing typed in the terminal is lost."""
 
+import io
 import re
+
+from PIL import Image
 
 from perdure.client.chat.draft import Tried, Unsent
 from perdure.client.drafts import Draft, Drafts, folder_of
@@ -111,3 +114,15 @@ async def test_a_failure_is_retried_paused_messages_are_sent_and_commands_come_b
     await chat.rests("A folder.")
     last = model.requests[-1]
     assert (last["model"], last.texts("user")[-3:]) == ("other", ["Begin.", "Continue.", "/usr is full"])
+    Image.new("RGB", (7, 5)).save(picture := io.BytesIO(), "PNG")
+    model.add("Seen.", "Seen again.")
+    await world.client.ask(session.id, "Look", images=[picture.getvalue()])
+    await chat.rests("Seen.")
+    chat.press(f"/rewind {(await world.client.rewind_points(session.id))[-1].seq}\r")
+    await chat.shows("1  Conversation only")
+    chat.press("1\r")
+    await chat.shows("Images for your next message: 1", input_of("› Look"))
+    chat.press(" closer\r")
+    await chat.rests("Seen again.")
+    resent = (await session.events("user/message"))[-1].body
+    assert (resent.text, [block.type for block in resent.content]) == ("Look closer", ["text", "image"])
