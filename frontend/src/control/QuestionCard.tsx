@@ -1,5 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { send, sessionPath } from "../data/api";
+import { Store, useStore } from "../data/store";
 import type { Answer, Field, Question, Status } from "../data/types";
 import { Button } from "../parts/Buttons";
 import { Markdown } from "../parts/Markdown";
@@ -20,13 +21,15 @@ const BLANK: Reply = { picked: [], own: "" };
 /** In place of a field's id, for a question that has no fields. */
 const NOTE = "";
 const ASKS_FOR_SECRET =
-  /pass(word|phrase|code)|secret|token|credential|\b(api|access|private|ssh).?key|_key\b/i;
+  /pass(word|phrase|code)|(secret|token)\b|credential|\b(api|access|private|ssh).?key|_key\b/i;
 
 /** What was written for a question that someone else answered, or that was withdrawn, goes to the box. */
 export function useOrphanedAnswers({ id, questions }: Status) {
   const open = questions.map((question) => question.id);
   useEffect(() => {
     const drafts = draftsOf(id);
+    const isOver = (key: string) => key.startsWith(`${id} `) && !open.includes(key.slice(id.length + 1));
+    unstored.set(Object.keys(unstored.value).filter(isOver).reduce(without, unstored.value));
     for (const [question, replies] of Object.entries(drafts.unsent.value.answers ?? {})) {
       if (open.includes(question)) continue;
       const text = answered.has(`${id} ${question}`) ? "" : wordsOf(replies);
@@ -38,26 +41,34 @@ export function useOrphanedAnswers({ id, questions }: Status) {
 
 /** The questions that this page has answered, or is answering. */
 const answered = new Set<string>();
+/** Replies that only this page's memory has: secrets, and those that were sent. */
+const unstored = new Store<Record<string, Record<string, Reply>>>({});
 
 export function QuestionCard({ id, question }: { id: string; question: Question }) {
   const [answers, revise] = useDraft(id, "answers");
-  const [secrets, setSecrets] = useState(new Map<string, Reply>());
-  const replies = new Map([...Object.entries(answers?.[question.id] ?? {}), ...secrets]);
+  const key = `${id} ${question.id}`;
+  const held = useStore(unstored)[key];
+  const hold = (more: Record<string, Reply>) =>
+    unstored.set({ ...unstored.value, [key]: { ...held, ...more } });
+  const replies = new Map(Object.entries({ ...answers?.[question.id], ...held }));
   const text = replies.get(NOTE)?.own ?? "";
   // What may be a password or a key is never stored.
   const reply = (field: string, asked: string, given: Reply) =>
-    ASKS_FOR_SECRET.test(asked)
-      ? setSecrets(new Map(secrets).set(field, given))
+    sent || ASKS_FOR_SECRET.test(asked)
+      ? hold({ [field]: given })
       : revise((old) => ({ ...old, [question.id]: { ...old?.[question.id], [field]: given } }));
   const [sent, setSent] = useState(false);
   const fields = Array.isArray(question.form?.questions) ? question.form.questions : [];
   const values = fields.map((field) => [field.id, valueFor(field, replies.get(field.id) ?? BLANK)] as const);
   const complete = fields.length ? values.every(([, value]) => value.length) : !!text.trim();
   const answer = async (given: Answer) => {
-    answered.add(`${id} ${question.id}`);
+    answered.add(key);
     const body = { id: question.id, text: text.trim() || undefined, ...given };
     const arrived = await attempt(() => send(sessionPath(id, "answer"), body));
-    if (!arrived) answered.delete(`${id} ${question.id}`);
+    if (arrived) {
+      hold(Object.fromEntries(replies));
+      revise((old) => without(old, question.id));
+    } else answered.delete(key);
     setSent(arrived);
   };
   return (
