@@ -131,10 +131,11 @@ class Api:
             raise SetupError("give the new `text`, a `target`, or both", code="INVALID")
         queued = await inbox.queued_message(self._agents, id, message_id)
         if edit.text is None:
-            return await self._agents.replace(id, message_id, target=edit.target)
-        images = tuple(block for block in queued.content if block.type == "image")
-        prompt = Prompt(text=edit.text or None, content=images)
-        await inbox.rewrite(self._agents, id, message_id, prompt, edit.target)
+            await self._agents.replace(id, message_id, target=edit.target)
+        else:
+            images = tuple(block for block in queued.content if block.type == "image")
+            prompt = Prompt(text=edit.text or None, content=images)
+            await inbox.rewrite(self._agents, id, message_id, prompt, edit.target)
 
     async def remove(self, request: Request) -> None:
         await self._agents.remove(part(request), part(request, "message"))
