@@ -48,7 +48,7 @@ class SessionFlags:
     context_window: Annotated[int | None, _flag("N", "The model's window, in tokens.", min=1)] = None
     effort: Annotated[str | None, _flag("LEVEL", "How hard the model reasons.")] = None
     preset: Annotated[str | None, _flag("NAME", "The plugins: standard, minimal or your own.")] = None
-    profile: Annotated[str | None, _flag("NAME", "A profile from your config.")] = None
+    profile: Annotated[str | None, _flag("NAME", "review, unattended, or one from your config.")] = None
     patch: Annotated[list[Path] | None, _flag("FILE", "Change the preset. Repeatable.")] = None
     output_schema: Annotated[Path | None, _flag("FILE", "A JSON Schema for the answer.")] = None
     permission: Annotated[
