@@ -1,0 +1,4 @@
+"""Takes an issue to a merged pull request, as one job that cannot be lost."""
+
+from .agent import Ship as Ship
+from .job import ShipWorkflow as ShipWorkflow

@@ -1,0 +1,220 @@
+"""The `AgentShip` workflow: it looks, decides, acts, and looks again until the pull request is closed."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, FailureError
+
+from ....plugin import ActivityFailed, one_line, pack, perform, read_argument, read_input, warn
+from .. import job
+from ..deciding import End, Land, Recall, Wait, decide
+from ..job import Continued, Memory, Seen
+from ..records import JOB_TYPE, JobStatus, ShipInput, Stage, Staged, Terms
+from .acts import Acts, wind_up
+
+BACKOFF = 1.5
+LONGEST_POLLS = 20
+"""The longest pause, in units of the shortest."""
+RATE_LIMIT_SECONDS = 60
+MAX_EVENTS, MAX_BYTES = 2000, 8_000_000
+
+
+@workflow.defn(name=JOB_TYPE, sandboxed=False)
+class ShipWorkflow:
+    def __init__(self) -> None:
+        self._status = JobStatus(id=workflow.info().workflow_id)
+        self._changes: dict[str, Any] = {}
+        self._woken = False
+
+    @workflow.run
+    async def run(self, *arguments: Any) -> RawValue:
+        """Takes a `ShipInput` and returns a `JobStatus`."""
+        first = arguments[0] if arguments else None
+        if workflow.info().continued_run_id and isinstance(first, dict) and "continued" in first:
+            self._memory = Continued.model_validate(first).continued
+            self._input, self._status = self._memory.input, self._memory.status
+            self._describe()
+        else:
+            self._input = read_input(ShipInput, arguments)
+            if not await self._begin():
+                return pack(self._status)
+        cancelled = False
+        try:
+            end = await self._work()
+        except asyncio.CancelledError:
+            if workflow.cancellation_reason() is None:
+                raise
+            end, cancelled = End(None), True
+        await asyncio.shield(self._finish(end))
+        if cancelled:
+            raise asyncio.CancelledError
+        return pack(self._status)
+
+    @workflow.query(description="The stage, what the job waits for, its pull request and its cost.")
+    def status(self) -> RawValue:
+        return pack(self._status)
+
+    @workflow.signal(dynamic=True, description="wake, or configure with check, merge and max_rounds.")
+    def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        """Any signal makes the job look, so a webhook can pass its payload on as it is."""
+        self._woken = True
+        if name == "configure":
+            try:
+                self._changes |= Terms.model_validate(read_argument(arguments)).model_dump(exclude_unset=True)
+            except ValueError as error:
+                warn("a job ignored a signal", job=self._status.id, problem=one_line(str(error), 300))
+
+    async def _begin(self) -> bool:
+        """False if an earlier run has ended the job for good."""
+        input, pause = self._input, 0.0
+        while True:
+            try:
+                begun = await perform(job.BEGIN, job.Begin(job=self._status.id, input=input))
+                break
+            except ActivityFailed as error:
+                if error.code not in job.PASSING:
+                    raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
+                self._status, pause = self._status.replace(waiting=str(error)), self._longer(pause)
+                self._describe()
+                await self._pause(pause, hold=RATE_LIMIT_SECONDS * (error.code == job.RATE_LIMITED))
+            if self._crowded:
+                workflow.continue_as_new(pack(input.replace(**self._changes)))
+        plan, pull, earlier = begun.plan, begun.pull, begun.earlier
+        if earlier and earlier.final:
+            self._status = earlier
+            return False
+        known = {"session": plan.session, "title": plan.title, "branch": plan.branch, "issue": input.issue}
+        self._status = self._status.replace(**known, pull_url=pull and pull.url, waiting="")
+        self._memory = Memory(
+            input=input,
+            status=JobStatus(id=""),
+            plan=plan,
+            brief=begun.brief,
+            usual_check=begun.check,
+            rounds=earlier.rounds if earlier else 0,
+            tasked=begun.ordered,
+            pull=pull and pull.number,
+        )
+        return True
+
+    async def _work(self) -> End:
+        last: Seen | None = None
+        try:
+            if not self._memory.status.id:
+                await self._show("starting", "")
+            while True:
+                if self._crowded:
+                    workflow.continue_as_new(pack(Continued(continued=self._configured())))
+                seen = await self._look()
+                if last and (last.look, last.comments) != (seen.look, seen.comments):
+                    self._memory = self._memory.replace(pause=0)
+                last = seen
+                if end := await self._step(seen):
+                    return end
+        except ActivityFailed as error:
+            if error.code == job.DELETED:
+                return End(None)
+            raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
+
+    async def _look(self) -> Seen:
+        self._woken, memory = False, self._memory
+        where = job.Where(plan=memory.plan, pull=memory.pull, answered=memory.answered)
+        seen = await perform(job.LOOK, where)
+        self._status = self._status.replace(cost=seen.agent.cost)
+        return seen
+
+    async def _step(self, seen: Seen) -> End | None:
+        self._memory = self._configured()
+        while isinstance(step := decide(self._memory, seen, workflow.time()), Recall):
+            self._memory = step.memory
+        hold = seen.hold_seconds
+        if isinstance(step, End):
+            return step
+        if not isinstance(step, Wait):
+            try:
+                done = await Acts(self._memory, seen, self._show).take(step)
+                # A merge that is refused again and again is no news.
+                pause = done.pause if isinstance(step, Land) else 0
+                self._memory = done.replace(status=self._memory.status, pause=pause)
+                return None
+            except ActivityFailed as error:
+                if error.code == job.DELETED:
+                    raise
+                if error.code == "BUSY":
+                    return None
+                step = Wait("waiting" if error.code in job.PASSING else "stopped", one_line(str(error), 500))
+                hold = RATE_LIMIT_SECONDS * (error.code == job.RATE_LIMITED)
+        url = seen.look.pull.url if seen.look else self._status.pull_url
+        self._status = self._status.replace(pull_url=url)
+        await self._show(step.stage, step.what, question=step.question)
+        self._memory = self._memory.replace(pause=(pause := self._longer(self._memory.pause)))
+        await self._pause(min(pause, step.seconds or pause), hold=hold)
+        return None
+
+    async def _finish(self, end: End) -> None:
+        stage: Stage = (
+            "cancelled" if end.pull is None else "merged" if end.pull.state == "merged" else "closed"
+        )
+        if end.pull:
+            self._status = self._status.replace(pull_url=end.pull.url)
+        told, moved_to = "", None
+        with suppress(ActivityFailed):  # Only a session that has been deleted refuses.
+            told, moved_to = await wind_up(self._memory, end.pull)
+        with suppress(ActivityFailed):
+            await self._show(stage, told, moved_to=moved_to)
+
+    async def _show(self, stage: Stage, waiting: str, *, moved_to: str | None = None, **more: Any) -> None:
+        """The session hears of a change once. What it has heard is in `Memory.status`."""
+        memory = self._memory
+        terms = {
+            "check": memory.check or None,
+            "rounds": memory.rounds,
+            "max_rounds": memory.input.max_rounds,
+        }
+        status = self._status = self._status.replace(
+            stage=stage, waiting=waiting, **terms, **{"question": None} | more
+        )
+        if status.replace(cost=0) == memory.status.replace(cost=0):
+            return
+        self._describe()
+        if memory.input.notify:
+            with suppress(FailureError):
+                await workflow.get_external_workflow_handle(memory.input.notify).signal("job", pack(status))
+        staged = Staged(status=status, moved_to=moved_to)
+        await perform(job.SHOW, job.Show(session=memory.plan.session, staged=staged, close=status.ended))
+        self._memory = self._memory.replace(status=status)
+
+    def _describe(self) -> None:
+        """Indented, so that the Temporal UI shows it as plain text."""
+        lines = [self._status.title, self._status.line, self._status.pull_url]
+        workflow.set_current_details("\n".join(f"    {one_line(line, 500)}" for line in lines if line))
+
+    def _configured(self) -> Memory:
+        changes, self._changes = self._changes, {}
+        return self._memory.replace(input=self._memory.input.replace(**changes))
+
+    def _longer(self, pause: float) -> float:
+        shortest = self._input.poll_seconds
+        return min(max(pause * BACKOFF, shortest), shortest * LONGEST_POLLS)
+
+    async def _pause(self, seconds: float, *, hold: float) -> None:
+        """No signal cuts short the time that a forge has asked for."""
+        if hold:
+            await workflow.sleep(hold, summary="rate limit")
+            return
+        with suppress(TimeoutError):
+            await workflow.wait_condition(lambda: self._woken, timeout=seconds, timeout_summary="poll")
+        self._woken = False
+
+    @property
+    def _crowded(self) -> bool:
+        info, limits = workflow.info(), self._input.history
+        return (
+            info.is_continue_as_new_suggested()
+            or info.get_current_history_length() > (limits.events if limits else MAX_EVENTS)
+            or info.get_current_history_size() > (limits.bytes if limits else MAX_BYTES)
+        )
