@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...plugin import Question, digest_of, one_line
 from ..budget.records import BUDGET
 from .forge import Look, Pull
-from .job import MAX_COMMENTS, AgentSeen, Concern, Memory, Order, Seen, Work
+from .job import MAX_COMMENTS, Concern, Memory, Order, Seen, SessionSeen, Work
 from .records import Stage
 
 GATHER_SECONDS = 10
@@ -94,19 +94,19 @@ Step = Act | Wait | End | Recall
 
 
 def decide(memory: Memory, seen: Seen, now: float) -> Step:
-    agent, look = seen.agent, seen.look
+    session, look = seen.session, seen.look
     if look and look.pull.state != "open":
         return End(look.pull)
-    if not agent.resting or (memory.order and agent.order != memory.order.id):
-        return Wait("working", _purpose(memory, agent))
+    if not session.resting or (memory.order and session.order != memory.order.id):
+        return Wait("working", _purpose(memory, session))
     if seen.trouble:
         return Wait("waiting" if seen.passing else "stopped", seen.trouble)
     if not memory.tasked:
         if memory.turn is None:
             return Gather()
-        compare = memory.input.attempts > 1 and memory.attempted is None and not agent.turn
+        compare = memory.input.attempts > 1 and memory.attempted is None and not session.turn
         return Attempt() if compare else Send(Order(task=True), counts=False)
-    step = _after_a_turn(memory, agent) or (memory.work and _with_work(memory, memory.work, agent))
+    step = _after_a_turn(memory, session) or (memory.work and _with_work(memory, memory.work, session))
     if step:
         return step
     if look is None:
@@ -114,10 +114,10 @@ def decide(memory: Memory, seen: Seen, now: float) -> Step:
     return _settle_order(memory) or _follow_branch(memory, look, now) or _with_news(memory, seen, look, now)
 
 
-def _purpose(memory: Memory, agent: AgentSeen) -> str:
+def _purpose(memory: Memory, session: SessionSeen) -> str:
     order = memory.order
     if order is None:
-        return "on your message" if agent.turn else ""
+        return "on your message" if session.turn else ""
     purposes = {
         "the task": order.task,
         _counted(len(order.comments), "comment"): order.comments,
@@ -129,24 +129,24 @@ def _purpose(memory: Memory, agent: AgentSeen) -> str:
     return "on " + " and ".join(text for text, applies in purposes.items() if applies)
 
 
-def _after_a_turn(memory: Memory, agent: AgentSeen) -> Step | None:
+def _after_a_turn(memory: Memory, session: SessionSeen) -> Step | None:
     """What a turn left half done is never pushed."""
-    reason, session = agent.reason, memory.plan.session
+    reason, id = session.reason, memory.plan.session
     if reason and reason.code == BUDGET:
         why = reason.reason or "the budget is used up"
-        how = f"Raise it: perdure ship --id {session} --max-cost AMOUNT (or the one reached)"
-        return _hand_back(memory, f"budget-{agent.turn}", why, Wait("stopped", f"{why}. {how}"))
+        how = f"Raise it: perdure ship --id {id} --max-cost AMOUNT (or the one reached)"
+        return _hand_back(memory, f"budget-{session.turn}", why, Wait("stopped", f"{why}. {how}"))
     if reason and reason.kind != "completed":
         why = one_line(reason.failure.message, 300) if reason.failure else reason.kind
         return Wait("stopped", f"the agent's turn did not complete ({why}). Send it a message to go on")
-    if memory.order and not agent.read:
+    if memory.order and not session.read:
         return Send(memory.order, counts=False)
-    return Gather() if agent.turn != memory.turn else None
+    return Gather() if session.turn != memory.turn else None
 
 
-def _with_work(memory: Memory, work: Work, agent: AgentSeen) -> Step:
+def _with_work(memory: Memory, work: Work, session: SessionSeen) -> Step:
     if work.conflicts:
-        return _round(memory, agent, Order(conflicts=work.conflicts))
+        return _round(memory, session, Order(conflicts=work.conflicts))
     if work.commit == memory.head == work.tip or (work.empty and not work.tip):
         return Recall(memory.replace(work=None))
     if work.passed is None and memory.check:
@@ -154,39 +154,39 @@ def _with_work(memory: Memory, work: Work, agent: AgentSeen) -> Step:
     concerns = work.concerns
     if work.passed is False:
         if memory.failed != work.commit:
-            return _round(memory, agent, Order(failure=work.output))
+            return _round(memory, session, Order(failure=work.output))
         title = f"`{one_line(memory.check, 80)}` still fails, and the agent changed nothing. Push anyway?"
         concerns = (Concern(id=f"check-{work.commit}", title=title, detail=work.output), *concerns)
     concern = next((each for each in concerns if each.id not in memory.approved), None)
-    return _ask(memory, agent, concern) if concern else Publish(work)
+    return _ask(memory, session, concern) if concern else Publish(work)
 
 
-def _ask(memory: Memory, agent: AgentSeen, concern: Concern) -> Step:
+def _ask(memory: Memory, session: SessionSeen, concern: Concern) -> Step:
     question = _question(memory, concern.id, concern.title, concern.detail)
-    answer = agent.answer if agent.answer and agent.answer.id == question.id else None
-    if answer is None and agent.may_ask:
+    answer = session.answer if session.answer and session.answer.id == question.id else None
+    if answer is None and session.may_ask:
         return Wait("stopped", "a push needs your approval", question)
     if answer and answer.choice == "once":
         return Recall(memory.adding("approved", concern.id).replace(questions=memory.questions + 1))
     said = f" They said: {answer.text}" if answer and answer.text else ""
     order = Order(refusal=f"The user was asked this, and it is refused: {concern.title}{said}")
-    return Send(order, counts=False) if answer else _round(memory, agent, order)
+    return Send(order, counts=False) if answer else _round(memory, session, order)
 
 
-def _round(memory: Memory, agent: AgentSeen, order: Order) -> Step:
+def _round(memory: Memory, session: SessionSeen, order: Order) -> Step:
     limit = memory.input.max_rounds
     if memory.rounds < limit:
         return Send(order)
     more, why = max(limit, 1), f"the job has used its {_counted(limit, 'round')}"
-    due = f"Next it would work {_purpose(memory.replace(order=order), agent)}."
+    due = f"Next it would work {_purpose(memory.replace(order=order), session)}."
     detail = f"{due} If you reject, the job ends and leaves its worktree and pull request to you."
     question = _question(memory, "rounds", f"{why.capitalize()}. Go on for {more} more?", detail)
-    if agent.answer and agent.answer.id == question.id:
+    if session.answer and session.answer.id == question.id:
         raised = memory.input.replace(max_rounds=memory.rounds + more)
         go_on = Recall(memory.replace(input=raised, questions=memory.questions + 1))
-        return go_on if agent.answer.choice == "once" else End(None)
+        return go_on if session.answer.choice == "once" else End(None)
     how = f"Raise that: perdure ship --id {memory.plan.session} --max-rounds N"
-    wait = Wait("stopped", f"{why}. {how}", question if agent.may_ask else None)
+    wait = Wait("stopped", f"{why}. {how}", question if session.may_ask else None)
     return _hand_back(memory, f"rounds-{memory.rounds}", f"{why}. {due[:-1]}", wait)
 
 
@@ -261,7 +261,7 @@ def _with_news(memory: Memory, seen: Seen, look: Look, now: float) -> Step:
     if (left := memory.news_since + min(GATHER_SECONDS, memory.input.poll_seconds) - now) > 0:
         shown = memory.status
         return Wait("waiting", shown.waiting if shown.stage == "waiting" else "for more news", seconds=left)
-    return _round(memory, seen.agent, Order(comments=seen.comments[:MAX_COMMENTS], checks=checks))
+    return _round(memory, seen.session, Order(comments=seen.comments[:MAX_COMMENTS], checks=checks))
 
 
 def failure_key(commit: str | None, check: str) -> str:

@@ -55,7 +55,7 @@ class Where(Record):
     answered: tuple[str, ...] = ()
 
 
-class AgentSeen(Record):
+class SessionSeen(Record):
     head: Head
     resting: bool = True
     turn: int = 0
@@ -68,7 +68,7 @@ class AgentSeen(Record):
 
 
 class Seen(Record):
-    agent: AgentSeen
+    session: SessionSeen
     look: Look | None = None
     """Without its comments."""
     comments: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from ....plugin import PerdureError, Services, one_line, performs
 from ..forge import Comment, ForgeUnavailable, RateLimited
-from ..job import LOOK, MAX_COMMENTS, AgentSeen, Seen, Where
+from ..job import LOOK, MAX_COMMENTS, Seen, SessionSeen, Where
 from .access import reach
 from .session import read_session, state_of
 
@@ -24,7 +24,7 @@ async def look(services: Services, where: Where) -> Seen:
         found["hold_seconds"] = error.seconds if isinstance(error, RateLimited) else 0
     head, fold = await read_session(services, where.plan.session)
     session, state = fold.session, state_of(fold)
-    agent = AgentSeen(
+    seen = SessionSeen(
         head=head,
         resting=state.resting,
         turn=session.turn,
@@ -35,7 +35,7 @@ async def look(services: Services, where: Where) -> Seen:
         may_ask=session.options.approvals != "never",
         cost=session.cost,
     )
-    return Seen.model_validate({"agent": agent, **found})
+    return Seen.model_validate({"session": seen, **found})
 
 
 def unanswered(where: Where, comments: tuple[Comment, ...]) -> tuple[str, ...]:

@@ -86,7 +86,7 @@ class Acts:
         )
 
     async def _gather(self, cause: str | None, *, update: bool) -> Memory:
-        memory, look, turn = self.memory, self.seen.look, self.seen.agent.turn
+        memory, look, turn = self.memory, self.seen.look, self.seen.session.turn
         request = job.Prepare(
             plan=memory.plan,
             base=look.pull.base if look else memory.plan.base,
@@ -107,7 +107,7 @@ class Acts:
         check = Check(session=memory.plan.session, key=f"ship-{workflow.uuid4().hex}", command=memory.check)
         checked = await perform(RUN_CHECK, check, summary=one_line(memory.check, 100))
         with suppress(ActivityFailed):
-            await self._run(job.NOTE_LITTER, job.Litter(turn=self.seen.agent.turn))
+            await self._run(job.NOTE_LITTER, job.Litter(turn=self.seen.session.turn))
         output = "" if checked.passed else checked.output
         return memory.replace(work=work.replace(passed=checked.passed, output=output))
 
@@ -123,7 +123,7 @@ class Acts:
         return {"plan": self.memory.plan, "pull": self.memory.pull}
 
     async def _run(self, effect: Effect[In, Out], request: In) -> Out:
-        return await _in_session(self.memory, self.seen.agent.head, effect, request)
+        return await _in_session(self.memory, self.seen.session.head, effect, request)
 
 
 async def wind_up(memory: Memory, pull: Pull | None) -> tuple[str, str | None]:
@@ -132,7 +132,7 @@ async def wind_up(memory: Memory, pull: Pull | None) -> tuple[str, str | None]:
     await perform(job.SHOW, job.Show(session=plan.session, close=True))
     if pull is None:
         return f"its work stays on the branch {plan.branch}", None
-    head = (await perform(job.LOOK, job.Where(plan=plan))).agent.head
+    head = (await perform(job.LOOK, job.Where(plan=plan))).session.head
     try:
         found = await _in_session(
             memory, head, job.SURVEY, job.Survey(plan=plan, pushed=memory.tip or pull.head)

@@ -124,7 +124,7 @@ class ShipWorkflow:
         self._woken, memory = False, self._memory
         where = job.Where(plan=memory.plan, pull=memory.pull, answered=memory.answered)
         seen = await perform(job.LOOK, where)
-        self._status = self._status.replace(cost=seen.agent.cost)
+        self._status = self._status.replace(cost=seen.session.cost)
         return seen
 
     async def _step(self, seen: Seen) -> End | None:
