@@ -8,7 +8,7 @@ from ..core import events as ev
 from ..core.errors import PerdureError, SetupError
 from ..core.segments import Head
 from ..plugins.worktree.records import Merged, consent_to
-from ..store.base import Store, StoredSession
+from ..store.base import Store
 from .review import Reviewer
 from .sessions import newest_first
 
@@ -31,12 +31,6 @@ async def cut_at(store: Store, head: Head, at: int) -> int:
                 case ev.TurnEnd() | ev.AssistantMessage() | ev.SessionConfigured():
                     break
     return at
-
-
-async def parent_of(store: Store, session: StoredSession) -> StoredSession | None:
-    """None once it has been deleted, even if a later session has its id."""
-    parent = await store.session(id) if (id := session.header.parent_session) else None
-    return parent if parent and parent.header.created_at <= session.header.created_at else None
 
 
 class WorktreeMerger(Reviewer, ABC):
