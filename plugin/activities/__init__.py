@@ -8,13 +8,14 @@ from ...core import images
 from ...core.activity_types import pack
 from ...core.logs import note, warn
 from ...core.stream import Frame
-from ...store.base import Store, StoredSession
+from ...store.base import Query, Store, StoredSession
 from ...workflows.prompt import render
 from .interpreter.step import advance_program
 from .survey import LOOK, ProjectReader, look_around, may_hold_secrets, printable_path, repository_root
 
 __all__ = [
-    "LOOK", "TOOL_BODY", "Context", "Frame", "ProjectReader", "Services", "Shown", "Store", "StoredSession",
-    "ToolContext", "advance_program", "dynamic_tools", "images", "look_around", "may_hold_secrets", "note",
-    "pack", "printable_path", "render", "repository_root", "resumable", "run_as_call", "unmasks", "warn",
+    "LOOK", "TOOL_BODY", "Context", "Frame", "ProjectReader", "Query", "Services", "Shown", "Store",
+    "StoredSession", "ToolContext", "advance_program", "dynamic_tools", "images", "look_around",
+    "may_hold_secrets", "note", "pack", "printable_path", "render", "repository_root", "resumable",
+    "run_as_call", "unmasks", "warn",
 ]  # fmt: skip

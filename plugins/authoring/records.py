@@ -35,7 +35,7 @@ class Config(Typed):
             "mcp",
             "orchestration",
         ),
-        *("skills", "questions", "goals", "schedule", "switch", "environment", "authoring"),
+        *("skills", "questions", "goals", "schedule", "switch", "environment", "authoring", "recall"),
     )
     """Those that it may only drop. Every other plugin of its author has to stay as it is."""
 
