@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..plugins.chat_completions.activities import stream_chat_completions as stream_chat_completions
     from ..plugins.checkpoints.activities.branching import copy_checkpoint as copy_checkpoint
     from ..plugins.subagents.workflow import Subagents as Subagents
+    from ..plugins.worktree.activities.replicas import Replica as Replica
     from .activities import *  # noqa: F403
     from .adapters import *  # noqa: F403
     from .machine import *  # noqa: F403
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 TOPICS = ("records", "workflow", "activities", "workspace", "adapters", "machine")
 OFFERED = {
+    "Replica": "worktree.activities.replicas",
     "Subagents": "subagents.workflow",
     "copy_checkpoint": "checkpoints.activities.branching",
     "stream_chat_completions": "chat_completions.activities",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ...plugin import Blob, Body, Effect, Event, Folded, Record, digest_of
+from ...plugin import Blob, Body, Effect, Event, Folded, Nothing, Record, digest_of
 from ...plugin.events import EndSeed
 
 
@@ -60,6 +60,17 @@ def consent_to(left: Sequence[str]) -> str:
     return digest_of("\0".join(sorted(left)).encode())
 
 
+class Replicated(Record):
+    """A worktree that was made as a copy of a session's folder."""
+
+    session: str
+    folder: str
+    files: str
+    """A git tree of its files as it was made."""
+    left_out: tuple[str, ...] = ()
+    """The largest of the ignored folders that were too large to copy."""
+
+
 class Merge(Record):
     remove: str | None = None
     """Instead remove a worktree that has been merged, given this `consent_to` what is left in it."""
@@ -75,6 +86,8 @@ class Report(Record):
 
 
 MERGE = Effect("merge_worktree", Merge, Report)
+FURNISH = Effect("furnish_worktree", Nothing, Nothing)
+"""Gives a session's worktree copies of its home's ignored files, so that the project's commands work."""
 
 
 class WorktreeRemoved(Body, type="worktree/removed"):

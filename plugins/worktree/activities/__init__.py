@@ -1,34 +1,81 @@
 """Makes a session's worktree, merges it and removes it."""
 
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from filelock import AsyncFileLock
-
-from ....plugin import PerdureError, ToolContext, file_name, implements, paths, see_through
+from ....plugin import (
+    WORKSPACE,
+    Command,
+    Nothing,
+    PerdureError,
+    Process,
+    ToolContext,
+    Workspace,
+    WrappedWorkspace,
+    hook,
+    implements,
+    see_through,
+)
 from ...jobs.records import JobsState
 from ...terminals.records import TerminalsState
-from ..records import MERGE, Merge, Report, name_of
-from .checkout import environment_of
+from ..records import FURNISH, MERGE, Merge, Report, name_of
+from .checkout import Checkout, environment_of
+from .furnishing import Furniture
 from .making import WorkerConfig as WorkerConfig
 from .making import in_a_worktree as in_a_worktree
 from .merging import Merger
+from .origin import Origin
+from .sharing import require_quiet, turn_at
 
 SHOWN_LINES = 100
 
 
+class _Repointed(WrappedWorkspace):
+    def __init__(self, inner: Workspace, variables: Mapping[str, str]) -> None:
+        super().__init__(inner)
+        self._variables = variables
+
+    async def start(self, key: str, command: Command) -> Process:
+        return await self.inner.start(key, replace(command, env={**self._variables, **command.env}))
+
+
+@hook(WORKSPACE)
+async def with_its_own_tools(ctx: ToolContext, next: Callable[[], Awaitable[Workspace]]) -> Workspace:
+    """In a furnished worktree, `PATH` and the like lead to its copies."""
+    workspace = await next()
+    if ctx.session.options.worktree or ctx.session.session.parent_session:
+        for folder in (workspace.root, *workspace.root.parents):
+            if (origin := Origin.of(folder)) and origin.variables:
+                return _Repointed(workspace, origin.variables)
+    return workspace
+
+
+@implements(FURNISH)
+async def furnish_worktree(ctx: ToolContext, _: Nothing) -> Nothing:
+    folder = _worktree_of(ctx)
+
+    def furnish() -> None:
+        if (origin := Origin.of(folder)) and origin.home and not origin.copied_at:
+            furniture = Furniture.of(ctx, Path(origin.home), folder.parent, 1)
+            furniture.copy_to(Checkout.at(folder, furniture.environment), origin).save(folder)
+
+    async with turn_at(folder):
+        await see_through(furnish)
+    return Nothing()
+
+
 @implements(MERGE)
 async def merge_worktree(ctx: ToolContext, request: Merge) -> Report:
-    id, cwd = ctx.session.session.id, Path(ctx.session.session.cwd or "")
-    named = [folder for folder in (cwd, *cwd.parents) if folder.name == name_of(id)]
-    if not named:
-        raise PerdureError(f"the session has left its worktree, and works in {cwd}")
-    folder = next((folder for folder in named if (folder / ".git").is_file()), named[0])
+    id, cwd, folder = ctx.session.session.id, Path(ctx.session.session.cwd or ""), _worktree_of(ctx)
     environment = environment_of(ctx.session.options, ctx.services.settings)
-    # Attempts can overlap, and so can the merges of two worktrees. They take turns.
     home = (await see_through(lambda: Merger.of(id, folder, environment))).home.top
-    async with AsyncFileLock(paths.home() / "worktrees" / f"{file_name(str(home))}.lock"):
+    async with turn_at(home):
         merger = await see_through(lambda: Merger.of(id, folder, environment))
-        await _require_quiet(ctx, folder, home, removing=request.remove is not None)
+        jobs, terminals = ctx.state(JobsState), ctx.state(TerminalsState)
+        if request.remove and ((jobs and jobs.running) or (terminals and terminals.open)):
+            raise PerdureError("a job or terminal still runs in the worktree, so it stays", code="BUSY")
+        await require_quiet(ctx, *([folder] if request.remove else [folder, home]))
         merged = await see_through(
             lambda: merger.remove(request.remove) if request.remove else merger.merge()
         )
@@ -41,21 +88,15 @@ async def merge_worktree(ctx: ToolContext, request: Merge) -> Report:
     )
 
 
+def _worktree_of(ctx: ToolContext) -> Path:
+    cwd = Path(ctx.session.session.cwd or "")
+    named = [folder for folder in (cwd, *cwd.parents) if folder.name == name_of(ctx.session.session.id)]
+    if not named:
+        raise PerdureError(f"the session has left its worktree, and works in {cwd}")
+    return next((folder for folder in named if (folder / ".git").is_file()), named[0])
+
+
 def _abridged(summary: str) -> str:
     *rows, last = summary.split("\n")
     more = [f"and {len(rows) - SHOWN_LINES:,} more"] if len(rows) > SHOWN_LINES else []
     return "\n".join([*rows[:SHOWN_LINES], *more, last])
-
-
-async def _require_quiet(ctx: ToolContext, worktree: Path, home: Path, *, removing: bool) -> None:
-    jobs, terminals = ctx.state(JobsState), ctx.state(TerminalsState)
-    if removing and ((jobs and jobs.running) or (terminals and terminals.open)):
-        raise PerdureError("a job or terminal still runs in the worktree, so it stays", code="BUSY")
-    for other in await ctx.store.sessions():
-        status, cwd = other.status, Path(other.status.cwd or "")
-        beside = status.id != ctx.session.session.id and status.workspace == ctx.session.options.workspace
-        place = next((top for top in (worktree, home) if cwd.is_relative_to(top)), None)
-        if beside and status.phase == "running" and place and not (removing and place == home):
-            raise PerdureError(
-                f"the session {status.id} is at work in {place}. Wait for it, or cancel it first", code="BUSY"
-            )

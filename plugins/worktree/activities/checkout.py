@@ -153,6 +153,16 @@ class Checkout:
             git.stage(files)
             return git.text("write-tree")
 
+    def restore(self, now: str, wanted: str) -> None:
+        """Turn the files, which are the tree `now`, into the tree `wanted`. Submodules stay as they are."""
+        changes, before = self.changes(now, wanted), self.files(now)
+        due = {path: new for path, new in changes.items() if (new or before[path]).mode != GITLINK}
+        for path in (path for path, stored in due.items() if stored is None):
+            (self.top / path).unlink(missing_ok=True)
+        with self._own_index() as (git, _):
+            git.run("read-tree", wanted)
+            git.run("checkout-index", "--force", "-z", "--stdin", input=filter(due.get, due))
+
     def commit(self, tree: str, *parents: str, message: str = "Perdure") -> str:
         known = self.run("var", "GIT_COMMITTER_IDENT", worst=128)
         who = {f"GIT_{role}_{part}": _NOBODY[part] for role in ("AUTHOR", "COMMITTER") for part in _NOBODY}

@@ -82,8 +82,10 @@ async def in_a_worktree(
 async def _make(services: Services, request: Locate, repository: Repository) -> Path:
     id, cut = request.header.id, request.fork_at
     top = Path(await repository.git("rev-parse", "--show-toplevel"))
-    folder = await _folder_for(services, repository, top) / name_of(id)
+    folder = await folder_for(services, repository, top) / name_of(id)
     cwd = folder / repository.cwd.relative_to(top)
+    if (made := Origin.of(folder)) and made.reserved_for == id and folder.is_dir():
+        return cwd
     source = await _source(services.store, request.header.parent_session, cut) if cut else None
     base = await _base(services.store, repository, source, cut)
     # How far earlier attempts got. They can overlap, so they take turns.
@@ -92,7 +94,7 @@ async def _make(services: Services, request: Locate, repository: Repository) -> 
         if kept.recall(progress) == "made":
             return cwd
         if kept.recall(progress) == "begun":
-            await _clear(repository, folder)
+            await clear(repository, folder)
         elif folder.exists() or await repository.commit(f"refs/heads/{branch_of(id)}"):
             raise SetupError(f"{folder} or the branch {branch_of(id)} exists. Remove it, or use another id")
         kept.remember(progress, "begun")
@@ -105,14 +107,14 @@ async def _make(services: Services, request: Locate, repository: Repository) -> 
                 await copy_checkpoint(services.store, source, await _moment(services.store, source, cut), cwd)
             await _note_origin(repository, top, folder, source)
         except (GitFailed, SetupError, OSError):
-            await _clear(repository, folder)
+            await clear(repository, folder)
             await repository.git("update-ref", "-d", f"refs/heads/{branch_of(id)}")
             raise
         kept.remember(progress, "made")
     return cwd
 
 
-async def _folder_for(services: Services, repository: Repository, top: Path) -> Path:
+async def folder_for(services: Services, repository: Repository, top: Path) -> Path:
     shared = (repository.cwd / await repository.git("rev-parse", "--git-common-dir")).resolve()
     main = shared.parent if shared.name == ".git" else top
     chosen = services.settings.section("worktree", WorkerConfig).folder
@@ -167,7 +169,7 @@ async def _base(store: Store, repository: Repository, source: StoredSession | No
     raise GitFailed("the repository has no commit yet")
 
 
-async def _clear(repository: Repository, folder: Path) -> None:
+async def clear(repository: Repository, folder: Path) -> None:
     """Remove what an attempt left half made."""
     await see_through(lambda: shutil.rmtree(folder, ignore_errors=True))
     if f"worktree {folder}" in (await repository.git("worktree", "list", "--porcelain")).split("\n"):

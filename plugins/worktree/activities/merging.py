@@ -52,21 +52,22 @@ class Merger:
 
     def merge(self) -> Merged:
         if self.origin.removing:
-            return self._finish_removal()
+            self.delete_files()
+            return self.unregister()
         began, (worktree, plan) = time.time_ns(), self._plan()
         if plan.conflicts:
             return self._report(conflicts=[f"{path}: {why}" for path, why in sorted(plan.conflicts.items())])
         for target in (self.home.top / path for path in plan.files):
             if is_file(target) and target.stat().st_ctime_ns > began:
                 raise PerdureError(
-                    f"{_shown(str(target))} was saved just now, so nothing was merged. Try again"
+                    f"{shown(str(target))} was saved just now, so nothing was merged. Try again"
                 )
-        origin, written = self.origin, (path for path in plan.files if path == _shown(path))
+        origin, written = self.origin, (path for path in plan.files if path == shown(path))
         bringing = tuple({*origin.bringing, *written})
         origin.replace(bringing=bringing).save(self.folder)
         self._apply(plan)
         brought = tuple({*origin.brought, *bringing})
-        Origin(home=origin.home, files=plan.theirs, home_had_them=True, brought=brought).save(self.folder)
+        origin.replace(files=plan.theirs, home_had_them=True, brought=brought, bringing=()).save(self.folder)
         return self._report(files=[*plan.files], left=self._left(worktree, plan)).replace(
             commits=plan.commits
         )
@@ -76,19 +77,25 @@ class Merger:
             worktree, plan = self._plan()
             if plan.commits or plan.files or plan.conflicts:
                 raise PerdureError("the worktree has work that is not merged, so it stays")
-            if (left := self._left(worktree, plan)) and consent_to([*map(_shown, left)]) != consent:
-                names = ", ".join(map(_shown, left[:20])) + ", …" * (len(left) > 20)
+            if (left := self._left(worktree, plan)) and consent_to([*map(shown, left)]) != consent:
+                names = ", ".join(map(shown, left[:20])) + ", …" * (len(left) > 20)
                 raise PerdureError(
                     f"the worktree stays, since only it has these: {names}. "
                     f"To destroy them too: perdure merge {self.session} --remove --discard"
                 )
             if worktree.path_of("locked").exists():
                 raise PerdureError("the worktree is locked, so it stays. See `git worktree unlock`")
+        self.delete_files()
+        return self.unregister()
+
+    def delete_files(self) -> None:
+        """Whatever they are."""
+        if not self.origin.removing:
             self.origin.replace(removing=True).save(self.folder)
             # In one step, so that no agent ever works in what is half deleted.
             remove_folder(self._remains)
             self.folder.rename(self._remains)
-        return self._finish_removal()
+        remove_folder(self._remains)
 
     def _plan(self) -> tuple[Checkout, Plan]:
         worktree = Checkout.at(self.folder, self.environment)
@@ -149,19 +156,19 @@ class Merger:
 
         return sorted({path for path in candidates() if not alike(self.folder / path, self.home.top / path)})
 
-    def _finish_removal(self) -> Merged:
-        remove_folder(self._remains)
+    def unregister(self, *, force: bool = False) -> Merged:
+        """For a worktree whose files have been deleted."""
         if str(self.folder) in _working_trees(self.home):
             self.home.run("worktree", "remove", "--force", str(self.folder))
-        with suppress(GitFailed):  # Git keeps a branch that has commits of its own.
-            self.home.run("branch", "--delete", branch_of(self.session))
+        with suppress(GitFailed):  # Unless forced, git keeps a branch that has commits of its own.
+            self.home.run("branch", "-D" if force else "--delete", branch_of(self.session))
         with suppress(OSError):
             self.folder.parent.rmdir()
         return self._report(left=[str(self._remains)] if self._remains.exists() else []).replace(removed=True)
 
     def _report(self, **lists: list[str]) -> Merged:
-        shown = {name: [*map(_shown, lines)] for name, lines in lists.items()}
-        return Merged.model_validate({"worktree": str(self.folder), "home": str(self.home.top), **shown})
+        told = {name: [*map(shown, lines)] for name, lines in lists.items()}
+        return Merged.model_validate({"worktree": str(self.folder), "home": str(self.home.top), **told})
 
 
 def _working_trees(checkout: Checkout) -> list[str]:
@@ -170,5 +177,5 @@ def _working_trees(checkout: Checkout) -> list[str]:
     return [row.removeprefix("worktree ") for row in rows if row.startswith("worktree ")]
 
 
-def _shown(path: str) -> str:
+def shown(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")

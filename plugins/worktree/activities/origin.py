@@ -16,6 +16,15 @@ class Origin(Record):
     """The files that merges have written at home."""
     bringing: tuple[str, ...] = ()
     """Those of a merge that has not ended."""
+    exact: bool = False
+    """Only what has changed since `files` is its work, whatever has become of those files at home."""
+    reserved_for: str | None = None
+    """The session for which it was made ahead of time."""
+    copied: tuple[str, ...] = ()
+    """What it was given that git leaves out, and when, in nanoseconds."""
+    copied_at: int = 0
+    variables: dict[str, str] = {}
+    """Those of the environment that commands in it get with other values."""
     removing: bool = False
     """Its removal has begun. That counts only once the folder has left its place."""
 

@@ -73,6 +73,8 @@ def _merge_files(home: Checkout, base: str, plan: Plan, origin: Origin) -> tuple
     """
     if not origin.files or not home.run("rev-parse", "-q", "--verify", f"{origin.files}^{{tree}}", worst=128):
         return home.merge_trees(base, plan.ours, plan.theirs)
+    if origin.exact:
+        return home.merge_trees(origin.files, plan.ours, plan.theirs)
     shared, changed_at_home = home.files(origin.files), home.changes(origin.files, plan.ours)
     # Bringing the same work again would change only the files at home that no longer have it.
     again, disputed = home.merge_trees(base, plan.ours, origin.files)
