@@ -20,6 +20,7 @@ from ..core.wire import AgentInput, Prompt
 from ..store import open_store
 from ..store.base import Rewind, Store
 from . import content, discards, drafts, starting
+from .attempts import Comparer
 from .connection import Connection, connect
 from .content import ImageSource
 from .errors import NotAnswered, unknown_session
@@ -37,7 +38,7 @@ _REPEAT_EVENTS = 1000
 _UNATTENDED = "A program runs this turn, and nobody is there to ask."
 
 
-class AgentClient(Rewinder, WorktreeMerger, Attacher):
+class AgentClient(Rewinder, WorktreeMerger, Comparer, Attacher):
     """Agents on one Temporal namespace, and their logs in one store.
 
         async with await AgentClient.connect() as agents:
