@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import (
+    acp,
     answers,
     attaching,
     branching,
@@ -37,6 +38,7 @@ GROUPS = (
     chat,
     running,
     web,
+    acp,
     models,
     verbs,
     answers,

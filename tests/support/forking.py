@@ -36,7 +36,8 @@ def popen(command, *, env, cwd, stdin, stdout, stderr, start_new_session=False):
         json.dump([arguments, dict(env), str(cwd), start_new_session], request)
         request.seek(0)
         files = [each.fileno() for each in (theirs, request, stdin, stdout, stderr)]
-        socket.send_fds(_nursery("worker" if arguments[:1] == ["worker"] else "client"), [b"."], files)
+        kind = arguments[0] if arguments[:1] in (["worker"], ["acp"]) else "client"
+        socket.send_fds(_nursery(kind), [b"."], files)
     return Forked(ours)
 
 
@@ -116,7 +117,7 @@ _INTERPRETER = _read_at_start(os.environ)
 
 @functools.cache
 def _nursery(kind):
-    """There are two kinds, so that a client's command does not lean on what only a worker imports."""
+    """There are kinds, so that a command does not lean on what only a worker or `acp` imports."""
     ours, theirs = socket.socketpair()
     home = tempfile.TemporaryDirectory(prefix="perdure-")
     with theirs:
@@ -131,6 +132,8 @@ def _warm_up(kind):
     gc.disable()
     import_module("perdure.client.agents")
     import_module("perdure.client.cli.app")
+    if kind == "acp":
+        import_module("perdure.client.acp.stdio")
     if kind == "worker":
         from perdure.worker import build_validators, load_plugins
         from perdure.workflows import activities

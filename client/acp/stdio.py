@@ -1,0 +1,27 @@
+"""Serving one editor on standard input and output, until it hangs up."""
+
+import asyncio
+import os
+import socket
+from contextlib import aclosing, suppress
+
+import acp
+
+from ..cli.flags import SessionFlags
+from .agent import Agent
+from .detaching import SERVED
+
+_BUFFER_BYTES = 2**20
+
+
+async def serve(flags: SessionFlags, starter: socket.socket) -> None:
+    """It also ends with `starter`, the process that the editor knows."""
+    reader, writer = await acp.stdio_streams(_BUFFER_BYTES)
+    # The protocol has copies of both. Whatever else prints or reads, here or in a child, cannot touch it.
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    asyncio.get_running_loop().add_reader(starter, os._exit, 1)
+    async with aclosing(Agent(flags)) as agent:
+        await acp.run_agent(agent, writer, reader)  # pyright: ignore[reportArgumentType]
+    with suppress(ConnectionError):
+        starter.send(SERVED)
