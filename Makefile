@@ -134,3 +134,11 @@ $(SERVERS)/ready: Makefile | $(READY)
 
 test-language-servers: $(READY) $(SERVERS)/ready
 	$(BIN)/pytest -m '' tests/plugins/language_servers/test_real_servers.py $(ARGS)
+
+.PHONY: test-editors
+.venv/editors/ready: Makefile | $(READY)
+	npm install --ignore-scripts --silent --prefix .venv/editors acpx@0.19.1
+	touch $@
+
+test-editors: $(READY) .venv/editors/ready
+	$(BIN)/pytest -m '' tests/editors $(ARGS)
