@@ -2,11 +2,14 @@
 
 from functools import partial
 
+from temporalio import workflow
+
 from ...plugin import (
     CommandInfo,
     Message,
     PerdureError,
     Surveyor,
+    Text,
     briefing_bytes,
     command,
     fair_share,
@@ -62,5 +65,11 @@ class Skills(Surveyor):
 
     async def _invoke(self, name: str, args: str) -> str:
         loaded = await self.run(LOAD_SKILL, Invoke(name=name[:200]), summary=shorten(name, 64))
-        self.agent.followup(Message.of(self.text("invoked", name=loaded.name, args=args, skill=loaded.text)))
+        message = Message.of(text := self.text("invoked", name=loaded.name, args=args, skill=loaded.text))
+        # An @ in the skill is not the user's own, and only a message's first text attaches files.
+        if "@" in loaded.text and workflow.patched("skill-apart"):
+            typed, _, rest = text.rpartition(loaded.text)
+            parts = (Text(text=part) for part in (typed or f"/{name}\n", loaded.text + rest))
+            message = message.replace(content=tuple(parts))
+        self.agent.followup(message)
         return f"Loaded the skill {loaded.name}."
