@@ -20,6 +20,11 @@ def service_file() -> Path:
     return home() / "service.json"
 
 
+def claude_folder() -> Path:
+    """The user's own files for Claude Code."""
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
+
+
 def cache() -> Path:
     """Downloads, which are shared by all of a user's homes."""
     return platformdirs.user_cache_path("perdure")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from pathlib import Path
 from typing import Literal
 
 from temporalio.api.enums.v1 import WorkerVersioningMode
@@ -22,6 +23,8 @@ from ..core.records import Record, digest_of, explain
 from ..core.registry import INSTALLED, SERVER_LACKS
 from ..core.stacking import with_defaults
 from ..core.wire import workspace_queue
+from ..plugins.claude_code.activities.project import Project
+from ..plugins.claude_code.activities.trust import Review
 from ..plugins.sandbox.activities.backends import fix, probe
 from ..plugins.sandbox.records import WorkerConfig as SandboxConfig
 from ..store import open_store
@@ -56,6 +59,7 @@ class Doctor:
             "store": self._check_store,
             "workers": self._check_workers,
             "sandbox": self._check_sandbox,
+            "project": self._check_project,
             "provider": self._check_provider,
         }
         for name, check in checks.items():
@@ -127,6 +131,20 @@ class Doctor:
         backend = await probe(self._configured().section("sandbox", SandboxConfig).backend)
         better = f". Bubblewrap would give sessions a network of their own. {fix()}"
         return f"{backend.name} confines commands" + (better if backend.name == "landlock" else "")
+
+    async def _check_project(self) -> str:
+        """An entry that is not supported stops no other, so only a file that cannot be read fails."""
+        if self._role == "agents":
+            raise _Skipped("an `agents` worker reads no project")
+        review = await Review.of(project := Project(Path.cwd()))
+        kinds = ("commands", "agents", "servers", "rules", "hooks")
+        counts = ", ".join(f"{kind}: {len(found)}" for kind in kinds if (found := getattr(review, kind)))
+        lines = [f"from .claude and .mcp.json, {counts}" if counts else "nothing from .claude or .mcp.json"]
+        lines += ["Some of it waits for your acceptance: `perdure trust`."] if review.offer else []
+        text = "\n".join([*lines, *project.skipped, *project.unsupported, *project.unread])
+        if project.skipped:
+            raise SetupError(text)
+        return text
 
     async def _check_provider(self) -> str:
         if self._role == "workspace":

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 from . import events as events
 
 if TYPE_CHECKING:
+    from ..plugins.approvals.activities.inspection import inspect_script as inspect_script
     from ..plugins.chat_completions.activities import stream_chat_completions as stream_chat_completions
     from ..plugins.checkpoints.activities.branching import copy_checkpoint as copy_checkpoint
+    from ..plugins.sandbox.activities.git import repository_of as repository_of
     from ..plugins.subagents.workflow import Subagents as Subagents
     from ..plugins.worktree.activities.replicas import Replica as Replica
     from .activities import *  # noqa: F403
@@ -26,6 +28,8 @@ OFFERED = {
     "Replica": "worktree.activities.replicas",
     "Subagents": "subagents.workflow",
     "copy_checkpoint": "checkpoints.activities.branching",
+    "inspect_script": "approvals.activities.inspection",
+    "repository_of": "sandbox.activities.git",
     "stream_chat_completions": "chat_completions.activities",
 }
 """What built-in plugins offer to other plugins, and where it is."""

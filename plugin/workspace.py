@@ -19,7 +19,15 @@ from ..activities.workspace.git import GitFailed, git_binary, see_through
 from ..activities.workspace.local import LocalWorkspace
 from ..activities.workspace.names import as_it_looks, find_path, look_alike
 from ..activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked, shortened, spill
-from ..activities.workspace.reading import Window, read_cells, read_window, require_file
+from ..activities.workspace.reading import (
+    Window,
+    observe,
+    read_cells,
+    read_window,
+    require_file,
+    version_of,
+    why_unseen,
+)
 from ..activities.workspace.reading import describe as show_window
 from ..activities.workspace.scripts import UNATTENDED, check_script, report_exit
 from ..activities.workspace.secret_files import holds_secrets, is_dotenv
@@ -46,8 +54,9 @@ __all__ = [
     "Process", "ProvidesWorkspace", "Revise", "Screen", "SessionFolder", "Terminal", "Window", "Workspace",
     "WrappedWorkspace", "WriteLog", "as_it_looks", "as_utf8", "change_file", "check_script", "edit_file",
     "file_name", "find_path", "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv",
-    "line_end_at", "look_alike", "make_folder", "masked", "provides_workspace", "read_cells", "read_if_there",
-    "read_window", "remove_folder", "replace_text", "report_exit", "require_file", "require_same_encoding",
-    "require_text", "revise_text", "rewrite_text", "see_through", "shortened", "show_window", "spill",
-    "unified_diff", "with_line_ends", "wrappers_of", "write_file",
+    "line_end_at", "look_alike", "make_folder", "masked", "observe", "provides_workspace", "read_cells",
+    "read_if_there", "read_window", "remove_folder", "replace_text", "report_exit", "require_file",
+    "require_same_encoding", "require_text", "revise_text", "rewrite_text", "see_through", "shortened",
+    "show_window", "spill", "unified_diff", "version_of", "why_unseen", "with_line_ends", "wrappers_of",
+    "write_file",
 ]  # fmt: skip

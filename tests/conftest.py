@@ -30,6 +30,7 @@ def home(tmp_path_factory):
         for name in [*key_variables({}), *(n for n in os.environ if n.startswith(("PERDURE_", "TEMPORAL_")))]:
             patch.delenv(name, raising=False)
         patch.setenv("PERDURE_HOME", str(path))
+        patch.setenv("CLAUDE_CONFIG_DIR", str(path / "claude"))
         # Temporal's servers then spend less time collecting, and on threads that look for work.
         patch.setenv("GOGC", "400")
         patch.setenv("GOMAXPROCS", "1")

@@ -197,6 +197,10 @@ class WrappedWorkspace:
     async def read(self, path: Path, offset: int, size: int) -> bytes:
         return await self.inner.read(path, offset, size)
 
+    def hides(self, path: Path) -> bool:
+        """Whether a search must leave the file out. Each layer is asked by itself."""
+        return False
+
     async def require_writable(self, path: Path) -> None:
         """Raise if this layer would refuse to change the file. Each layer is asked by itself."""
 

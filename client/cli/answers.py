@@ -52,7 +52,7 @@ async def approve(
 
     async with connected() as client:
         asked = questions.pick(id, (await client.status(id)).questions, question, ("approval", "plan"))
-        plain = "approve" if asked.kind == "plan" else "once"
+        plain = "approve" if asked.kind == "plan" or "approve" in (asked.choices or ()) else "once"
         choice = "project" if project else "session" if session else plain
         if asked.choices and choice not in asked.choices:
             raise SetupError(f"{asked.title!r} takes only {' or '.join(asked.choices)}")

@@ -113,11 +113,13 @@ class Attendant:
                     task.cancel()
 
     async def _take(self, question: ev.Question) -> None:
+        # An offer may come before the turn has claimed the message.
+        is_ours = self._claimed or question.form == ev.OFFER
         if is_interactive():
             async with self._keyboard:
                 with self._progress.hidden():
                     answer = await questions.ask(self._id, question)
-        elif question.kind == "approval" and self._claimed and not self._wait_for_approval:
+        elif question.kind == "approval" and is_ours and not self._wait_for_approval:
             questions.show(question)
             note("Rejected, as there is no terminal to ask. --wait-for-approval waits.", color="yellow")
             answer = ev.Answer(choice="reject")

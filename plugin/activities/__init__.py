@@ -10,12 +10,13 @@ from ...core.logs import note, warn
 from ...core.stream import Frame
 from ...store.base import Query, Store, StoredSession
 from ...workflows.prompt import render
+from .front_matter import front_matter
 from .interpreter.step import advance_program
 from .survey import LOOK, ProjectReader, look_around, may_hold_secrets, printable_path, repository_root
 
 __all__ = [
     "LOOK", "TOOL_BODY", "Context", "Frame", "ProjectReader", "Query", "Services", "Shown", "Store",
-    "StoredSession", "ToolContext", "advance_program", "dynamic_tools", "images", "look_around",
-    "may_hold_secrets", "note", "pack", "printable_path", "render", "repository_root", "resumable",
-    "run_as_call", "unmasks", "warn",
+    "StoredSession", "ToolContext", "advance_program", "dynamic_tools", "front_matter", "images",
+    "look_around", "may_hold_secrets", "note", "pack", "printable_path", "render", "repository_root",
+    "resumable", "run_as_call", "unmasks", "warn",
 ]  # fmt: skip

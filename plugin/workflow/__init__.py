@@ -16,10 +16,12 @@ from ...workflows.status import is_working
 from .operations import perform, read_input, run_effect
 from .program import Program
 from .surveyor import Surveyor
+from .unlisted import call_unlisted
 
 __all__ = [
     "GUIDANCE_ORDER", "Accept", "ActivityFailed", "Agent", "Allow", "Ask", "Block", "Call", "Cancelled",
     "Deny", "Enter", "Next", "Offered", "Plugin", "PreStep", "Program", "Reject", "Scheduler", "Scope",
-    "Surveyor", "Verbatim", "command", "fact", "hooks", "is_working", "new_id", "note", "now_ms", "pack",
-    "perform", "read_argument", "read_input", "run_effect", "section", "signal", "unpack", "warn",
+    "Surveyor", "Verbatim", "call_unlisted", "command", "fact", "hooks", "is_working", "new_id", "note",
+    "now_ms", "pack", "perform", "read_argument", "read_input", "run_effect", "section", "signal", "unpack",
+    "warn",
 ]  # fmt: skip

@@ -24,7 +24,7 @@ class ProjectServer(Record):
     confined: bool
     """It runs in the session's sandbox."""
     scripts: dict[str, str] = {}
-    """The digests of the project's files that it runs."""
+    """The digests of the project's files that it runs, with an `x` after that of an executable one."""
 
 
 class Brought(Finding):

@@ -20,6 +20,7 @@ from ...plugin import (
     ToolError,
     ToolOutput,
     Typed,
+    WrappedWorkspace,
     as_it_looks,
     binaries,
     find_path,
@@ -27,6 +28,7 @@ from ...plugin import (
     repository_root,
     spill,
     tool,
+    wrappers_of,
 )
 
 _RIPGREP = (
@@ -89,12 +91,13 @@ async def glob(
     folder, spelling = await find_path(ctx.workspace, str(Path(path or ".") / fixed))
     if (found := await ctx.workspace.stat(folder)) is None or found.kind != "folder":
         raise ToolError(f"there is no folder {_shown(ctx, folder)}.", code="FS_NOT_FOUND")
-    wanted = _matcher(rest, anywhere="/" not in pattern)
+    wanted, is_hidden = _matcher(rest, anywhere="/" not in pattern), _hider(ctx, folder)
     data, partial = await _ripgrep(ctx, folder, ["--files", "--sortr=modified", *_name_filter(rest)])
 
     def select() -> list[str]:
         prefix = _prefix(ctx, folder)
-        return [prefix + name for name in data.decode(errors="replace").split("\0")[:-1] if wanted(name)]
+        found = filter(wanted, data.decode(errors="replace").split("\0")[:-1])
+        return [prefix + name for name in found if not is_hidden(name)]
 
     names, limit = await asyncio.to_thread(select), ctx.config(Config).max_paths
     note = await _note(ctx, names, limit, "files", partial)
@@ -135,10 +138,10 @@ async def grep(
     options = [*layout, "--with-filename", "--crlf", *_regexp(pattern, multiline)]
 
     def select(data: bytes, shape: re.Pattern[bytes]) -> Rows:
-        selected = []
+        selected, is_hidden = [], _hider(ctx, folder)
         for raw, rows in groupby(_rows(data, shape), key=lambda row: row[1]):
             inner = raw.decode(errors="replace").rpartition("\n")[2].removeprefix("./")
-            if wanted(inner) or wanted(prefix + inner):
+            if (wanted(inner) or wanted(prefix + inner)) and not is_hidden(inner):
                 selected += ((prefix + inner, row) for row in rows)
         return selected
 
@@ -158,6 +161,11 @@ async def grep(
     note = await _note(ctx, report.whole, config.max_matches, report.unit, partial)
     text = "\n".join([*report.shown, *note]) or "No matches."
     return ToolOutput.of(text + spelling, value=report.value if ctx.nested else None)
+
+
+def _hider(ctx: ToolContext, folder: Path) -> Callable[[str], bool]:
+    layers = [one for one in wrappers_of(ctx.opened) if type(one).hides is not WrappedWorkspace.hides]
+    return lambda name: any(layer.hides(folder / name) for layer in layers)
 
 
 def _may_find_notebooks(names: str) -> bool:

@@ -1,14 +1,10 @@
 """Finds skills and loads them."""
 
-import json
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
-import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from ...plugin import (
@@ -23,10 +19,12 @@ from ...plugin import (
     config_folder,
     documents,
     explain,
+    front_matter,
     hook,
     implements,
     look_around,
     one_line,
+    paths,
     printable_path,
     tool,
 )
@@ -34,11 +32,7 @@ from .records import LOAD_SKILL, SHIPPED, Catalog, Config, Invoke, Loaded, Skill
 
 PROJECT_FOLDERS = (".perdure/skills", ".agents/skills", ".claude/skills")
 MAX_FILE_BYTES = 128 * 1024
-MAX_FRONT_MATTER_CHARS = 8192
 MAX_DESCRIPTION_CHARS = 1024
-FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
-PLAIN_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
-"""A value without quotes, and any lines that it runs on to."""
 
 
 class FrontMatter(BaseModel):
@@ -57,7 +51,9 @@ class Document:
     @property
     def text(self) -> str:
         where = f' folder="{printable_path(self.folder)}"' if self.folder else ""
-        return f'<skill name="{self.skill.name}"{where}>\n{self.body}\n</skill>'
+        body = self.body.replace("${CLAUDE_SKILL_DIR}", printable_path(self.folder or Path()))
+        unrun = "\nWhere it has !`command`, run that yourself for the output." if " !`" in body else ""
+        return f'<skill name="{self.skill.name}"{where}>\n{body}\n</skill>{unrun}'
 
 
 @implements(SURVEY)
@@ -117,7 +113,12 @@ async def _collect(ctx: ToolContext, project: ProjectReader) -> dict[str, Docume
 async def _sources(ctx: ToolContext, project: ProjectReader) -> AsyncIterator[tuple[Path, str, str]]:
     """The path, default name and text of each skill, in order of priority."""
     user, bases = project.of_user(ctx), dict.fromkeys((ctx.workspace.root, project.root))
-    own = (*ctx.config(Config).folders, config_folder() / "skills", "~/.agents/skills")
+    own = (
+        *ctx.config(Config).folders,
+        config_folder() / "skills",
+        "~/.agents/skills",
+        paths.claude_folder() / "skills",
+    )
     folders = [(project, base / name) for base in bases for name in PROJECT_FOLDERS]
     folders += [(user, await user.workspace.resolve(name)) for name in own]
     for reader, folder in folders:
@@ -136,45 +137,17 @@ async def _sources(ctx: ToolContext, project: ProjectReader) -> AsyncIterator[tu
 
 
 def _parse(text: str, default_name: str, folder: Path | None) -> Document:
-    before, *parts = FENCE.split(text, maxsplit=2)
-    if before or len(parts) < 2:
+    fields, body = front_matter(text)
+    if fields is None:
         raise PerdureError("it must start with front matter: a description between two lines of ---")
-    if len(parts[0]) > MAX_FRONT_MATTER_CHARS:
-        raise PerdureError(f"its front matter is longer than {MAX_FRONT_MATTER_CHARS:,} characters")
-    return Document(
-        _describe(parts[0].replace("\N{NO-BREAK SPACE}", " "), default_name), parts[1].strip(), folder
-    )
-
-
-def _fields(front_matter: str) -> object:
-    """Other agents accept `description: Use when: ...`, which is YAML only once the value is quoted."""
-
-    def quoted(line: re.Match[str]) -> str:
-        if ":" not in line[2] and line[2][0].isalnum():
-            return line[0]
-        return f"{line[1]}: {json.dumps(' '.join(line[2].split()), ensure_ascii=False)}"
-
     try:
-        return yaml.load(front_matter, yaml.BaseLoader)  # It builds only strings, lists and dicts.
-    except yaml.YAMLError:
-        return yaml.load(PLAIN_VALUE.sub(quoted, front_matter), yaml.BaseLoader)
-
-
-@lru_cache(maxsize=1024)
-def _describe(front_matter: str, default_name: str) -> Skill:
-    try:
-        fields = _fields(front_matter)
-        if not isinstance(fields, dict):
-            raise PerdureError("its front matter must have lines such as `description: ...`")
-        keyed = {str(key).lower().replace("-", "_"): value for key, value in fields.items()}
-        given = FrontMatter.model_validate({"name": default_name} | keyed)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise PerdureError(f"its front matter is not valid YAML: {error}") from None
+        given = FrontMatter.model_validate({"name": default_name} | fields)
     except ValidationError as error:
         raise PerdureError(f"in its front matter, {explain(error)}") from None
-    return Skill(
+    skill = Skill(
         name=given.name.lower(),
         description=one_line(given.description, MAX_DESCRIPTION_CHARS),
         for_model=not given.disable_model_invocation,
         for_user=given.user_invocable,
     )
+    return Document(skill, body, folder)

@@ -26,6 +26,8 @@ from ...plugin import (
     implements,
     shorten,
 )
+from ..claude_code.records import PLUGIN as CLAUDE_CODE
+from ..claude_code.records import Known
 from . import records as shared
 from .records import Cursor, Ending, Family, Finding, Letter, News, Relative, Spent
 
@@ -84,7 +86,8 @@ async def vet_preset(ctx: Context, options: Options) -> Nothing:
     depth = (ctx.session.session.delegation_depth or 0) + 1
     child = compose(ctx.services.settings, ctx.services.registry, options, depth=depth)
     lost = {e.plugin for e in ctx.session.composition.entries} - {e.plugin for e in child.entries}
-    for name in _RESTRAINTS:
+    found = (ctx.state(Known) or Known()).finding
+    for name in (*_RESTRAINTS, *([CLAUDE_CODE] if found.restrains or found.agents else [])):
         if name in lost:
             raise SetupError(f"the preset {child.preset!r} needs the plugin {name!r}, as its parent has it")
     return Nothing()

@@ -126,6 +126,7 @@ class Child(BaseModel):
     permission: Permission
     model: str | None = None
     preset: str | None = None
+    read_only: bool | None = None
     asked: int
     """The number of the last message sent to it."""
     answered: int = 0
@@ -147,6 +148,8 @@ class Started(ev.Body, type="subagent/started", essential=True):
     permission: Permission
     model: str | None = None
     preset: str | None = None
+    read_only: bool | None = None
+    """Whatever its parent may do later."""
 
 
 class Asked(ev.Body, type="subagent/asked", essential=True):

@@ -20,7 +20,7 @@ def judge(config: WorkerConfig, script: Script) -> Verdict:
     reading, asks = Reading(script.text), dict[str, str]()
     for part in (part for top in reading.parts for part in top.walk()):
         for rule in (*config.deny, *config.ask):
-            match = _match(prefix := _words(rule), part.words)
+            match = match_prefix(prefix := _words(rule), part.words)
             if rule in config.deny and match == "yes":
                 return Verdict(denied=rule)
             if match == "no" or (rule not in config.deny and _is_excepted(part, prefix, config.allow)):
@@ -66,7 +66,7 @@ def _is_excepted(part: Part, prefix: Words, rules: Sequence[Allowance]) -> bool:
     return _longest(part, longer) > len(prefix)
 
 
-def _match(prefix: Words, words: Words) -> Match:
+def match_prefix(prefix: Words, words: Words) -> Match:
     """Options may stand anywhere: `git push -f` matches `/usr/bin/git -C app push origin -uf`."""
     wanted, program = program_of(prefix), program_of(words)
     if program != wanted:

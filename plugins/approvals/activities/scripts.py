@@ -46,6 +46,8 @@ class Script:
     """It has no command but these."""
     plain: bool = True
     """It does nothing but run them: it sets no variable, defines no function and opens no file."""
+    redirects: list[tuple[str, bool]] = field(default_factory=list)
+    """The files that it opens, each with whether it is written."""
 
 
 def parse(text: str) -> Script:
@@ -57,6 +59,8 @@ def parse(text: str) -> Script:
     for node in nodes:
         script.plain &= _is_plain(node)
         script.certain &= not _may_be_misread(node, source)
+        if node.type == "file_redirect" and (file := node.child_by_field_name("destination")):
+            script.redirects.append((_word([file]), not any(one.type == "<" for one in node.children)))
         if node.type == "redirected_statement" and (late := [*_after_redirects(node)]):
             # The grammar takes `push` in `git >log push` for a second file.
             body = node.child_by_field_name("body")

@@ -54,12 +54,14 @@ class Reading:
 
     def __init__(self, text: str) -> None:
         self.plain, self._left = True, MAX_PARTS
+        self.redirects: list[tuple[str, bool]] = []
         self.parts = self._script(text, 0)
 
     def _script(self, text: str, depth: int) -> list[Part]:
         """Text that is filled in later can hold any command, but the rest is still read."""
         script = parse(text.replace(UNKNOWN, "$_"))
         self.plain &= script.plain
+        self.redirects += script.redirects
         parts = [self._part(words, depth) for words in script.commands[: max(self._left, 0) + 1]]
         return parts if script.certain and UNKNOWN not in text else [*parts, Part((UNKNOWN,))]
 

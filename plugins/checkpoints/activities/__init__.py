@@ -20,6 +20,7 @@ from ....plugin import (
     warn,
     wrappers_of,
 )
+from ...claude_code.records import EXPAND_COMMAND, RUN_HOOKS
 from ..records import BLAME, NOTICES, REVERT, REVIEW, Line, Origin, Report, Revert, Selection
 from .blame import blame
 from .journal import Author, Place
@@ -30,6 +31,8 @@ from .sessions import shadow_of
 from .shadow import Shadow
 
 SHOWN_LINES = 100
+_RUN_COMMANDS = ("bash", "check", RUN_HOOKS, EXPAND_COMMAND)
+"""Calls that have no spec which says so. Sessions of release 0.1.0 logged none for `bash`."""
 
 
 @hook(WORKSPACE)
@@ -44,8 +47,8 @@ async def around_a_change(ctx: ToolContext, next: Callable[[], Awaitable[ToolOut
     if not layers or ctx.only_watches or (spec and spec.read_only):
         return await next()
     (shadow, author), recording = await _open(ctx, ctx.key), layers[0]
-    # Sessions of release 0.1.0 did not log which tools run commands.
-    recording.call, recording.runs_commands = (shadow, author), bool(spec and spec.runs) or ctx.name == "bash"
+    recording.call = shadow, author
+    recording.runs_commands = bool(spec and spec.runs) or ctx.name in _RUN_COMMANDS
 
     async def attempt(step: Callable[[Author], None]) -> None:
         unwatched = ctx.call.runs_on or (step == shadow.end and (recording.missed or not recording.used))

@@ -17,7 +17,7 @@ def target_of(ctx: ToolContext, name: str, given: ProjectServer) -> Target:
     if not isinstance(server, Server):
         raise server or SetupError("it is disabled")
     for path, digest in given.scripts.items():
-        if digest_of(read_if_there(Path(given.root, path)) or b"") != digest:
+        if digest_of(read_if_there(Path(given.root, path)) or b"") != digest.removesuffix("x"):
             raise SetupError(f"{path} has changed since the user accepted it")
     ceiling = ctx.services.settings.section("sandbox", SandboxConfig)
     confined = bool(server.command) and (given.confined or ceiling.lowered)

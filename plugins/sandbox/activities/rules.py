@@ -103,7 +103,8 @@ def _show_what_work_needs(
     home.show(revealed_paths(config), whole=True)
     home.show([*_OUR_PROGRAMS, paths.cache(), *places.approved])
     home.show_toolchains(environment)
-    for folder in (*places.skills, "~/.agents/skills"):
+    for_claude = (paths.claude_folder() / name for name in ("skills", "commands", "hooks", "scripts"))
+    for folder in (*places.skills, "~/.agents/skills", *for_claude):
         home.show_with_links(Path(os.path.expanduser(folder)))  # noqa: PTH111 - never raises
     settings.collect()
     home.show(settings.shown)

@@ -25,6 +25,7 @@ from ....plugin import (
     tool,
 )
 from ....plugin import events as ev
+from ...claude_code.records import AgentType, Known
 from ...plan.records import PlanMode
 from ..records import NEWS_SIGNAL, SURVEY, Config, Ending, Family, Mode, News, Survey
 from .children import Children, Task, tell
@@ -53,6 +54,7 @@ def fit_tools(draft: Draft) -> None:
         fields = spec.parameters["properties"]
         assert isinstance(fields, dict)
         fields = fields | {"run_in_background": {"type": "boolean", "default": config.continuable}}
+        fields.pop("subagent_type", None)
         if fields.pop("preset", None) and config.presets:
             choices: dict[str, JsonValue] = {} if "*" in config.presets else {"enum": list(config.presets)}
             fields["preset"] = {"type": "string", "description": "Its preset, if not yours."} | choices
@@ -128,13 +130,16 @@ class Subagents(Plugin):
         description: Description = "",
         run_in_background: bool | None = None,
         preset: str | None = None,
+        subagent_type: str | None = None,
     ) -> ToolOutput:
         """Give a task to another agent in this workspace. It sees only your prompt, so make that complete.
         In the background it returns an id, and the answer comes as a message: do not poll for it."""
         if preset and not {preset, "*"} & set(self.config.presets):
             allowed = ", ".join(self.config.presets) or "none, so leave `preset` out"
             raise ToolError(f"the presets that you can choose are: {allowed}", code=INVALID_ARGS)
-        return await self._delegate(call, Task(prompt, description, preset=preset), run_in_background)
+        role = self._definition(subagent_type) if subagent_type else None
+        task = Task(prompt, description, role and self._model_for(role), preset, role=role)
+        return await self._delegate(call, task, run_in_background)
 
     @tool(parallel=True, summary="description", on_demand="start a subagent that sees this conversation")
     async def subagent_fork(
@@ -219,6 +224,24 @@ class Subagents(Plugin):
         child = self.state.children.get(self._children.id_of(call.key)) if call.name in _DELEGATING else None
         if child and child.mode == "foreground":
             self._children.drop(child.id)
+
+    def _definition(self, name: str) -> AgentType:
+        known = next((one for one in self.agent.log.fold.plugins.values() if isinstance(one, Known)), Known())
+        if (role := known.agent(name)) is None:
+            names = ", ".join(one.name for one in known.finding.agents)
+            raise ToolError(f"leave `subagent_type` out, or choose one of: {names}", code=INVALID_ARGS)
+        return role
+
+    def _model_for(self, role: AgentType) -> str | None:
+        """A Claude model is asked for only where the parent gets one."""
+        config = self.agent.state.header and self.agent.state.header.config
+        if role.model or not (role.claude_model and config and (config.model or "").startswith("claude-")):
+            return role.model
+        return (
+            role.claude_model
+            if self.agent.state.options.base_url
+            else f"{config.provider}/{role.claude_model}"
+        )
 
     async def _delegate(self, call: Call, task: Task, background: bool | None) -> ToolOutput:
         mode: Mode = "foreground"

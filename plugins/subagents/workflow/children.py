@@ -34,6 +34,7 @@ from ....plugin import (
     pack,
 )
 from ...budget.records import remaining
+from ...claude_code.records import ROLE, AgentType
 from ...sandbox.records import inherited, lower
 from .. import records as shared
 from ..records import Child, Ending, Mode, Ticket
@@ -54,6 +55,7 @@ class Task:
     preset: str | None = None
     output_schema: dict[str, JsonValue] | None = None
     fork: bool = False
+    role: AgentType | None = None
 
 
 async def tell(id: str, signal: str, argument: Record | dict[str, Any] | None = None) -> bool:
@@ -87,14 +89,18 @@ class Children:
         if self._depth >= config.max_depth:
             raise ToolError(f"subagents can be nested only {config.max_depth} deep. Do the work yourself.")
         self._require_room()
-        budget = remaining(self._agent.log.fold)
+        budget, role = remaining(self._agent.log.fold), task.role
+        permission = None if role and role.read_only else inherited(self._agent.log.fold).permission
+        if role and role.max_steps:
+            budget = budget.replace(max_steps=min(role.max_steps, budget.max_steps or role.max_steps))
         started = shared.Started(
             id=id,
             label=one_line(task.label.strip() or task.prompt.strip(), 60),
             mode=mode,
-            permission=inherited(self._agent.log.fold).permission or "read-only",
+            permission=permission or "read-only",
             model=task.model or config.model,
             preset=task.preset or config.preset,
+            read_only=True if role and role.read_only else None,
         )
         self._agent.log.emit(started)
         self.launching.add(id)
@@ -210,7 +216,8 @@ class Children:
                 await self._plugin.run(shared.VET_PRESET, options)
             ticket = Ticket(number=child.asked, continuable=child.mode == "continuable", label=child.label)
             fork = None if at is None else Fork(session=agent.id, at=at, head=head)
-            input = self._input(options, self._prompt(ticket, task.prompt)).replace(fork=fork)
+            prompt = self._prompt(ticket, task.prompt, task.role and ROLE + task.role.name)
+            input = self._input(options, prompt).replace(fork=fork)
             await self._run(child, input, first=True)
         except Exception as error:
             failure = Failure(message=explain(error), code=getattr(error, "code", "UNKNOWN"))
@@ -252,6 +259,8 @@ class Children:
             output_schema=None,
             preset=child.preset or state.composition.preset,
         )
+        if child.read_only:
+            options = options.replace(permission="read-only")
         if child.model:
             # A name with no provider means another model at the parent's endpoint.
             endpoint = None if "/" in child.model else options.base_url
@@ -263,8 +272,8 @@ class Children:
         parent = Parent(session=self._agent.id, depth=self._depth + 1)
         return AgentInput(**dict(options), prompt=prompt, once=True, parent=parent)
 
-    def _prompt(self, ticket: Ticket, text: str) -> Prompt:
-        return Prompt(id=str(ticket), text=text, source=Source(kind="agent", name=self._agent.id))
+    def _prompt(self, ticket: Ticket, text: str, mark: str | None = None) -> Prompt:
+        return Prompt(id=str(ticket), text=text, source=Source(kind="agent", name=self._agent.id, mark=mark))
 
 
 def _access(options: Options) -> Adjustable:

@@ -1,0 +1,150 @@
+"""Where a project's and a user's files are, and reading them from this machine's disk."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ....plugin import (
+    LocalWorkspace,
+    ProjectReader,
+    digest_of,
+    is_secret_name,
+    one_line,
+    paths,
+    printable_path,
+    repository_of,
+)
+
+MAX_JSON_BYTES = 512 * 1024
+MAX_SCRIPTS = 200
+MAX_SCRIPT_BYTES = 16 * 1024 * 1024
+_SCRIPTS = frozenset(
+    f".{suffix}"
+    for suffix in ("sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php", "jq")
+)
+_INSTALLED = frozenset(("node_modules", ".venv", "venv", "target"))
+"""What lies there differs from one working tree to the next."""
+PROJECT_DIR = re.compile(
+    r"\$\{(?:CLAUDE_PROJECT_DIR|workspaceFolder|PWD)(?::-[^}]*)?\}|\$CLAUDE_PROJECT_DIR\b"
+)
+_NAMED_VALUE = re.compile(r"([\w-]{1,60})(=|: (?:Bearer )?)([\w.+-]{12,})(?![\w./$(`])")
+
+
+class _Disk(LocalWorkspace):
+    """It only reads, and so needs no session."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @property
+    def root(self) -> Path:
+        return self._root
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or folder of the project's, or of the user's."""
+
+    name: str
+    """The same in all of a project's working trees."""
+    path: Path
+    base: Path
+    """The folder that its hooks know as the project's."""
+    reader: ProjectReader = field(compare=False)
+
+    @property
+    def trusted(self) -> bool:
+        return self.reader.within is None
+
+    async def json(self) -> dict[str, Any]:
+        if not (text := await self.reader.text(self.path, MAX_JSON_BYTES)):
+            return {}
+        try:
+            data = json.loads(text)
+            json.dumps(data, ensure_ascii=False).encode()  # Half a surrogate pair could not be logged.
+        except (ValueError, RecursionError) as error:
+            self.reader.skip(self.path, f"it is not valid JSON: {error}")
+            return {}
+        if not isinstance(data, dict):
+            self.reader.skip(self.path, "it must be one JSON object")
+        return data if isinstance(data, dict) else {}
+
+
+class Project:
+    def __init__(self, cwd: Path, known_root: Path | None = None) -> None:
+        """`known_root` keeps a session's project what it was, even after `git init` in its folder."""
+        self.cwd = cwd = cwd.resolve()
+        start = known_root if known_root and cwd.is_relative_to(known_root) else cwd
+        repository = repository_of(start)
+        self.root = repository.top if repository else start
+        self.main = repository.project if repository else start
+        """The folder that stands for all of its working trees."""
+        self.skipped: list[str] = []
+        """Files that could not be read."""
+        self.unsupported: list[str] = []
+        self.unread: list[str] = []
+        """Settings that are neither permissions nor hooks."""
+
+    def names(self, name: str) -> list[str]:
+        """Those of the working folder, and then of the repository's top."""
+        return [*dict.fromkeys((str(self.cwd.relative_to(self.root) / name), name))]
+
+    def sources(self, name: str) -> list[Source]:
+        """A worktree gets what it lacks, such as an ignored file, from the main one. The user's come last."""
+        found, own = list[Source](), paths.claude_folder() / name.removeprefix(".claude/")
+        for relative in self.names(name):
+            top = next((top for top in (self.root, self.main) if os.path.lexists(top / relative)), None)
+            if top and top / relative != own:
+                base = top / relative.removesuffix(name)
+                found.append(Source(relative, top / relative, base, self._reader(top)))
+        if name.startswith(".claude/") and os.path.lexists(own) and own.name != "settings.local.json":
+            found.append(Source(f"~/{name}", own, self.root, self._reader(None)))
+        return found
+
+    def refuse(self, source: str, entry: str, why: str) -> None:
+        self.unsupported.append(f"{source}: {one_line(shown(entry), 200)}: {one_line(why, 300).rstrip('.')}.")
+
+    def _reader(self, within: Path | None) -> ProjectReader:
+        return ProjectReader(_Disk(within or self.root), within, self.skipped)
+
+
+def words_of(command: str) -> list[str]:
+    """Each piece that could be a path, relative to the project where it can be."""
+    plain = re.sub(rf"(?:{PROJECT_DIR.pattern}|\$\(git rev-parse --show-toplevel\))[\"']?", ".", command)
+    quoted = [one or other for one, other in re.findall(r"\"([^\"]*)\"|'([^']*)'", plain)]
+    return [*dict.fromkeys(filter(None, [*re.split(r"[\s;&|<>()=:,`\"']+", plain), *quoted]))]
+
+
+def scripts_of(command: str, base: Path) -> dict[str, str]:
+    """The digests of the project's scripts that a command names, and of their neighbours in `.claude`."""
+    named = {Path(os.path.normpath(base / word)) for word in words_of(command) if "\0" not in word}
+    found = {path for path in named if path.is_relative_to(base) and _is_script(path, base)}
+    for folder in {path.parent for path in found if base / ".claude" in path.parent.parents}:
+        found |= {path for path in folder.rglob("*") if _is_script(path, base)}
+    first = sorted(found, key=lambda path: (path not in named, path))[:MAX_SCRIPTS]
+    return {printable_path(path.relative_to(base)): _digest(path) for path in sorted(first)}
+
+
+def shown(text: str) -> str:
+    """Without what is plainly a credential. Nothing that could run is left out."""
+    return _NAMED_VALUE.sub(
+        lambda one: f"{one[1]}{one[2]}[hidden]" if is_secret_name(one[1]) else one[0], text
+    )
+
+
+def _is_script(path: Path, base: Path) -> bool:
+    if not os.path.isfile(path) or _INSTALLED.intersection(path.relative_to(base).parts):  # noqa: PTH113 - never raises
+        return False
+    return path.suffix in _SCRIPTS or (not path.suffix and os.access(path, os.X_OK))
+
+
+def _digest(path: Path) -> str:
+    """A script that may no longer be run is not the one that was accepted."""
+    try:
+        with path.open("rb") as file:
+            return digest_of(file.read(MAX_SCRIPT_BYTES)) + "x" * os.access(path, os.X_OK)
+    except OSError:
+        return "unreadable"
