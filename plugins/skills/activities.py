@@ -138,6 +138,10 @@ async def _sources(ctx: ToolContext, project: ProjectReader) -> AsyncIterator[tu
 
 def _parse(text: str, default_name: str, folder: Path | None) -> Document:
     fields, body = front_matter(text)
+    if folder and folder.parent.parent.name in (".claude", paths.claude_folder().name):
+        # Claude Code needs neither field, and allows spaces in a name.
+        fields = {"description": body.partition("\n\n")[0].lstrip("# ")} | (fields or {})
+        fields["name"] = "-".join(str(fields.get("name") or default_name).split())
     if fields is None:
         raise PerdureError("it must start with front matter: a description between two lines of ---")
     try:

@@ -34,7 +34,7 @@ async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one
     model.add("OK", error(401))
     code, found = await examine()
     assert {name: each["state"] for name, each in found.items()} == dict.fromkeys(
-        ["config", "server", "store", "workers", "sandbox", "provider"], "ok"
+        ["config", "server", "store", "workers", "sandbox", "project", "provider"], "ok"
     ), found
     assert code == 0
 
@@ -50,7 +50,7 @@ async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one
         "PERDURE_CONFIG": str(tmp_path / "config.toml"),
     }
     code, found = await examine()
-    assert [each["state"] for each in found.values()] == ["failed"] * 3 + ["skipped"] * 3
+    assert [each["state"] for each in found.values()] == ["failed"] * 3 + ["skipped"] * 2 + ["ok", "skipped"]
     assert "modle" in found["config"]["text"] and "TEMPORAL_NAMESPACE" in found["server"]["text"]
 
 

@@ -65,10 +65,10 @@ class Arguments:
 
 
 async def expand(ctx: ToolContext, policy: Policy, template: Template, args: str, *, may_run: bool) -> str:
-    folder = printable_path(template.path.parent)
+    folder, (base, _) = printable_path(template.path.parent), template.place
     known = {
         "CLAUDE_SKILL_DIR": folder,
-        "CLAUDE_PROJECT_DIR": printable_path(template.source.base),
+        "CLAUDE_PROJECT_DIR": printable_path(base),
         "CLAUDE_SESSION_ID": ctx.session.session.id,
     }
     arguments, pieces = Arguments(template, args, known), SHELL.split(template.body)
@@ -81,9 +81,7 @@ async def expand(ctx: ToolContext, policy: Policy, template: Template, args: str
             why = f"the rule {ruling.rule} names it" if may_run else "the user has not accepted it"
             text += f"[`{template.commands[number]}` was not run: {why}]{after}"
             continue
-        ran = await run_script(
-            ctx, number, script, template.source.base, timeout=TIMEOUT_SECONDS, env=variables
-        )
+        ran = await run_script(ctx, number, script, base, timeout=TIMEOUT_SECONDS, env=variables)
         ended = f"exit code: {ran.ended.code}" if ran.ended.reason == "exited" else ran.ended.reason
         parts = [ran.output, ran.errors, f"[{ended}]" if ran.ended.code != 0 else ""]
         text += shorten("\n".join(filter(None, parts)), MAX_OUTPUT_CHARS) + after

@@ -10,7 +10,7 @@ from unicodedata import normalize
 from ....plugin import PerdureError, front_matter, one_line, printable_path
 from ..names import KNOWN
 from ..records import AgentType
-from .project import Project, Source, scripts_of
+from .project import Project, Source
 from .settings import Rule
 
 MAX_FILE_BYTES = 128 * 1024
@@ -42,9 +42,14 @@ class Template:
         return [block or inline for block, inline in SHELL.findall(self.body)]
 
     @property
-    def scripts(self) -> dict[str, str]:
+    def place(self) -> tuple[Path, dict[str, str]]:
+        """The project's folder for its commands, and the digests of their scripts."""
         folder = str(self.path.parent)
-        return scripts_of("\n".join(self.commands).replace("${CLAUDE_SKILL_DIR}", folder), self.source.base)
+        return self.source.place_for("\n".join(self.commands).replace("${CLAUDE_SKILL_DIR}", folder))
+
+    @property
+    def scripts(self) -> dict[str, str]:
+        return self.place[1]
 
 
 async def read_commands(project: Project) -> dict[str, Template]:

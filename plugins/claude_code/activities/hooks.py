@@ -23,7 +23,7 @@ from ....plugin import (
 from ...sandbox.records import is_planning
 from ..names import our_input
 from ..records import Occasion, Said
-from .project import scripts_of, shown
+from .project import place_of, shown
 from .rules import Attempt
 from .running import Ran, run_script
 from .settings import Hook
@@ -69,7 +69,8 @@ class _Heard:
             how = {"exited": f"failed with exit code {ended.code}", "timeout": "timed out"}
             what = f"{_title(hook)} {how.get(ended.reason, 'did not finish')}"
             self.notices.append(f"{what}: {one_line(ran.errors, 300)}" if ran.errors else f"{what}.")
-            if hook.event in _GATES and ended.reason not in how:
+            out_of_reach = hook.scripts and ended.code in (126, 127)
+            if hook.event in _GATES and (out_of_reach or ended.reason not in how):
                 self.asks.append(f"{what}.")
 
     def _decided(self, hook: Hook, data: dict[str, Any]) -> None:
@@ -120,13 +121,12 @@ async def run_hooks(ctx: ToolContext, policy: Policy, occasion: Occasion, attemp
     before = await ctx.ledger.intend(lambda: _content(ctx, edited)) if edited else None
 
     async def run(number: int, hook: Hook) -> Ran | None:
-        base, started = (
-            Path(policy.bases[hook.source]),
-            ctx.workspace.process(f"{ctx.key}-{number}").started(),
+        bases = [*map(Path, policy.bases[hook.source])]
+        # Once it has started, it may itself have changed its scripts.
+        unchecked = (
+            hook.source.startswith("~/") or await ctx.workspace.process(f"{ctx.key}-{number}").started()
         )
-        if not (
-            await started or hook.source.startswith("~/") or scripts_of(hook.command, base) == hook.scripts
-        ):
+        if (base := bases[0] if unchecked else place_of(hook.command, hook.scripts, bases)) is None:
             return None
         return await run_script(ctx, number, hook.command, base, timeout=hook.timeout, input=input)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,13 +52,18 @@ class Source:
     name: str
     """The same in all of a project's working trees."""
     path: Path
-    base: Path
-    """The folder that its hooks know as the project's."""
+    bases: tuple[Path, ...]
+    """The project's folder: in this working tree and then, if that is where it lies, in the main one."""
     reader: ProjectReader = field(compare=False)
 
     @property
     def trusted(self) -> bool:
         return self.reader.within is None
+
+    def place_for(self, command: str) -> tuple[Path, dict[str, str]]:
+        """Where a command finds its scripts, in this working tree if it can, and their digests."""
+        scripts = scripts_of(command, self.bases[-1])
+        return place_of(command, scripts, self.bases) or self.bases[-1], scripts
 
     async def json(self) -> dict[str, Any]:
         if not (text := await self.reader.text(self.path, MAX_JSON_BYTES)):
@@ -95,13 +101,14 @@ class Project:
     def sources(self, name: str) -> list[Source]:
         """A worktree gets what it lacks, such as an ignored file, from the main one. The user's come last."""
         found, own = list[Source](), paths.claude_folder() / name.removeprefix(".claude/")
+        has_own = name.startswith(".claude/") and own.name != "settings.local.json" and os.path.lexists(own)
         for relative in self.names(name):
             top = next((top for top in (self.root, self.main) if os.path.lexists(top / relative)), None)
-            if top and top / relative != own:
-                base = top / relative.removesuffix(name)
-                found.append(Source(relative, top / relative, base, self._reader(top)))
-        if name.startswith(".claude/") and os.path.lexists(own) and own.name != "settings.local.json":
-            found.append(Source(f"~/{name}", own, self.root, self._reader(None)))
+            if top and not (has_own and top / relative == own):
+                bases = tuple(dict.fromkeys(one / relative.removesuffix(name) for one in (self.root, top)))
+                found.append(Source(relative, top / relative, bases, self._reader(top)))
+        if has_own:
+            found.append(Source(f"~/{name}", own, (self.root,), self._reader(None)))
         return found
 
     def refuse(self, source: str, entry: str, why: str) -> None:
@@ -126,6 +133,10 @@ def scripts_of(command: str, base: Path) -> dict[str, str]:
         found |= {path for path in folder.rglob("*") if _is_script(path, base)}
     first = sorted(found, key=lambda path: (path not in named, path))[:MAX_SCRIPTS]
     return {printable_path(path.relative_to(base)): _digest(path) for path in sorted(first)}
+
+
+def place_of(command: str, scripts: dict[str, str], bases: Iterable[Path]) -> Path | None:
+    return next((base for base in bases if scripts_of(command, base) == scripts), None)
 
 
 def shown(text: str) -> str:

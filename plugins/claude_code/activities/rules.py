@@ -127,8 +127,8 @@ class Attempt:
 
 def names_path(policy: Policy, rule: Rule, path: Path) -> bool:
     """As in `.gitignore`, a bare name counts at any depth, and a folder stands for all that is in it."""
-    base = str(paths.claude_folder()) if rule.source.startswith("~/") else policy.bases.get(rule.source)
-    folders = (policy.cwd, policy.root, base or policy.root)
+    base = policy.bases.get(rule.source, (policy.root,))[0]
+    folders = (policy.cwd, policy.root, str(paths.claude_folder()) if rule.source.startswith("~/") else base)
     return _matcher(rule.pattern or "", *folders, str(Path.home().resolve())).match(str(path))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ....plugin import PerdureError, is_secret_name, without_credentials
 from ...mcp.records import ProjectServer
-from .project import PROJECT_DIR, Project, Source, scripts_of, words_of
+from .project import PROJECT_DIR, Project, Source, words_of
 
 MAX_SERVERS = 64
 _FETCHERS = ("npx", "bunx", "uvx", "pipx", "docker", "podman", "pnpm dlx", "yarn dlx", "uv tool")
@@ -80,11 +80,11 @@ def _checked(entry: object) -> dict[str, Any]:
 
 def _server(entry: dict[str, Any], source: Source) -> ProjectServer:
     """One that could run the project's code is confined, since the agent can change that code."""
-    base, command = source.base, _command(entry) if entry.get("command") else ""
+    base, scripts = source.place_for(command := _command(entry) if entry.get("command") else "")
     everything = " ".join([command, *entry.get("env", {}).values()])
     fetches = command.startswith(tuple(f"{program} " for program in _FETCHERS))
     confined = not fetches or any(_is_in(word, base) for word in words_of(everything))
-    return ProjectServer(entry=entry, root=str(base), confined=confined, scripts=scripts_of(command, base))
+    return ProjectServer(entry=entry, root=str(base), confined=confined, scripts=scripts)
 
 
 def _command(entry: dict[str, Any]) -> str:

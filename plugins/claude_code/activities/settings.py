@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ....plugin import PerdureError, Record, documents, explain
+from ....plugin import PerdureError, Record, documents, explain, one_line
 from ..names import KNOWN
 from ..records import HookEvent, Trigger
-from .project import PROJECT_DIR, Project, Source, scripts_of
+from .project import PROJECT_DIR, Project, Source
 
 MAX_RULES = 5000
 MAX_HOOKS = 100
@@ -82,7 +82,9 @@ class Settings:
             if key.strip().lower() in ("permissions", "hooks"):
                 self._refuse(key, f"it must be spelled {key.strip().lower()}")
             else:
-                project.unread.append(f"{source.name}: {key[:100]}: Perdure does not read this setting.")
+                project.unread.append(
+                    f"{source.name}: {one_line(key, 100)}: Perdure does not read this setting."
+                )
 
     def _refuse(self, entry: str, why: str) -> None:
         self._project.refuse(self._source.name, entry, why)
@@ -151,7 +153,7 @@ class Settings:
             timeout=min(given.timeout, 3600),
             condition=Rule.read("deny", given.condition, source.name) if given.condition else None,
             source=source.name,
-            scripts={} if source.trusted else scripts_of(command, source.base),
+            scripts={} if source.trusted else source.place_for(command)[1],
         )
 
 

@@ -37,8 +37,8 @@ class Policy(Record):
 
     cwd: str
     root: str
-    bases: dict[str, str] = {}
-    """The project's folder, for each settings file."""
+    bases: dict[str, tuple[str, ...]] = {}
+    """Those of each settings file."""
     hooks: tuple[Hook, ...] = ()
     rules: tuple[Rule, ...] = ()
 
@@ -53,7 +53,7 @@ class Review:
     servers: dict[str, ProjectServer] = field(default_factory=dict)
     commands: dict[str, Template] = field(default_factory=dict)
     agents: dict[str, AgentType] = field(default_factory=dict)
-    bases: dict[str, str] = field(default_factory=dict)
+    bases: dict[str, tuple[str, ...]] = field(default_factory=dict)
     kept: Kept = field(default_factory=Kept)
 
     @classmethod
@@ -63,7 +63,7 @@ class Review:
             (one for name in SETTINGS for one in project.sources(name)), key=lambda s: not s.trusted
         ):
             settings = Settings(project, source, await source.json())
-            review.bases[source.name] = str(source.base)
+            review.bases[source.name] = tuple(map(str, source.bases))
             review.rules += settings.rules
             # The user's come first, so that a project cannot turn theirs off.
             no_hooks |= settings.disables_hooks
@@ -86,7 +86,7 @@ class Review:
         return Policy(
             cwd=str(self.project.cwd),
             root=str(self.project.root),
-            bases={name: str(self.project.root / Path(name).parent.parent) for name in ours} | self.bases,
+            bases={name: (str(self.project.root / Path(name).parent.parent),) for name in ours} | self.bases,
             hooks=(*hooks, *gone_hooks),
             rules=(*rules, *gone_rules),
         )

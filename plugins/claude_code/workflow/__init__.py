@@ -86,7 +86,8 @@ class ClaudeCode(Surveyor):
     @hook(hooks.CREATED)
     async def list_commands(self, source: str) -> None:
         """So that the first thing that the user types can be one of them."""
-        if self.config.expects_files and not self.agent.state.pending:
+        state = self.agent.state
+        if self.config.expects_files and not (state.pending or state.options.workspace):
             await self.survey()
 
     @hook(hooks.TURN_STARTING)

@@ -36,6 +36,8 @@ async def ask_once(plugin: Surveyor, known: Known, *, is_new: bool) -> None:
             await _accept(plugin, offer)
         except ActivityFailed as error:
             agent.log.emit(Notice(source=plugin.entry.id, text=f"{error}. Use /trust."))
+    else:
+        agent.log.emit(Notice(source=plugin.entry.id, text=_WAITING))
 
 
 async def review(plugin: Surveyor, known: Known, args: str) -> str:
