@@ -96,6 +96,7 @@ async def test_a_cancel_keeps_the_notices_of_plugins_and_shows_the_work_that_it_
     await release(session, "claimed")
     assert [one.text for one in (await session.rest()).inbox] == ["undone", "ended"]
     assert await discards(session) == [("user", ["first", "before", "after", "due"])]
+    assert "due" in "".join([piece async for piece in world.client.export(session.id, format="markdown")])
     model.add("ok")
     await session.ask("next")
     assert [request.texts("user") for request in model.requests] == [["undone", "ended", "next"]]

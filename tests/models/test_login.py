@@ -1,6 +1,7 @@
 """Trying a provider, and remembering it and its key."""
 
 import codecs
+import os
 import stat
 import tomllib
 
@@ -127,6 +128,21 @@ async def test_a_default_model_without_its_provider_is_kept_by_login_and_ended_b
 def test_login_takes_a_models_full_name(deepseek, trial):
     done = CliRunner().invoke(app, ["login", "deepseek/deepseek-v4-pro"], input=KEY, obj=trial)
     assert (done.exception, load_settings().model) == (None, "deepseek/deepseek-v4-pro")
+
+
+@pytest.mark.parametrize(("written", "used"), [(b"", "from-the-shell"), (b"\r\npiped\r\n", "piped")])
+def test_a_scripted_login_does_not_wait_for_a_pipe_to_close(written, used, monkeypatch):
+    async def trial(settings, config, key):
+        tried.append(key.value)
+
+    tried, (ours, theirs) = [], os.pipe()
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "from-the-shell")
+    monkeypatch.setattr("perdure.client.cli.models.KEY_SECONDS", 0.01)
+    with os.fdopen(ours) as stdin, os.fdopen(theirs, "wb", buffering=0) as left_open:
+        left_open.write(written)
+        monkeypatch.setattr("sys.stdin", stdin)
+        app(["login", "deepseek", "--file"], obj=trial, standalone_mode=False)
+    assert tried == [used]
 
 
 async def test_each_server_gets_a_route_of_its_own(trial):
