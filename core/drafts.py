@@ -12,7 +12,7 @@ from .config import Settings, config_path
 from .documents import unknown, validate
 from .errors import SetupError
 from .extension import Mark, marking
-from .layers import Simplified
+from .layers import Preset, Simplified
 from .options import Options
 from .records import explain
 from .registry import PluginDefinition, Registry
@@ -87,12 +87,13 @@ def resolve(
     *,
     depth: int = 0,
     lenient: bool = False,
+    unsaved: tuple[str, Preset] | None = None,
 ) -> Resolution:
     """With `lenient`, an entry whose plugin is not installed is left out instead of refused."""
     check_sections(settings, registry)
     options = with_defaults(settings, options)
     preset = options.preset or settings.preset
-    slots = stack(settings, preset, options.profile, patches)
+    slots = stack(settings, preset, options.profile, patches, unsaved)
     left_out = {slot.id: "disabled" for slot in slots if slot.choices.disabled}
     if lenient:
         left_out = {slot.id: MISSING for slot in slots if slot.plugin not in registry.plugins} | left_out

@@ -60,9 +60,18 @@ def names_preset(settings: Settings, options: Options) -> bool:
     return bool(options.preset or in_profile or "preset" in settings.model_fields_set)
 
 
-def stack(settings: Settings, preset: str, profile: str | None, patches: Sequence[Sourced]) -> list[Slot]:
-    """The entries in hook order, disabled ones included. A later layer wins."""
-    lineage = _lineage(preset)
+def stack(
+    settings: Settings,
+    preset: str,
+    profile: str | None,
+    patches: Sequence[Sourced],
+    unsaved: tuple[str, Preset] | None = None,
+) -> list[Slot]:
+    """The entries in hook order, disabled ones included. A later layer wins.
+
+    `unsaved` stands in for the preset's file.
+    """
+    lineage = _lineage(preset, unsaved)
     shared: list[Sourced] = [(str(config_path()), settings), *patches]
     if profile:
         shared.insert(0, read_profile(settings, profile))
@@ -115,14 +124,14 @@ def _read(kind: Kind, shape: type[L], name: str, asker: str | None) -> tuple[str
     return source, validate(shape, parse_toml(read_text(path), source), source)
 
 
-def _lineage(name: str | None) -> dict[str, Sourced]:
+def _lineage(name: str | None, unsaved: tuple[str, Preset] | None) -> dict[str, Sourced]:
     """A preset and those that it extends, the most basic first."""
     found: dict[str, Sourced] = {}
     source = None
     while name:
         if name in found:
             raise SetupError(f"{source}: presets extend each other in a circle: {', '.join(found)}")
-        source, preset = read_preset(name, source)
+        source, preset = unsaved if unsaved and not found else read_preset(name, source)
         found[name], name = (source, preset), preset.extends
     return dict(reversed(found.items()))
 

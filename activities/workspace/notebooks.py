@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from ...core.errors import ToolError
+from ...core.json_text import JsonText
 from ...core.records import explain, shorten
-from .json_text import JsonText
 from .text import Span
 
 INVALID_NOTEBOOK = "FS_INVALID_NOTEBOOK"

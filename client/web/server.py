@@ -22,6 +22,7 @@ from . import drafts, listing, request_view, review, trajectory
 from .api import Api
 from .guard import Guard
 from .problems import answer_error
+from .settings.api import SettingsApi
 from .setup import Setup
 from .terminals import Holds
 
@@ -71,6 +72,7 @@ def application(agents: AgentClient, token: str, defaults: Options, trial: Trial
         *trajectory.routes(agents),
         *Holds(agents).routes(),
         *Setup(trial).routes(),
+        *SettingsApi(trial).routes(),
         *(_file(url, path) for url, path in files.items()),
     ]
     handlers = dict.fromkeys((PerdureError, ValidationError, HTTPException), answer_error)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, repeat
 
-from .text import Span
+Span = tuple[int, int]
 
 _BETWEEN = re.compile(r"[\s,:]*")
 _INDENT = re.compile(r"[ \t]*")
@@ -50,6 +50,34 @@ class JsonText:
         own = [self.at((a[1], b[0])) for a, b in pairwise(old)]
         gaps = chain([opening], own, repeat(own[-1] if own else f",{opening[1:]}"))
         return "".join(gap + item for gap, item in zip(gaps, items, strict=False)) + closing
+
+    def with_member(self, container: Span, name: str, value: object) -> str:
+        """The whole text, with this member of an object replaced, added or, for None, removed."""
+        spans = self.items(container)
+        names = [json.loads(self.at(key)) for key in spans[::2]]
+        if name not in names:
+            return self._text if value is None else self._with_last(container, spans, name, value)
+        at = names.index(name) * 2
+        if value is not None:
+            return self.replaced(spans[at + 1], self._written(value, self._margin(spans[at]), spans[at + 1]))
+        if len(names) == 1:
+            return self.replaced(container, "{}")
+        return self.replaced((spans[at - 1][1], spans[at + 1][1]) if at else (spans[0][0], spans[2][0]), "")
+
+    def _with_last(self, container: Span, spans: list[Span], name: str, value: object) -> str:
+        margin = self._margin(container) + (self._step or "")
+        if spans:
+            margin = self._margin(spans[-2]) if "\n" in self.at((container[0], spans[-2][0])) else ""
+        member = f"{json.dumps(name, ensure_ascii=self._escapes)}: {self._written(value, margin)}"
+        if spans:
+            return self.replaced((spans[-1][1], spans[-1][1]), f",{margin or ' '}{member}")
+        return self.replaced(container, f"{{{margin}{member}{self._margin(container)}}}")
+
+    def _written(self, value: object, margin: str, old: Span | None = None) -> str:
+        """On one line, if what it replaces was."""
+        spread = margin and (old is None or "\n" in self.at(old))
+        text = json.dumps(value, indent=self._step if spread else None, ensure_ascii=self._escapes)
+        return text.replace("\n", margin)
 
     def _margin(self, span: Span) -> str:
         """A line end, and the indentation of the line in which the value starts."""

@@ -1,0 +1,1 @@
+"""The settings page: each module lists and changes one kind of setting."""
