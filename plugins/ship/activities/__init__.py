@@ -12,4 +12,8 @@ from .orders import give as give
 from .posting import merge as merge
 from .posting import open_pull as open_pull
 from .posting import post as post
+from .queue import follow as follow
+from .queue import locate as locate
+from .queue import search as search
+from .queue import start as start
 from .session import show as show

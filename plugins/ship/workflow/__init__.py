@@ -2,3 +2,4 @@
 
 from .agent import Ship as Ship
 from .job import ShipWorkflow as ShipWorkflow
+from .queue import QueueWorkflow as QueueWorkflow
