@@ -66,13 +66,15 @@ LEVEL = Warn
 
 
 class Gitea:
-    """`kill` and `start` restart it on the same port. With `site`, it is reached through a proxy there."""
+    """With `site`, it is reached through a proxy there."""
 
     def __init__(self, *, site=None, page=50):
         self.port = free_port()
         self.direct = f"http://127.0.0.1:{self.port}"
         self.site, self._page = site or self.direct, page
         self.tokens, self._process, self._names = {}, None, itertools.count(1)
+        self.steady = asyncio.Lock()
+        """Held for each request of a person, who thus never meets a restart."""
         # The server refuses to run as root.
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
         other = {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}
@@ -103,6 +105,11 @@ class Gitea:
     async def start(self):
         self._spawn()
         await eventually(self._serves, "Gitea to start")
+
+    async def restart(self):
+        async with self.steady:
+            self.kill()
+            await self.start()
 
     def kill(self):
         """Along with the git commands that it has started."""
@@ -238,7 +245,8 @@ class Person:
         gitea, repo = self.project.gitea, self.project.repo
         url = path if path.startswith("/") else f"/repos/{repo.owner}/{repo.name}/{path}".rstrip("/")
         headers = {"Authorization": f"token {gitea.tokens[self.login]}"}
-        reply = await gitea.http.request(method, url, json=body, headers=headers)
+        async with gitea.steady:
+            reply = await gitea.http.request(method, url, json=body, headers=headers)
         if not reply.is_success:
             raise httpx.HTTPStatusError(
                 f"{method} {url}: {reply.text}", request=reply.request, response=reply
