@@ -128,7 +128,10 @@ async def wait(id: SessionId, json: AsJson = False) -> None:
 
     async with connected() as client:
         head, status = await client.head(id), await client.status(id)
-        if (comparison := comparison_in(status)) and comparison.turn == status.turn:
+        if (comparison := comparison_in(status)) and (comparison.turn, "idle") == (
+            status.turn,
+            status.status,
+        ):
             from .comparing import Referee
 
             code = await Referee(client, id, json=False, wait_for_approval=True).watch(quiet=json)

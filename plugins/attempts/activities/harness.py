@@ -8,6 +8,8 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+RUNNER = re.compile(r"/(_?pytest|jest(-[a-z-]+)?|@?vitest|mocha|phpunit|sitecustomize\.py)(/|$)")
+"""Matches the files of a test runner among a project's dependencies."""
 _CONFIG = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|(site|user)customize\.py|\.coveragerc"
     r"|(jest|vitest|playwright|cypress|ava|karma)\.(config|conf|setup|workspace)\..+|setupTests\..+"

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 
-from ....plugin import Replica, SessionFolder, ToolContext, implements, one_line, see_through
+from ....plugin import Replica, SessionFolder, ToolContext, implements, is_dotenv, one_line, see_through
 from ..records import JUDGE, Checked, Evidence, Judge, Patch, Verdict
 from .checking import run_check
+from .harness import RUNNER
 from .weakening import weakenings
 
 MAX_PATCHES = 500
@@ -56,7 +57,8 @@ def _outcome(checked: Checked) -> str:
 def _measure(replica: Replica, command: str | None) -> Verdict:
     checkout, base, (_, tree) = replica.checkout(), replica.made.files, work_in(replica)
     before, after = checkout.files(base), checkout.files(tree)
-    counts, unseen = _counts(replica, tree), replica.uncopied()
+    counts, copies = _counts(replica, tree), replica.changed_copies()
+    unseen = dict.fromkeys([*replica.uncopied(), *copies.files])
 
     def text(path: str, *, old: bool) -> str | None:
         if stored := (before if old else after).get(path):
@@ -65,10 +67,12 @@ def _measure(replica: Replica, command: str | None) -> Verdict:
 
     cwd = Path(replica.ctx.workspace.root).relative_to(replica.home)
     flags = weakenings([*counts, *unseen], text, command or "", cwd.as_posix())
-    repositories, dependencies = replica.changed_copies()
-    flags += [f"changed the inner repository {name}, which is not applied" for name in sorted(repositories)]
+    flags += [f"changed the inner repository {name}, which is not applied" for name in copies.repositories]
+    runners = [name for name, files in copies.dependencies.items() if any(map(RUNNER.search, files))]
+    flags += [f"changed the test runner in {name}" for name in runners]
+    lost = [*copies.dependencies, *(name for name in copies.files if is_dotenv(Path(name).name))]
     more = [f"and {len(flags) - MAX_FLAGS:,} more"] if len(flags) > MAX_FLAGS else []
-    notes = [f"changed its copy of {name}, which is not applied" for name in dependencies]
+    notes = [f"changed its copy of {name}, which is not applied" for name in lost]
     return Verdict(
         files=len(counts),
         added=sum(count[0] for count in counts.values() if count),

@@ -35,6 +35,7 @@ from ..records import Comparison, Ending
 
 ANSWER_CHARS = 2000
 CLOSE_SECONDS = 30
+MOVE_SECONDS = 120
 _TASK_TIMEOUT = timedelta(seconds=5)
 
 
@@ -85,7 +86,10 @@ async def release_attempts(ctx: Context, release: shared.Release) -> Nothing:
 
         if not await is_done(before):
             await _send(id, release.input, "command", command)
-            await _until(ctx.store, id, is_done)
+            try:
+                await asyncio.wait_for(_until(ctx.store, id, is_done), MOVE_SECONDS)
+            except TimeoutError:
+                raise PerdureError(f"{id} has yet to move to the folder: perdure status {id}") from None
     return Nothing()
 
 

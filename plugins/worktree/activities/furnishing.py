@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,7 @@ from ...sandbox.records import WorkerConfig as Sandbox
 from .checkout import GITLINK, Checkout, environment_of
 from .merging import shown
 from .origin import Origin
-from .repointing import Move
+from .repointing import Move, entries_in
 
 MAX_BYTES = 5 * 2**30
 """For each worktree. The largest folders are left out first."""
@@ -45,13 +45,6 @@ def inner_repositories(checkout: Checkout) -> list[str]:
         *(name.removesuffix("/") for name in others if name.endswith("/")),
         *(name for info, name in staged if info.startswith(GITLINK)),
     ]
-
-
-def entries_in(path: Path) -> Iterator[Path]:
-    """The path and all that it holds. No link is followed."""
-    yield path
-    for folder, folders, files in () if path.is_symlink() else os.walk(path):
-        yield from (Path(folder, name) for name in (*folders, *files))
 
 
 @dataclass
@@ -111,12 +104,9 @@ def _copy(source: Path, target: Path, move: Move) -> None:
     # A file that is unreadable or has just gone is no reason to give up. A full disk is.
     if b"No space left" in done.stderr:
         raise SetupError(f"cannot copy {source}: the disk is full")
-    for path in entries_in(target):
-        with suppress(OSError):
-            if path.name == ".git" and path.is_file():
-                path.unlink()  # It leads to the original's index and branches.
-            else:
-                move.repoint(path)
+    for link in [path for path in entries_in(target) if path.name == ".git" and path.is_file()]:
+        link.unlink()  # It leads to the original's index and branches.
+    move.repoint(target)
 
 
 def _hidden(ctx: ToolContext, top: Path) -> list[Path]:

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from ....plugin import (
     GitFailed,
@@ -17,13 +17,21 @@ from ....plugin import (
 )
 from ..records import Merged, Replicated, branch_of, name_of
 from .checkout import Checkout, environment_of
-from .furnishing import BYTECODE, Furniture, entries_in, ignored, inner_repositories
+from .furnishing import BYTECODE, Furniture, ignored, inner_repositories
 from .making import Repository, clear, folder_for
 from .merging import Merger, shown
 from .origin import Origin
+from .repointing import Move, entries_in
 from .sharing import require_quiet, turn_at
 
 _CACHES = frozenset({BYTECODE, ".cache", ".tmp", ".vite", ".vite-temp", ".pytest_cache"})
+
+
+class ChangedCopies(NamedTuple):
+    repositories: list[str]
+    dependencies: dict[str, list[str]]
+    """The files, by the folder that they are in."""
+    files: list[str]
 
 
 @dataclass(frozen=True)
@@ -65,23 +73,27 @@ class Replica:
         copied = set(self._origin.copied)
         return [name for name in ignored(self.checkout()) if name not in copied]
 
-    def changed_copies(self) -> tuple[list[str], list[str]]:
-        """The copied repositories, and the copied dependencies and settings, that have been changed.
+    def changed_copies(self) -> ChangedCopies:
+        """What has been changed of its copies, which no merge brings. Build output is not looked at."""
+        origin, inner = self._origin, set(inner_repositories(self.checkout()))
 
-        No merge brings such a change.
-        """
-        origin, inner = self._origin, inner_repositories(self.checkout())
-
-        def is_changed(name: str) -> bool:
+        def changed(name: str) -> Iterator[str]:
             for path in entries_in(self.folder / name):
                 with suppress(OSError):
-                    is_cache = not _CACHES.isdisjoint(path.relative_to(self.folder).parts)
+                    is_cache = not _CACHES.isdisjoint((relative := path.relative_to(self.folder)).parts)
                     if not (is_cache or path.is_dir()) and path.lstat().st_ctime_ns > origin.copied_at:
-                        return True
-            return False
+                        yield str(relative)
 
-        needed = [name for name in origin.copied if name not in inner and _is_needed(self.folder / name)]
-        return [*filter(is_changed, set(inner) & set(origin.copied))], [*filter(is_changed, needed)]
+        found = ChangedCopies([], {}, [])
+        for name in sorted(origin.copied):
+            path = self.folder / name
+            if name in inner:
+                found.repositories.extend([name] * any(changed(name)))
+            elif path.name in ("node_modules", "vendor") or (path / "pyvenv.cfg").exists():
+                found.dependencies.update({name: files} if (files := [*changed(name)]) else {})
+            elif path.is_file():
+                found.files.extend(changed(name))
+        return found
 
     async def merge(self) -> Merged:
         """Bring its work to the folder that it copies, with new ignored files where that has none."""
@@ -124,14 +136,7 @@ class Replica:
             if not (is_local or os.path.lexists(target)) and target.parent.resolve() == target.parent:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(source, target)
-
-
-def _is_needed(path: Path) -> bool:
-    return (
-        path.name in ("node_modules", "vendor")
-        or path.name.startswith(".env")
-        or (path / "pyvenv.cfg").exists()
-    )
+                Move([self.folder], home).repoint(target)
 
 
 async def _make(ctx: ToolContext, repository: Repository, sessions: Sequence[str]) -> list[Replicated]:

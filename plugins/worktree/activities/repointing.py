@@ -13,7 +13,16 @@ _MAPPING = re.compile(r"^MAPPING\b.*", re.MULTILINE)
 _PACKAGE = re.compile(r"'(\w+)': '([^']+)'")
 
 
+def entries_in(path: Path) -> Iterator[Path]:
+    """The path and all that it holds. No link is followed."""
+    yield path
+    for folder, folders, files in () if path.is_symlink() else os.walk(path):
+        yield from (Path(folder, name) for name in (*folders, *files))
+
+
 class Move:
+    """From any of the working trees `tops` to `worktree`."""
+
     def __init__(self, tops: Collection[Path], worktree: Path) -> None:
         self._worktree = worktree
         either = "|".join(re.escape(str(top)) for top in sorted(tops, reverse=True)) or "(?!)"
@@ -22,8 +31,13 @@ class Move:
     def text(self, text: str) -> str:
         return self._pattern.sub(lambda _: str(self._worktree), text)
 
-    def repoint(self, path: Path) -> None:
-        """For a copy: a link, a launcher or the record of an editable install may name the original."""
+    def repoint(self, copy: Path) -> None:
+        """A link, a launcher or the record of an editable install in it may name the original."""
+        for path in entries_in(copy):
+            with suppress(OSError):
+                self._repoint(path)
+
+    def _repoint(self, path: Path) -> None:
         if path.is_symlink():
             if (moved := self.text(target := str(path.readlink()))) != target:
                 path.unlink()
@@ -63,7 +77,9 @@ class Move:
         )
         prefixes = [Path(python).parent.parent for python in pythons if python]
         prefixes += [Path(variables[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if variables.get(name)]
-        for prefix in dict.fromkeys([*prefixes, Path.home() / ".local", Path("/usr/local")]):
+        # The project's own may be a link to one elsewhere.
+        prefixes += [self._worktree / ".venv", Path.home() / ".local", Path("/usr/local")]
+        for prefix in dict.fromkeys(Path(os.path.realpath(each)) for each in prefixes):
             if self._if_there(str(prefix)) != str(prefix):
                 continue
             for record in prefix.glob("lib/python*/*-packages/*.pth"):

@@ -1,12 +1,15 @@
 import json
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pytest
+from temporalio.testing import ActivityEnvironment
 
 from perdure.core.errors import PerdureError, SetupError
-from perdure.plugins.attempts.records import Compare
+from perdure.plugins.attempts.activities import run_attempts
+from perdure.plugins.attempts.records import Compare, Run
 from perdure.testing import Gate, hold
 from support.attempts import CHECK, PLUGINS, by_name, flags, project, virtual_environment
 from support.folders import picture, sh
@@ -119,7 +122,7 @@ async def test_a_terminal_takes_the_attempts_questions_and_the_pick(world, model
 
 
 async def test_a_cancel_stops_work_and_checks_and_keeps_what_there_is(world, model):
-    session, gate = await world.run(None, using=PLUGINS), Gate()
+    session, gate = await world.run(None, using=PLUGINS, history={"events": 20}), Gate()
     request = Compare(prompt="Fix.", count=2, models=("short", "slow"), check="touch began; sleep 600")
     await world.client.compare(session.id, request)
     await session.rest()
@@ -139,6 +142,7 @@ async def test_a_cancel_stops_work_and_checks_and_keeps_what_there_is(world, mod
     assert sh(folder, "git status --short") == " M answer\n"
     assert (await world.client.pick(session.id, None)).stage == "discarded"
     assert is_tidy(world) and not sh(world.cwd, "git status --short")
+    assert len(await session.histories()) > 2 and len(model.requests) == 3
 
 
 async def test_the_check_runs_the_attempts_own_code_with_the_users_dependencies(
@@ -161,23 +165,31 @@ async def test_the_check_runs_the_attempts_own_code_with_the_users_dependencies(
     monkeypatch.setenv("PATH", f"{world.cwd}/.venv/bin:{os.environ['PATH']}")
     monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "env"))
     fix = "echo WHO=1 | tee src/calc.py lib/other.py; git checkout answer; tool"
-    ways = {"own": f"{fix}; echo A=1 > .env; echo new > node_modules/a", "inner": f"{fix}; echo t > sub/s"}
+    ways = {
+        "own": f"{fix}; echo A=1 > .env; echo new > node_modules/a",
+        "inner": f"{fix}; echo t > sub/s; touch .venv/bin/pytest",
+    }
     model.otherwise = partial(by_name, ways=ways)
     check = (
         "(unset PYTHONPATH; tool); $CONDA_PREFIX/bin/tool; cat node_modules/self/calc.py sub/s; "
         "touch litter; $CONDA_PREFIX/bin/python -c 'import other; print(other.WHO)'"
     )
     session, before = await world.run(None, using=PLUGINS), picture(world.cwd)
-    await world.client.compare(
-        session.id, Compare(prompt="Fix.", count=2, models=tuple(ways), check=check, keep_winner=False)
-    )
-    await session.rest()
+    request = Compare(id="a", prompt="Fix.", count=2, models=tuple(ways), check=check, keep_winner=False)
+    job = ActivityEnvironment(world.temporal)
+    job.info = replace(job.info, task_queue=world.queue)
+    start = partial(job.run, run_attempts, world.services, Run(session=session.id, request=request))
+    comparison = await start()
+    assert await start() == comparison and len(model.requests) == 4
 
-    own, inner = (comparison := await world.client.comparison(session.id)).attempts
+    own, inner = comparison.attempts
     assert (await world.client.evidence(own)).output == "1\n1\nWHO=1\ns\n1\n"
     assert comparison.picked == 1 and await world.store.session(own.session) is None
     assert own.verdict.notes == ("changed its copy of node_modules, which is not applied",)
-    assert inner.verdict.flags == ("changed the inner repository sub, which is not applied",)
+    assert inner.verdict.flags == (
+        "changed the inner repository sub, which is not applied",
+        "changed the test runner in .venv",
+    )
     after = picture(world.cwd)
     changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
     assert changed == {"src/calc.py", "lib/other.py", "answer", ".env"} and b"bug" not in after["answer"][1]
