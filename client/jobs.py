@@ -17,18 +17,12 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..core.activity_types import pack, unpack
 from ..core.errors import PerdureError, SetupError
 from ..core.records import explain, one_line
-from ..core.wire import Status
-from ..plugins.ship.records import ENTRY, JOB_TYPE, JobStatus, ShipInput, Terms, job_of
+from ..plugins.ship.records import JOB_TYPE, JobStatus, ShipInput, Terms, job_of
 from .agents import AgentClient
 from .runs import ATTEMPT_SECONDS, TASK_TIMEOUT
+from .stages import job_in
 
 WATCH_SECONDS = 1.0
-
-
-def job_in(status: Status) -> JobStatus | None:
-    """The job of a session, as it last showed itself there."""
-    report = status.plugins.get(ENTRY)
-    return JobStatus.model_validate(report) if report else None
 
 
 class Job:

@@ -7,6 +7,7 @@ from ...core.events import SessionHeader
 from ...core.records import one_line
 from ...core.wire import Status
 from ..display import describe_end
+from ..stages import job_in
 from .lines import first_lines
 
 
@@ -14,6 +15,8 @@ def describe_state(status: Status) -> str:
     reason = status.last_reason
     if status.questions:
         return "needs you"
+    if status.phase in ("idle", "closed") and (job := job_in(status)):
+        return "needs you" if job.stage == "stopped" else job.stage
     if status.phase in ("idle", "closed") and reason and reason.kind in ("error", "blocked"):
         return "failed" if reason.kind == "error" else "blocked"
     return status.phase
@@ -68,6 +71,9 @@ def describe_status(status: Status, header: SessionHeader | None = None) -> Iter
     yield "Session", f"{status.id}  {describe_title(header, status.title)}".strip()
     yield "State", describe_state(status) + place
     yield "Stalled", status.stalled
+    if job := job_in(status):
+        yield "Job", f"{job.line}\n{job.rounds} of {job.max_rounds} rounds, on the branch {job.branch}"
+        yield "Pull request", job.pull_url
     yield "Folder", status.cwd
     yield "Workspace", status.workspace
     yield "Model", status.model

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .attempts import AttemptCount, AttemptModels
 from .exits import ExitCode
 from .flags import SessionFlags, with_session_flags
 from .invoke import AsJson, Commands, connected, text_or_stdin
@@ -40,6 +41,8 @@ async def ship(
         typer.Option(metavar="N", min=0, help="How often the agent may be sent back. By default, 10."),
     ] = None,
     base: Annotated[str | None, typer.Option(metavar="BRANCH", help="The branch to merge into.")] = None,
+    attempts: AttemptCount = None,
+    attempt_model: AttemptModels = None,
     wait: Annotated[bool, typer.Option("--wait", help="Show each stage until the job ends.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="End the job, and keep its work.")] = False,
     flags: SessionFlags,
@@ -55,6 +58,8 @@ async def ship(
     text = text_or_stdin(work).strip() if work is not None else ""
     if not (text or id):
         raise SetupError("give an issue's URL or a task, or the --id of a job")
+    if len(attempt_model or ()) > (attempts or 0):
+        raise typer.BadParameter("it needs --attempts, for each model at least", param_hint="--attempt-model")
     issue = parse_issue(text)
     session = session_id(id if id or not issue else session_of_issue(*issue))
     terms = Terms(**_given(check=check, merge=merge, max_rounds=max_rounds))
@@ -80,7 +85,12 @@ async def ship(
             if known:
                 subject = _given(check=known.check or "", max_rounds=known.max_rounds, issue=known.issue)
                 subject |= {} if known.issue else {"task": text or known.title}
-            given = {**dict(options), **subject, **terms.model_dump(exclude_unset=True), "base": base}
+            given = {
+                **dict(options),
+                **subject,
+                **terms.model_dump(exclude_unset=True),
+                **_given(base=base, attempts=attempts, models=attempt_model),
+            }
             await job.start(ShipInput.model_validate(given))
         await _follow(job, to_the_end=wait, json=json)
 

@@ -100,7 +100,7 @@ def decide(memory: Memory, seen: Seen, now: float) -> Step:
     if not session.resting or (memory.order and session.order != memory.order.id):
         return Wait("working", _purpose(memory, session))
     if seen.trouble:
-        return Wait("waiting" if seen.passing else "stopped", seen.trouble)
+        return troubled(seen.trouble, passing=seen.passing)
     if not memory.tasked:
         if memory.turn is None:
             return Gather()
@@ -112,6 +112,11 @@ def decide(memory: Memory, seen: Seen, now: float) -> Step:
     if look is None:
         return Open() if memory.head else Wait("stopped", "the agent has changed nothing. Tell it what to do")
     return _settle_order(memory) or _follow_branch(memory, look, now) or _with_news(memory, seen, look, now)
+
+
+def troubled(problem: str, *, passing: bool) -> Wait:
+    """Either way the job tries again, so it goes on once the cause is mended."""
+    return Wait("waiting", f"for the forge ({problem})") if passing else Wait("stopped", problem)
 
 
 def _purpose(memory: Memory, session: SessionSeen) -> str:

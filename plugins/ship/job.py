@@ -153,7 +153,7 @@ class Pushed(Record):
 
 class Litter(Record):
     turn: int
-    """The agent's last turn before the check."""
+    """The agent's last turn before the files appeared."""
 
 
 class Post(Where):

@@ -1,7 +1,7 @@
 """A job's input and status, and what its agent's session logs of it."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,7 @@ from ...plugin import (
     shorten,
 )
 from ...plugin import events as ev
+from ..attempts.records import MAX_ATTEMPTS, MAX_CHECK_CHARS
 from .addresses import parse_issue
 from .forge import Repo
 
@@ -50,7 +51,7 @@ def job_id(repo: Repo, number: int) -> str:
 class Terms(Typed):
     """What the `configure` signal can change while a job runs."""
 
-    check: str | None = Field(default=None, max_length=10_000)
+    check: str | None = Field(default=None, max_length=MAX_CHECK_CHARS, pattern=r"^[^\x00]*$")
     """The command that must pass before a push. By default, the project's usual one. Empty for none."""
     merge: bool = False
     """Merge the pull request once its checks and required reviews pass."""
@@ -67,9 +68,9 @@ class ShipInput(Terms, Options):
     """What to do, or with `issue`, what to add to it."""
     base: str | None = Field(default=None, min_length=1, max_length=250)
     """The branch to merge into. By default, the repository's default."""
-    attempts: int = Field(default=1, ge=1, le=10)
+    attempts: int = Field(default=1, ge=1, le=MAX_ATTEMPTS)
     """Begin with the best of this many tries."""
-    models: tuple[str, ...] = ()
+    models: tuple[Annotated[str, Field(min_length=1, max_length=500)], ...] = ()
     """The models of those tries, in turn."""
     poll_seconds: float = Field(default=15, ge=0.1, le=3600)
     """The shortest pause between two looks at the forge. With no news it grows twentyfold."""

@@ -22,4 +22,6 @@ async def reach(repo: Repo) -> AsyncGenerator[Forge]:
         except Exception as error:
             if (told := without_token(forge, explain(error))) == explain(error):
                 raise
-            raise PerdureError(told, code=error.code if isinstance(error, PerdureError) else None) from None
+            masked = error if isinstance(error, PerdureError) else PerdureError(told)
+            masked.args = (told,)
+            raise masked from None

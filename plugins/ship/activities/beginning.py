@@ -162,9 +162,10 @@ def _brief(services: Services, issue: Issue | None, task: str | None) -> str:
 def _agent_input(request: Begin, plan: Plan) -> AgentInput:
     """A patch adds this plugin to whichever preset was chosen, so that no other session has it."""
     config = Config(job=request.job, session=plan.session, home=plan.home, base=plan.base).to_data()
+    entries = ["worktree", *["attempts"] * (request.input.attempts > 1), {"plugin": ENTRY, "config": config}]
     with TemporaryDirectory() as folder:
         path = Path(folder, "job.toml")
-        path.write_text(tomli_w.dumps({"plugins": [{"plugin": ENTRY, "config": config}]}), encoding="utf-8")
+        path.write_text(tomli_w.dumps({"plugins": entries}), encoding="utf-8")
         patches = (*(request.input.patches or ()), save_patch(path))
     return AgentInput(
         **dict(request.input.options) | {"cwd": plan.home, "worktree": True, "patches": patches}

@@ -114,7 +114,7 @@ async def _rests_since(ctx: ToolContext, turn: int) -> bool:
 
 @implements(NOTE_LITTER)
 async def note_litter(ctx: ToolContext, request: Litter) -> Nothing:
-    """All was committed before the check, so a new file is the check's own, such as a report."""
+    """All was committed at the end of the turn, so a new file is not the agent's: a check's report, say."""
     tree = Worktree(ctx)
     new = [path for path in (await tree.standing()).new if tree.would_commit(path)]
     if new and await _rests_since(ctx, request.turn):

@@ -7,8 +7,20 @@ from typing import Any, TypeVar
 
 from temporalio import workflow
 
-from ....plugin import ActivityFailed, Effect, Head, Record, one_line, perform, run_effect
-from ...attempts.records import RUN_CHECK, Check
+from ....plugin import (
+    ActivityFailed,
+    Effect,
+    Head,
+    Nothing,
+    Prompt,
+    Record,
+    Source,
+    one_line,
+    perform,
+    run_effect,
+)
+from ...attempts.records import RUN_ATTEMPTS, RUN_CHECK, Check, Compare, Run
+from ...worktree.records import FURNISH
 from .. import deciding as steps
 from .. import job
 from ..forge import Pull
@@ -63,7 +75,22 @@ class Acts:
                 )
 
     async def _attempt(self) -> Memory:
-        return self.memory.replace(attempted=False)
+        """With no winner the step fails, and is taken again until the user has picked or discarded."""
+        memory, session = self.memory, self.memory.plan.session
+        if memory.status.stage != "stopped":
+            await self.show("working", f"on {memory.input.attempts} attempts")
+        compare = Compare(
+            id=ENTRY,
+            prompt=Prompt(text=memory.brief, source=Source(kind="plugin", name=ENTRY)),
+            count=memory.input.attempts,
+            models=memory.input.models,
+            check=memory.check or None,
+            keep_winner=False,
+        )
+        comparison = await perform(RUN_ATTEMPTS, Run(session=session, request=compare))
+        if not comparison.over:
+            raise ActivityFailed(f"{comparison.summary()} Choose: perdure attempts {session}")
+        return memory.replace(attempted=comparison.stage == "applied")
 
     async def _send(self, order: Order, *, counts: bool) -> Memory:
         memory = self.memory
@@ -96,10 +123,19 @@ class Acts:
             update=update,
         )
         work = await self._run(job.PREPARE, request)
+        if turn == 0 and not memory.tasked:
+            await self._furnish()
         memory = memory.adding("tried", cause) if cause else memory
         return memory.replace(
             work=work, turn=turn, tip=work.tip, expects_checks=memory.expects_checks or work.has_ci
         )
+
+    async def _furnish(self) -> None:
+        """What the user's clone ignores, the base may not. So the copies are noted as not to be committed."""
+        session, head = self.memory.plan.session, self.seen.session.head
+        with suppress(ActivityFailed):
+            await run_effect(FURNISH, Nothing(), session=session, head=head, plugin="worktree")
+        await self._run(job.NOTE_LITTER, job.Litter(turn=0))
 
     async def _verify(self, work: Work) -> Memory:
         memory = self.memory

@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError, FailureError
 
 from ....plugin import ActivityFailed, one_line, pack, perform, read_argument, read_input, warn
 from .. import job
-from ..deciding import End, Land, Recall, Wait, decide
+from ..deciding import End, Land, Recall, Wait, decide, troubled
 from ..job import Continued, Memory, Seen
 from ..records import JOB_TYPE, JobStatus, ShipInput, Stage, Staged, Terms
 from .acts import Acts, wind_up
@@ -146,7 +146,7 @@ class ShipWorkflow:
                     raise
                 if error.code == "BUSY":
                     return None
-                step = Wait("waiting" if error.code in job.PASSING else "stopped", one_line(str(error), 500))
+                step = troubled(one_line(str(error), 500), passing=error.code in job.PASSING)
                 hold = RATE_LIMIT_SECONDS * (error.code == job.RATE_LIMITED)
         url = seen.look.pull.url if seen.look else self._status.pull_url
         self._status = self._status.replace(pull_url=url)
