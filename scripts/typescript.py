@@ -14,10 +14,24 @@ from perdure.client.web.request_view import SeenRequest
 from perdure.core.events import Answer, SessionHeader
 from perdure.core.stream import Frame
 from perdure.core.wire import Status
+from perdure.plugins.ship.records import JobStatus
 from perdure.store.base import Hit
 
 TARGET = Path(__file__).parents[1] / "frontend" / "src" / "data" / "models.ts"
-MODELS = (Answer, Changes, Choices, Entry, Field, Frame, Hit, SeenRequest, SessionHeader, Status, Undone)
+MODELS = (
+    Answer,
+    Changes,
+    Choices,
+    Entry,
+    Field,
+    Frame,
+    Hit,
+    JobStatus,
+    SeenRequest,
+    SessionHeader,
+    Status,
+    Undone,
+)
 NULL = {"type": "null"}
 
 

@@ -23,6 +23,7 @@ from . import (
     review,
     running,
     sessions,
+    ship,
     stack,
     trust,
     verbs,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 GROUPS = (
     chat,
     running,
+    ship,
     web,
     acp,
     models,

@@ -14,6 +14,7 @@ export type Reports = {
   schedule?: { schedules: { id: string; prompt: string; due: number; every_seconds?: number | null }[] };
   budget?: Record<string, { spent: number; limit: number }>;
   orchestration?: { phase?: string | null; working: number; ended: number; failed: number };
+  ship?: model.JobStatus;
   sandbox?: { permission: string };
   approvals?: { grants: string[] };
 };
@@ -21,5 +22,5 @@ export type Status = Omit<model.Status, "plugins"> & { plugins: Reports };
 export type Summary = Pick<
   Status,
   "id" | "title" | "cwd" | "workspace" | "model" | "status" | "phase" | "steps" | "last_reason"
-> & { header: model.SessionHeader; updated_at: number; waiting: boolean };
+> & { header: model.SessionHeader; updated_at: number; waiting: boolean; job?: string };
 export type Draft = { id: string; text: string; images: string[] };

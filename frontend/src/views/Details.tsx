@@ -33,12 +33,13 @@ type Run = (name: string, args: string) => Promise<unknown>;
 export function Details({ status, about, onClose }: Props) {
   const header = about?.header;
   const all = useStore(sessions) ?? [];
-  const { todo, goals, jobs, schedule, budget, orchestration } = status.plugins;
+  const { todo, goals, jobs, schedule, budget, orchestration, ship } = status.plugins;
   const run: Run = (name, args) => attempt(() => runCommand(status.id, name, args));
   const done = todo?.todos.filter((item) => item.status === "completed").length;
   return (
     <aside class="details" aria-label="Details">
       <IconButton icon={X} label="Close the details" class="close" onClick={onClose} />
+      {ship && <Shipping job={ship} run={run} />}
       {goals && <Goal goal={goals} run={run} />}
       {!!todo?.todos.length && (
         <Section title="Todos" note={`${done} of ${todo.todos.length}`}>
@@ -165,6 +166,33 @@ function Goal({ goal, run }: { goal: NonNullable<Reports["goals"]>; run: Run }) 
         )}
         <Button onClick={() => run("goal", "clear")}>Clear</Button>
       </div>
+    </Section>
+  );
+}
+
+function Shipping({ job, run }: { job: NonNullable<Reports["ship"]>; run: Run }) {
+  const pull = job.pull_url?.match(/^https?:\/\/.*\/(\d+)$/);
+  return (
+    <Section title="Ship" note={job.stage}>
+      {job.waiting && <p class="plain">{job.stage === "waiting" ? `Waiting ${job.waiting}` : job.waiting}</p>}
+      <Facts
+        facts={{
+          "Pull request": pull && (
+            <a href={pull[0]} target="_blank" rel="noreferrer">
+              #{pull[1]}
+            </a>
+          ),
+          Branch: job.branch,
+          Check: job.check && <code>{job.check}</code>,
+          Rounds: `${job.rounds} of ${job.max_rounds}`,
+        }}
+      />
+      {!["merged", "closed", "cancelled"].includes(job.stage) && (
+        <div class="buttons">
+          <Button onClick={() => run("ship", "")}>Look now</Button>
+          <Button onClick={() => run("ship", "stop")}>End the job</Button>
+        </div>
+      )}
     </Section>
   );
 }
