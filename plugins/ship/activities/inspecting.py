@@ -71,7 +71,7 @@ async def secrets(
             "--cc",
             "-U0",
             *_PLAIN,
-            "--format=%x00%n%w(0,1,1)%B",
+            "--format=%x01%n%w(0,1,1)%B",
             commit,
             "--not",
             *public,
@@ -102,12 +102,12 @@ def _additions(log: IO[bytes]) -> Iterator[tuple[str, bytes]]:
     """The added lines by file, in batches. A commit's message has no path."""
     path, part, parents, lines, size = "", "message", 1, list[bytes](), 0
     for line in log:
-        starts = line == b"\0\n" or line.startswith(b"diff --")
+        starts = line == b"\x01\n" or line.startswith(b"diff --")
         if lines and (starts or size > _BATCH_BYTES):
             yield path, b"".join(lines)
             lines, size = [], 0
         if starts:
-            path, part = "", "message" if line == b"\0\n" else "header"
+            path, part = "", "message" if line == b"\x01\n" else "header"
         elif part == "header" and line.startswith(b"+++ "):
             path = os.fsdecode(line[4:].strip().strip(b'"').removeprefix(b"b/"))
         elif part != "message" and line.startswith(b"@@"):

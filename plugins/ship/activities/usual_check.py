@@ -38,6 +38,5 @@ async def usual_check(git: Git, commit: str) -> str:
     if files & {"pytest.ini", "conftest.py"} or any(
         [await mentions(name, "pytest") for name in _PYTEST_FILES]
     ):
-        in_its_venv = 'PATH=".venv/bin:$PATH" pytest -q'
-        return next((command for lock, command in _PYTHON.items() if lock in files), in_its_venv)
+        return next((command for lock, command in _PYTHON.items() if lock in files), "pytest -q")
     return next((command for name, command in _OTHERS.items() if name in files), "")
