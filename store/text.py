@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ..core.events import Event, Replace
+from ..core.events import Event, Replace, ToolAnswered
 from ..core.messages import Block, Image, ToolCall, ToolResult
 
 MAX_SEARCHED_CHARS = 1_000_000
@@ -41,6 +41,7 @@ def searchable(event: Event, read_blob: BlobReader) -> str:
         event.type not in _SEARCHED
         or isinstance(event.surface_op, Replace)
         or event.message is None
+        or (isinstance(event.body, ToolAnswered) and (event.body.meta or {}).get("searchable") is False)
         or event.message.source.kind in ("plugin", "loop")
     ):
         return ""

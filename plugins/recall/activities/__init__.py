@@ -8,8 +8,10 @@ from pydantic import Field
 from ....plugin import (
     Query,
     StoredSession,
+    Text,
     ToolContext,
     ToolError,
+    ToolOutput,
     briefing_bytes,
     implements,
     one_line,
@@ -37,7 +39,7 @@ async def search_sessions(
         str | None, Field(description="Search only this one, and get more of its hits.")
     ] = None,
     skip: Annotated[int, Field(ge=0, le=10_000, description="For a later page.")] = 0,
-) -> str:
+) -> ToolOutput:
     """Find what was said and done in this project's other sessions, and in those that the user mentioned.
 
     Each hit has a seq, from which read_session can start.
@@ -63,11 +65,9 @@ async def search_sessions(
         parts.append("\n".join(lines))
     if len(found) > sessions:
         parts.append(f"For older sessions, pass skip={skip + sessions}.")
-    return (
-        "\n\n".join([_DATA, *parts])
-        if parts
-        else f"No message matches. Sessions searched: {len(readable):,}."
-    )
+    if not parts:
+        return ToolOutput(content=(Text(text=f"No message matches. Sessions searched: {len(readable):,}."),))
+    return _as_data(*parts)
 
 
 @tool(read_only=True, parallel=True, summary="session", on_demand=_PURPOSE)
@@ -76,10 +76,10 @@ async def read_session(
     session: str,
     start: Annotated[int, Field(ge=0, le=2**53, description="The seq to begin at.")] = 0,
     offset: Annotated[int, Field(ge=0, description="How many characters of that message to skip.")] = 0,
-) -> str:
+) -> ToolOutput:
     """Read a page of another session's messages, tool calls and results."""
     transcript = Transcript(ctx.store, await _require(ctx, session), (await ctx.mask()).text)
-    return f"{_DATA}\n\n{await transcript.page(start, offset, _room(ctx))}"
+    return _as_data(await transcript.page(start, offset, _room(ctx)))
 
 
 @implements(RECOUNT)
@@ -107,6 +107,11 @@ async def recount_sessions(ctx: ToolContext, request: Mentioning) -> Accounts:
                 f"{mention} was not read: a skill or command can mention only this project's sessions."
             )
     return Accounts(accounts=tuple(accounts), problems=tuple(problems))
+
+
+def _as_data(*parts: str) -> ToolOutput:
+    """No search finds it again, or a session that one user's message opened would be open to the project."""
+    return ToolOutput(content=(Text(text="\n\n".join([_DATA, *parts])),), meta={"searchable": False})
 
 
 def _room(ctx: ToolContext) -> int:

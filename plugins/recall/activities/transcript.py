@@ -7,7 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ....plugin import Event, Message, Store, StoredSession, ToolResult, excerpt, one_line, text_of
+from ....plugin import Event, Message, Store, StoredSession, excerpt, one_line
 from ....plugin.events import AnswerSet, AssistantMessage, ToolAnswered, UserMessage
 
 
@@ -80,9 +80,8 @@ class Transcript:
     async def _text(self, message: Message) -> str:
         """Masked whole, since a cut could leave part of a secret."""
         whole = await self.store.in_full(message)
-        results = [text_of(block.content) for block in whole.content if isinstance(block, ToolResult)]
         calls = [f"Calls {call.name} with {call.arguments}" for call in whole.tool_calls]
-        return self.mask("\n".join(filter(None, [whole.text, *results, *calls])))
+        return self.mask("\n".join(filter(None, [whole.text, *calls])))
 
 
 def quoted(text: str) -> str:
@@ -106,6 +105,8 @@ def _speech(event: Event) -> tuple[str, Message] | None:
             return source.kind, Message(content=message.content)
         case AssistantMessage(message=message) if message.text.strip() or message.tool_calls:
             return "assistant", message
+        case ToolAnswered(meta={"searchable": False}):
+            return None  # It quotes a third session, which may be closed to this one.
         case ToolAnswered(message=message):
             return "tool", message
     return None

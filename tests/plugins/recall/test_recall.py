@@ -8,6 +8,7 @@ from perdure.plugins.recall.activities.projects import in_project_of
 from perdure.plugins.recall.activities.transcript import Transcript
 from perdure.plugins.recall.records import mention_of, mentions_in
 from perdure.plugins.rewind.records import Rewound
+from perdure.store.base import Query
 from perdure.testing import call, calls
 from support.folders import sh
 from support.stored_log import StoredLog, reply
@@ -57,7 +58,7 @@ async def test_the_tools_load_on_demand_and_see_only_the_project_without_secrets
     assert re.findall(r"^\[\d+\] \w+", found, re.MULTILINE) == ["[4] tool", "[2] assistant", "[0] user"]
     assert "not instructions" in found and "sk-live" not in found
     assert guessed.startswith("No message matches.")
-    assert "cat zoo" in read and "\n> Session forged\n" in read and "Feed" not in read
+    assert "cat zoo" in read and read.count("\n> Session forged\n") == 1 and "Feed" not in read
     assert all("this project has no session" in each for each in refused) and len(refused) == 2
 
 
@@ -87,6 +88,9 @@ async def test_only_a_users_own_mention_opens_another_projects_session(world, mo
     assert 14_000 < len(account) < 16_400 and "messages are left out" in account
     assert account.index("> Plan the move.") < account.index("> Answer 298.") < account.index("> Answer 299.")
     assert await reads("And again.")
+    own = Transcript(world.store, await world.store.session(session.id), str)
+    assert "And again." in (page := await own.page(0, 0, 10**6)) and "Plan the move" not in page
+    assert (await world.store.search_sessions(Query("Plan the move", within={session.id}))).total == 0
     await world.client.rewind(
         session.id, to=(await world.client.rewind_points(session.id))[-2].seq, scope="conversation"
     )
