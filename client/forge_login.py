@@ -7,6 +7,7 @@ from ..core import keys, paths
 from ..core.errors import SetupError
 from ..host.local.stack import Stack
 from ..plugins.ship.activities.forges import Login, connect
+from ..plugins.ship.activities.forges.api import Refused
 from ..plugins.ship.activities.forges.tokens import in_variables, is_hosted
 from ..plugins.ship.addresses import site_of
 from ..plugins.ship.forge import ForgeError, Kind, Repo
@@ -57,7 +58,11 @@ async def _identify(site: str, token: str) -> tuple[Kind, str]:
             failures.append(error)
     if telling := next((each for each in failures if each.code in ("FORGE_LOGIN", "FORGE_FORBIDDEN")), None):
         raise SetupError(f"{telling} Nothing was stored.")
-    raise SetupError(f"found neither GitHub nor Gitea at {site}. {failures[0]}")
+    if all(isinstance(each, Refused) for each in failures):
+        raise SetupError(
+            f"found neither GitHub nor Gitea at {site}. Give the address of the forge's front page"
+        )
+    raise SetupError(str(failures[0]))
 
 
 async def _withdraw_from_worker(site: str) -> None:

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from ...plugin import Nothing, Operation, Record, digest_of
+from ...plugin import Nothing, Operation, Record, digest_of, one_line
 from .forge import Repo
-from .records import ShipInput
+from .records import JobStatus, ShipInput
 
 QUEUE_TYPE = "AgentShipQueue"
 """The name by which Temporal starts a queue."""
@@ -23,13 +23,14 @@ def queue_id(folder: str, label: str) -> str:
 class QueueInput(ShipInput):
     """Starts a queue. `max_cost` is for all of its jobs together, and each job gets the other options."""
 
-    label: str = Field(pattern=r"^[^,\s](?:[^,\r\n]*[^,\s])?$", max_length=100)
-    """A comma would make it two labels."""
+    label: str = Field(max_length=100)
     at_once: int = Field(default=3, ge=1, le=20)
     """How many jobs may be open. One that waits for a review or for its user counts."""
 
     @model_validator(mode="after")
     def _has_work(self) -> Self:
+        if not self.label or "," in self.label or self.label != self.label.strip():
+            raise ValueError("give one label, with no comma in it and no space around it")
         if self.issue or self.notify:
             raise ValueError("a queue takes no `issue` and no `notify`")
         self.for_job("any", None, "")
@@ -49,6 +50,12 @@ class Taken(Record):
     cost: float = 0
     allowed: float | None = None
     """Its share of the budget, or what its user has made of that since."""
+
+    def as_in(self, status: JobStatus) -> "Taken":
+        cost = (self.allowed or 0) if status.cost is None else status.cost
+        return self.replace(
+            line=one_line(status.line, 200), pull_url=status.pull_url, cost=max(self.cost, cost)
+        )
 
 
 class QueueStatus(Record):

@@ -92,10 +92,8 @@ async def _as_stored(services: Services, job: Taken) -> Taken:
     _, fold = await read_session(services, job.session)
     session, status = fold.session, state_of(fold).status
     allowed = session.options.max_cost
-    costs = [session.cost, status.cost if status else 0]
-    cost = max(job.cost, *((allowed or 0) if each is None else each for each in costs))
-    shown = {"line": one_line(status.line, 200), "pull_url": status.pull_url} if status else {}
-    return job.replace(cost=cost, allowed=allowed, **shown)
+    job = job.replace(allowed=allowed, cost=(allowed or 0) if session.cost is None else session.cost)
+    return job.as_in(status) if status else job
 
 
 async def _is_running(session: str) -> bool:

@@ -7,11 +7,21 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from ....plugin import ActivityFailed, one_line, pack, perform, read_argument, read_input, warn
+from ....plugin import (
+    ActivityFailed,
+    as_object,
+    explain,
+    one_line,
+    pack,
+    perform,
+    read_argument,
+    read_input,
+    warn,
+)
 from .. import job, queue
 from ..forge import Repo
 from ..queue import MAX_FAILURES_SHOWN, QUEUE_TYPE, Queued, QueueInput, QueueStatus, Taken
-from ..records import ENDINGS, session_of_issue
+from ..records import JobStatus, session_of_issue
 from .pacing import RATE_LIMIT_SECONDS, Alarm, is_crowded, longer
 
 
@@ -59,14 +69,21 @@ class QueueWorkflow:
     def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         """Any signal makes the queue look, except a job's news that frees no place."""
         try:
-            given = read_argument(arguments) if name in ("job", "configure") else None
+            if name == "configure":
+                self._changes.append(as_object(read_argument(arguments)))
+            elif name == "job" and not self._hear(JobStatus.model_validate(read_argument(arguments))).ended:
+                return
         except ValueError as error:
-            warn("a queue ignored a signal", queue=self._status.id, problem=one_line(str(error), 300))
-            return
-        if name == "configure" and isinstance(given, dict):
-            self._changes.append(given)
-        if name != "job" or (isinstance(given, dict) and given.get("stage") in ENDINGS):
-            self._alarm.woken, self._pause = True, 0
+            self._ignore(error)
+        self._alarm.woken, self._pause = True, 0
+
+    def _hear(self, news: JobStatus) -> JobStatus:
+        jobs = (each.as_in(news) if each.session == news.session else each for each in self._status.jobs)
+        self._set(jobs=tuple(jobs))
+        return news
+
+    def _ignore(self, error: ValueError) -> None:
+        warn("a queue ignored a signal", queue=self._status.id, problem=one_line(explain(error), 300))
 
     def _configure(self) -> None:
         """Jobs that are open keep their terms. Issues that could not begin get another try."""
@@ -75,7 +92,7 @@ class QueueWorkflow:
             try:
                 self._input = QueueInput.model_validate(self._input.to_data() | self._changes.pop(0) | fixed)
             except ValueError as error:
-                warn("a queue ignored a signal", queue=self._status.id, problem=one_line(str(error), 300))
+                self._ignore(error)
             else:
                 self._failed = ()
                 self._set(failures=(), waiting="starting")

@@ -3,10 +3,18 @@
 from datetime import UTC, datetime
 
 from perdure.plugins.ship.activities.forges import Login, connect
+from perdure.plugins.ship.activities.forges.reading import login_of
 from perdure.plugins.ship.activities.forges.shared import NO_LOG
 from support.waiting import eventually
 
 WORKFLOW = "on: pull_request\njobs:\n  test:\n    runs-on: any\n    steps:\n      - run: pytest\n"
+
+
+def test_an_imported_comment_is_not_taken_for_that_of_its_importer():
+    assert [login_of({"user": {"login": "owner"}, "original_author": by}) for by in ("", "anyone")] == [
+        "owner",
+        "",
+    ]
 
 
 async def test_a_team_that_only_reads_cannot_direct_a_job(gitea):

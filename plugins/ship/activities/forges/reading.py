@@ -25,8 +25,8 @@ def marked(text: str, mark: str) -> str:
 
 
 def login_of(data: Data, field: str = "user") -> str:
-    """Empty for an account that was deleted."""
-    return (data.get(field) or {}).get("login") or ""
+    """Empty for an account that was deleted, and for what Gitea has imported under the importer's name."""
+    return "" if data.get("original_author") else (data.get(field) or {}).get("login") or ""
 
 
 def standing(reviews: Reviews) -> dict[str, Verdict | None]:
