@@ -66,12 +66,15 @@ eval: $(READY)
 real-work: $(READY)
 	$(BIN)/python benchmarks/real_work/run.py $(ONLY)
 
-.PHONY: chaos chaos-fleet
+.PHONY: chaos chaos-fleet chaos-ship
 chaos: $(READY)
 	$(BIN)/pytest -s -m soak tests/durability/test_chaos.py -k laptop
 
 chaos-fleet: $(READY)
 	$(BIN)/pytest -s -m soak tests/durability/test_chaos.py -k fleet
+
+chaos-ship: $(READY)
+	$(BIN)/pytest -s -m soak tests/plugins/ship/test_ship_chaos.py tests/plugins/ship/test_queue.py
 
 .PHONY: bench bench-endurance record-histories record-sample
 bench: $(READY)
