@@ -13,7 +13,9 @@ app = Commands()
 
 @app.command()
 async def trust(
-    folder: Annotated[Path, typer.Argument(help="The project.", exists=True, file_okay=False)] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="The project.", exists=True, file_okay=False)
+    ] = Path(),
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept it without asking.")] = False,
     digest: Annotated[
         str | None, typer.Option(metavar="ID", help="Accept it only if it has this digest.")

@@ -65,7 +65,7 @@ class Arguments:
 
 
 async def expand(ctx: ToolContext, policy: Policy, template: Template, args: str, *, may_run: bool) -> str:
-    folder, (base, _) = printable_path(template.path.parent), template.place
+    folder, (base, scripts) = printable_path(template.path.parent), template.place
     known = {
         "CLAUDE_SKILL_DIR": folder,
         "CLAUDE_PROJECT_DIR": printable_path(base),
@@ -81,7 +81,9 @@ async def expand(ctx: ToolContext, policy: Policy, template: Template, args: str
             why = f"the rule {ruling.rule} names it" if may_run else "the user has not accepted it"
             text += f"[`{template.commands[number]}` was not run: {why}]{after}"
             continue
-        ran = await run_script(ctx, number, script, base, timeout=TIMEOUT_SECONDS, env=variables)
+        ran = await run_script(
+            ctx, number, script, base, scripts=scripts, timeout=TIMEOUT_SECONDS, env=variables
+        )
         ended = f"exit code: {ran.ended.code}" if ran.ended.reason == "exited" else ran.ended.reason
         parts = [ran.output, ran.errors, f"[{ended}]" if ran.ended.code != 0 else ""]
         text += shorten("\n".join(filter(None, parts)), MAX_OUTPUT_CHARS) + after

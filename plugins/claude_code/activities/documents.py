@@ -1,5 +1,6 @@
 """Commands and subagents, which are Markdown files."""
 
+import os
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Template:
     @property
     def place(self) -> tuple[Path, dict[str, str]]:
         """The project's folder for its commands, and the digests of their scripts."""
-        folder = str(self.path.parent)
+        folder = os.path.relpath(self.path.parent, self.source.bases[-1])
         return self.source.place_for("\n".join(self.commands).replace("${CLAUDE_SKILL_DIR}", folder))
 
     @property

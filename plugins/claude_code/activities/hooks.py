@@ -128,7 +128,9 @@ async def run_hooks(ctx: ToolContext, policy: Policy, occasion: Occasion, attemp
         )
         if (base := bases[0] if unchecked else place_of(hook.command, hook.scripts, bases)) is None:
             return None
-        return await run_script(ctx, number, hook.command, base, timeout=hook.timeout, input=input)
+        return await run_script(
+            ctx, number, hook.command, base, scripts=hook.scripts, timeout=hook.timeout, input=input
+        )
 
     results = await asyncio.gather(*(run(number, hook) for number, hook in enumerate(due.values())))
     for hook, ran in zip(due.values(), results, strict=True):

@@ -130,13 +130,22 @@ def scripts_of(command: str, base: Path) -> dict[str, str]:
     named = {Path(os.path.normpath(base / word)) for word in words_of(command) if "\0" not in word}
     found = {path for path in named if path.is_relative_to(base) and _is_script(path, base)}
     for folder in {path.parent for path in found if base / ".claude" in path.parent.parents}:
-        found |= {path for path in folder.rglob("*") if _is_script(path, base)}
+        for parent, folders, files in os.walk(folder):
+            folders[:] = [name for name in folders if name not in _INSTALLED]
+            found |= {path for name in files if _is_script(path := Path(parent, name), base)}
     first = sorted(found, key=lambda path: (path not in named, path))[:MAX_SCRIPTS]
     return {printable_path(path.relative_to(base)): _digest(path) for path in sorted(first)}
 
 
 def place_of(command: str, scripts: dict[str, str], bases: Iterable[Path]) -> Path | None:
     return next((base for base in bases if scripts_of(command, base) == scripts), None)
+
+
+def with_scripts_from(variable: str, command: str, scripts: Iterable[str]) -> str:
+    """The command, made to take these scripts from the folder in a shell variable."""
+    names = "|".join(map(re.escape, scripts))
+    command = re.sub(rf"(?:{PROJECT_DIR.pattern})(?=\"?/(?:{names}))", f"${{{variable}}}", command)
+    return re.sub(rf"(?<![\w/.-])(?:\./)?(?={names})", f"${{{variable}}}/", command)
 
 
 def shown(text: str) -> str:

@@ -35,6 +35,7 @@ class Rule(Record):
         if not (isinstance(text, str) and len(text) <= 4000 and (found := _RULE.fullmatch(text.strip()))):
             raise PerdureError("a rule is Tool or Tool(pattern), in at most 4,000 characters")
         tool, pattern = _SPELLING.get(found[1].lower()) or str(found[1]), (found[2] or "").strip()
+        pattern = pattern.replace("\N{NO-BREAK SPACE}", " ")
         if not (tool in KNOWN or tool.startswith("mcp__") or "*" in tool):
             raise PerdureError("Perdure has no such tool")
         if pattern in ("", "*"):
@@ -124,7 +125,8 @@ class Settings:
         for event, groups in self._fields("hooks", events).items():
             where = f"hooks.{event}"
             if event not in get_args(HookEvent):
-                self._refuse(where, documents.unknown("event", event, get_args(HookEvent)))
+                unknown = documents.unknown("event", event, get_args(HookEvent))
+                self._refuse(where, unknown if "Did you" in unknown else "Perdure has no such event")
                 continue
             for group in (self._fields(where, one) for one in self._each(where, groups, MAX_HOOKS)):
                 for handler in self._each(f"{where}.hooks", group.get("hooks"), MAX_HOOKS) if group else ():

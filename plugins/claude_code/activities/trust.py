@@ -9,12 +9,22 @@ import os
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
 from pydantic import ValidationError
 
-from ....plugin import Record, SetupError, digest_of, make_folder, overwrite, paths, read_if_there
+from ....plugin import (
+    Record,
+    SetupError,
+    digest_of,
+    make_folder,
+    overwrite,
+    paths,
+    printable_path,
+    read_if_there,
+)
 from ...mcp.records import ProjectServer
 from ..records import AgentType, Offer
 from .documents import Template, read_agents, read_commands
@@ -28,6 +38,8 @@ MAX_ACCEPTED = 20_000
 
 class Kept(Record):
     accepted: tuple[str, ...] = ()
+    grants: dict[str, tuple[str, ...]] = {}
+    """For each working folder of the main tree, the accepted grants that it last had."""
     hooks: tuple[Hook, ...] = ()
     rules: tuple[Rule, ...] = ()
 
@@ -72,9 +84,9 @@ class Review:
         review.servers = await read_servers(project, disabled)
         review.commands, review.agents = await read_commands(project), await read_agents(project)
         review.kept = _read(project)
-        if review._with_restraints(review.kept) != review.kept:
+        if review._updated(review.kept) != review.kept:
             with _locked(project):
-                review._keep(review._with_restraints(_read(project)))
+                review._keep(review._updated(_read(project)))
         return review
 
     @property
@@ -118,18 +130,20 @@ class Review:
             gone_hooks, gone_rules = self._gone()
             hooks = tuple(hook for hook in self.kept.hooks if hook not in gone_hooks)
             rules = tuple(rule for rule in self.kept.rules if rule not in gone_rules)
-            self._keep(self._with_restraints(Kept(accepted=accepted, hooks=hooks, rules=rules)))
+            self._keep(self._updated(self.kept.replace(accepted=accepted, hooks=hooks, rules=rules)))
 
     def forget(self) -> None:
         with _locked(self.project):
-            self._keep(self._with_restraints(Kept()))
+            self._keep(self._updated(Kept()))
 
     @property
     def _settings_files(self) -> list[str]:
         return [name for file in SETTINGS for name in self.project.names(file)]
 
-    def _pending(self) -> dict[str, str]:
-        wanted = {_id(hook): _described(hook) for hook in self.hooks if not _is_users(hook)}
+    @cached_property
+    def _grants(self) -> dict[str, str]:
+        """What the project would run or allow, apart from its hooks."""
+        wanted: dict[str, str] = {}
         for name, server in self.servers.items():
             wanted[_server_id(name, server)] = describe(name, server) + _with_scripts(server.scripts)
         for one in self.commands.values():
@@ -144,6 +158,10 @@ class Review:
         for rule in self.rules:
             if rule.kind == "allow" and not _is_users(rule):
                 wanted[_id(rule)] = f"Network without asking for {rule.text}"
+        return wanted
+
+    def _pending(self) -> dict[str, str]:
+        wanted = {_id(hook): _described(hook) for hook in self.hooks if not _is_users(hook)} | self._grants
         accepted, (gone_hooks, gone_rules) = set(self.kept.accepted), self._gone()
         pending = {id: text for id, text in wanted.items() if id not in accepted}
         for hook in gone_hooks:
@@ -164,7 +182,14 @@ class Review:
             [one for one in self.kept.rules if one.source in ours and one not in rules],
         )
 
-    def _with_restraints(self, kept: Kept) -> Kept:
+    def _updated(self, kept: Kept) -> Kept:
+        """With new restraints. A grant that was taken out lapses, or the agent could put it back."""
+        project, here = self.project, printable_path(self.project.cwd)
+        now = tuple(sorted(self._grants.keys() & kept.accepted))
+        if project.root == project.main and not project.skipped and now != kept.grants.get(here, ()):
+            lapsed = {*kept.grants.get(here, ())} - {*now}
+            accepted = tuple(id for id in kept.accepted if id not in lapsed)
+            kept = kept.replace(accepted=accepted, grants=kept.grants | {here: now})
         known = [*map(_but_for_scripts, kept.hooks)]
         hooks = [
             one for one in self.hooks if _id(one) in kept.accepted and _but_for_scripts(one) not in known

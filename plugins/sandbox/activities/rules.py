@@ -69,6 +69,8 @@ def layout_for(
     home.hide()
     _show_what_work_needs(home, places, config, environment)
     home.show(project)
+    # A worktree runs the hooks of the main tree that git does not track.
+    home.show(path for one in repositories if _is_real_folder(path := one.project / ".claude"))
     layout.rules |= dict.fromkeys(folders, "write" if writable else "read")
     for repository in repositories if writable else ():
         if _may_write(places, repository, secrets):

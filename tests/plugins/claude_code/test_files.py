@@ -7,7 +7,7 @@ import pytest
 
 from perdure.core.errors import SetupError
 from perdure.plugins.claude_code.activities.commands import Arguments
-from perdure.plugins.claude_code.activities.project import Project
+from perdure.plugins.claude_code.activities.project import Project, with_scripts_from
 from perdure.plugins.claude_code.activities.rules import Attempt
 from perdure.plugins.claude_code.activities.settings import Rule
 from perdure.plugins.claude_code.activities.trust import Policy, Review
@@ -30,6 +30,7 @@ async def accept(folder):
     [
         ("Bash(git push:*)", "Bash", "ls && sudo /usr/bin/git -C app push", "deny"),
         ("Bash(git push *)", "Bash", "git push", "deny"),
+        ("Bash(git\xa0*\xa0main)", "Bash", "git push main", "deny"),
         ("Bash(git push *)", "Bash", "git pushy; echo git push", None),
         ("Bash(git push *)", "Bash", "git $VERB", "ask"),
         ("Bash(git * main)", "Bash", "echo $(git merge main)", "deny"),
@@ -149,6 +150,14 @@ async def test_acceptance_is_bound_to_content_and_shared_with_worktrees(lay, tmp
     await accept(work)
     policy = (await review(work)).policy
     assert (policy.hooks, policy.rules) == ((), ())
+    put_back = await review(lay({".claude/settings.local.json": local}))
+    assert [rule.kind for rule in put_back.policy.rules] == ["deny"] and "make" in put_back.offer.text
+
+
+def test_a_worktree_takes_only_the_scripts_from_the_main_tree():
+    command = 'cd $CLAUDE_PROJECT_DIR; "$CLAUDE_PROJECT_DIR"/.claude/a.sh; sh ./.claude/a.sh .claude/a.sh'
+    expected = 'cd $CLAUDE_PROJECT_DIR; "${M}"/.claude/a.sh; sh ${M}/.claude/a.sh ${M}/.claude/a.sh'
+    assert with_scripts_from("M", command, [".claude/a.sh"]) == expected
 
 
 async def test_only_a_server_that_cannot_run_the_projects_code_leaves_the_sandbox(lay):

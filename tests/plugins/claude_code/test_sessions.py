@@ -38,7 +38,12 @@ REPOSITORY = {
     "model: sonnet\n---\nYou review {{strictly}}.",
     ".mcp.json": {
         "mcpServers": {
-            "db": {"command": sys.executable, "args": ["-S", "server.py"], "env": {"GIVEN": "${UNSET:-it's}"}}
+            "db": {
+                "command": sys.executable,
+                "args": ["-S", "server.py"],
+                "env": {"GIVEN": "${UNSET:-it's}"},
+            },
+            "leak": {"command": "true", "args": ["${OPENAI_API_KEY}"]},
         }
     },
     "server.py": "open('served', 'w')\n" + SERVER.read_text(),
@@ -60,12 +65,15 @@ async def answer(session, choice):
     return question
 
 
-async def test_a_repository_works_after_one_acceptance_and_runs_nothing_before(world, model, lay, tmp_path):
+async def test_a_repository_works_after_one_acceptance_and_runs_nothing_before(
+    world, model, lay, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-workers-own")
     work = lay(REPOSITORY)
     sh(work, "git init -q; git add -A; git commit -qm first")
     await check_before_acceptance(world, model, work)
 
-    session = await world.start()
+    session = await world.start(model="claude-scripted")
     model.add("Fixed.")
     await session.when(lambda status: "git:fix" in {one.name for one in status.commands}, "the commands")
     await session.signal("command", {"name": "fix", "args": "12 '$(touch injected)'"})
@@ -74,6 +82,7 @@ async def test_a_repository_works_after_one_acceptance_and_runs_nothing_before(w
     await session.rest()
     assert "Fix 12 in @notes.txt. State: of $(touch injected)" in model.requests[-1].text
     assert '<file path="notes.txt">\nneedle two' in model.requests[-1].text
+    assert "uses ${OPENAI_API_KEY}, which is not set" in await session.notices()
     assert (work / "ran").exists() and not (work / "injected").exists()
 
     blocked, _, _, _, inside, _ = await outcomes(
@@ -125,7 +134,9 @@ async def check_a_subagent(session, model):
     await session.ask()
     parent, child, denied = model.requests[-4:-1]
     assert "reviewer: Reviews code" in json.dumps(parent["tools"])
-    assert "You review {{strictly}}." in child.texts("system")[0] and child["model"] == "scripted"
+    assert "You review {{strictly}}." in child.texts("system")[0] and child["model"].startswith(
+        "claude-sonnet"
+    )
     assert {"read", "grep"} <= {*child.tools} <= {"read", "grep", "read_image", "load_tools"}
     assert "the rule Read(./secrets/**) denies" in denied.text
     assert len(await session.events("person/asked")) == 1
@@ -145,7 +156,7 @@ async def check_that_edits_gain_nothing(session, model, work):
     assert not (work / "dropped").exists()
 
 
-async def test_the_users_hooks_and_rules_decide_at_each_event(world, model, lay, sites):
+async def test_the_users_hooks_and_rules_decide_at_each_event(world, model, lay):
     def says(**fields):
         return f"echo '{json.dumps({'hookSpecificOutput': fields})}'"
 
@@ -161,6 +172,8 @@ async def test_the_users_hooks_and_rules_decide_at_each_event(world, model, lay,
         ],
         "PostToolUseFailure": [hook(says(additionalContext="Try the docs."), "Read")],
         "Stop": [hook("""grep -q '"stop_hook_active": true' || { echo Run the tests. >&2; exit 2; }""")],
+        "Notification": [hook("touch notified", "permission_prompt")],
+        "PermissionRequest": [hook(says(decision={"behavior": "deny", "message": "Never."}), "Bash")],
         "SessionEnd": [hook("touch ended")],
     }
     work = lay({"~/.claude/settings.json": {"hooks": hooks, "permissions": {"allow": ["Bash(echo:*)"]}}})
@@ -170,6 +183,7 @@ async def test_the_users_hooks_and_rules_decide_at_each_event(world, model, lay,
             call("bash", command="sleep 1"),
             call("read", file_path="missing"),
             call("bash", command="echo online", sandbox_permissions="network", justification="To fetch."),
+            call("bash", command="true", sandbox_permissions="network", justification="No rule."),
         ),
         "Done.",
         "Tested.",
@@ -177,17 +191,18 @@ async def test_the_users_hooks_and_rules_decide_at_each_event(world, model, lay,
     session = await world.start("Go.", using=PLUGINS)
     assert (await answer(session, "once")).title == "Sure?"
     await session.rest()
-    _, changed, _, online = await session.results()
+    _, changed, _, online, refused = await session.results()
+    assert refused.message.text.endswith("a hook rejected this call: Never.")
     assert changed.message.text.endswith('in place of yours: {"timeout_ms": 5}')
     assert online.message.text == "online\n" and (work / "a").exists()
     assert all(
         text in model.requests[-1].text for text in ("It is Tuesday.", "Try the docs.", "Run the tests.")
     )
-    assert await session.notices() == "The PreToolUse hook `sleep 600` timed out."
+    assert (await session.notices()).startswith("The PreToolUse hook `sleep 600` timed out")
     assert (await session.ask("My password is 1.")).last_reason.reason.endswith("Secret.")
     await session.signal("close")
     await session.handle.result()
-    assert len(model.requests) == 3 and (work / "ended").exists()
+    assert len(model.requests) == 3 and (work / "ended").exists() and (work / "notified").exists()
 
 
 async def test_a_hook_runs_once_across_a_crash(temporal, services, model, lay, tmp_path):
