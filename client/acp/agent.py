@@ -5,7 +5,6 @@ import dataclasses
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,20 +13,18 @@ from acp import schema
 
 from ...core.errors import SetupError, UnknownSession
 from ...core.wire import Status
-from ...store.base import StoredSession
 from ..agents import AgentClient
-from ..cli.describe import describe_title
 from ..cli.exits import explain_error
 from ..cli.flags import SessionFlags
-from ..starting import full_path, session_id
+from ..starting import session_id
 from .asking import Editor
 from .controls import modes
 from .feed import Feed
+from .listing import page_of
 from .prompts import Part
 from .servers import Server, hand_over
 from .session import Session
 
-PAGE = 100
 _FAILED, _NOT_FOUND = -32603, -32002
 
 P = ParamSpec("P")
@@ -125,21 +122,7 @@ class Agent:
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> schema.ListSessionsResponse:
-        """Editors open a session with each panel, so those in which nothing was said are left out."""
-        folder = cwd and full_path(cwd)
-        found = [
-            stored
-            for stored in await (await self._connected()).store.sessions()
-            if stored.header.origin != "subagent"
-            and (stored.status.turn or stored.status.queued)
-            and (not folder or folder in (stored.status.cwd, stored.header.cwd))
-            and (not cursor or _position(stored) < cursor)
-        ]
-        page = sorted(found, key=_position, reverse=True)[:PAGE]
-        return schema.ListSessionsResponse(
-            sessions=[_listed(stored, cwd) for stored in page],
-            next_cursor=_position(page[-1]) if len(found) > PAGE else None,
-        )
+        return page_of(await (await self._connected()).store.sessions(), cwd, cursor)
 
     @_explained
     async def prompt(self, session_id: str, prompt: Sequence[Part], **_: Any) -> schema.PromptResponse:
@@ -182,18 +165,3 @@ class Agent:
                 pass
             self._client = await self._clients.enter_async_context(await AgentClient.connect())
             return self._client
-
-
-def _position(stored: StoredSession) -> str:
-    return f"{stored.updated_at:015} {stored.header.id}"
-
-
-def _listed(stored: StoredSession, cwd: str | None) -> schema.SessionInfo:
-    """It keeps the editor's spelling of the folder, which may be a link."""
-    title = describe_title(stored.header, stored.status.title) or stored.header.id
-    return schema.SessionInfo(
-        session_id=stored.header.id,
-        cwd=cwd or stored.status.cwd or "/",
-        title=title,
-        updated_at=datetime.fromtimestamp(stored.updated_at / 1000, UTC).isoformat(),
-    )

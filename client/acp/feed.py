@@ -113,6 +113,8 @@ class Feed:
             case Stalled(reason=reason):
                 if reason:
                     await self.say(f"Waiting: {reason}")
+                    await self._notice_ended_run()
+                    self.asking.show(self.status.questions)
             case CaughtUp(head=head):
                 self._head = head
                 await self._send(self._drawing.retraction())
@@ -151,14 +153,20 @@ class Feed:
                 break
             await asyncio.sleep(1)
         if stored and stored.head == head:
-            # The store does not know of a run that was terminated, whose questions are void.
-            if not (self.status.phase == "closed" and self.status.head == head):
-                self.status = stored.status
+            was_closed, self.status = self.status.phase == "closed", stored.status
+            if was_closed:
+                await self._notice_ended_run()
             self._drawing.folder = self.status.cwd or "/"
             await self._send(self._controls.changes(self.status))
             self.asking.show(self.status.questions)
             self._settled = head.seq
             self._news.set()
+
+    async def _notice_ended_run(self) -> None:
+        """The store does not know of a run that was terminated, whose questions are void."""
+        with suppress(PerdureError):
+            if (status := await self.client.status(self.id)).phase == "closed":
+                self.status = status
 
     async def _answer(self, answer: ev.Answer) -> None:
         parts = {"choice": answer.choice, "text": answer.text, "values": answer.values}

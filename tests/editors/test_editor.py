@@ -208,6 +208,22 @@ async def test_questions_are_answered_in_text_in_a_form_or_elsewhere(world, mode
     ]
 
 
+async def test_the_question_of_a_terminated_run_is_taken_back_and_not_asked_again(world, model, open_editor):
+    model.add(outside("true"), "Back.")
+    editor = await open_editor()
+    await editor.new()
+    prompt, asked = editor.send("Go."), await editor.request()
+    await world.session(editor.id).handle.terminate()
+    with pytest.raises(acp.RequestError, match="another message resumes it"):
+        await prompt
+    await eventually(asked.response.cancelled, "the request to be taken back")
+    editor.received.clear()
+    await editor.load(editor.id)
+    assert await editor.send("Go on.") == "end_turn"
+    assert "session/request_permission" not in [one.get("method") for one in editor.received]
+    assert editor.thread[1] == ("card", "bash: true", "failed")
+
+
 async def test_with_no_model_the_editor_is_told_what_to_do_and_no_stack_starts(tmp_path):
     editor = await Editor(os.environ | {"PERDURE_HOME": str(tmp_path)}, tmp_path).connect()
     with pytest.raises(acp.RequestError, match=r"(?s)No model is chosen.*perdure login"):
