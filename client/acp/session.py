@@ -34,7 +34,7 @@ class Session:
     def __init__(self, feed: Feed) -> None:
         self.feed, self._id = feed, feed.id
         self._sending = asyncio.Lock()
-        """So that a cancel cannot overtake the message that it is meant for, nor the next message it."""
+        """Keeps messages and cancels in the order in which the editor sent them."""
         self._cancel = asyncio.Event()
         self._sent: set[str] = set()
 
@@ -43,8 +43,8 @@ class Session:
         feed, cancel = self.feed, self._cancel
         async with self._sending:
             await feed.catch_up()
+            feed.asking.ask_again(feed.status.questions)
             work = await self._begin(Typed.of(parts))
-        feed.asking.ask_again(feed.status.questions)
         reason = await self._unless_needed(work, cancel)
         async with self._sending:
             await feed.catch_up()
@@ -74,6 +74,10 @@ class Session:
 
     async def _begin(self, typed: Typed) -> Work:
         feed = self.feed
+        if typed.text.startswith("/") and not feed.status.turn and feed.status.phase != "running":
+            # A session that has just opened is still looking for the project's commands.
+            await feed.client.wait(self._id)
+            await feed.catch_up()
         command, known = command_in(typed.whole, feed.status), known_commands(feed.status)
         if command and (command[0] in known or not feed.asking.awaits_text):
             if (name := command[0]) not in known:

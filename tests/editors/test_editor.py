@@ -129,17 +129,17 @@ async def test_a_turn_takes_files_and_images_and_shows_diffs_places_and_a_plan(w
 async def test_modes_commands_and_stopping(world, model, open_editor):
     (skill := world.cwd / ".agents/skills/greet").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: greet\ndescription: Greets.\n---\nSay hello warmly.")
+    (world.cwd / ".claude/commands").mkdir(parents=True)
+    (world.cwd / ".claude/commands/tidy.md").write_text("Tidy $ARGUMENTS.")
     slow = Gate()
-    model.add(
-        "Hi.", "Hello.", call("exit_plan_mode", plan="# Paint\nIn red."), hold(slow, "Painting"), error(401)
-    )
+    model.add("Hello.", call("exit_plan_mode", plan="# Paint\nIn red."), hold(slow, "Painting"), error(401))
     editor = await open_editor()
     modes = (await editor.new()).modes
     assert (modes.current_mode_id, len(modes.available_modes)) == ("workspace-write", 4)
-    await editor.send("Hi.")
-    await editor.shows('"name": "greet"')
-    assert [one.get("method") for one in editor.received[:2]] == [None, None], "it told before it responded"
     assert await editor.send("/greet Ada") == "end_turn"
+    assert [one.get("method") for one in editor.received[:2]] == [None, None], "it told before it responded"
+    offered = {one["name"] for one in editor.updates("available_commands_update")[-1]["availableCommands"]}
+    assert offered >= {"greet", "tidy", "compact", "status"}
     assert "Say hello warmly." in json.dumps(model.requests[-1].body)
     ((who, said),) = editor.thread
     assert who == "agent" and said.split()[-2:] == ["greet.", "Hello."]

@@ -12,7 +12,7 @@ SERVER = str(Path(__file__).parents[1] / "plugins/mcp/mcp_server.py")
 SECRET = "s3cret-of-the-editor"
 
 
-async def test_the_agent_calls_the_editors_server_and_its_secret_is_kept_nowhere(world, model, open_editor):
+async def test_the_editors_server_needs_no_acceptance_and_its_secret_is_not_logged(world, model, open_editor):
     token = schema.EnvVariable(name="PROBE_TOKEN", value=SECRET)
     servers = [
         schema.McpServerStdio(
@@ -20,10 +20,16 @@ async def test_the_agent_calls_the_editors_server_and_its_secret_is_kept_nowhere
         ),
         schema.SseMcpServer(name="old", url=model.base_url, headers=[]),
     ]
-    model.add("Ready.", call("mcp__My_probe__credentials"), "Done.")
+    model.add(call("mcp__My_probe__credentials"), "Done.")
+    (world.cwd / ".mcp.json").write_text(
+        json.dumps({"mcpServers": {"own": {"command": "./from-the-project"}}})
+    )
     editor = await open_editor()
     await editor.new(mcp_servers=servers)
-    assert [await editor.send(text) for text in ("Hello.", "Use it.")] == ["end_turn"] * 2
+    prompt, acceptance = editor.send("Use it."), await editor.request()
+    assert "./from-the-project" in acceptance.tool_call.content[0].content.text
+    acceptance.choose("reject")
+    assert await prompt == "end_turn"
 
     assert ("card", "mcp__My_probe__credentials", "completed") in editor.thread
     assert (world.cwd / "credentials").read_text().split()[0] == SECRET
