@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pydantic import JsonValue, ValidationError
-
 import acp
 from acp import schema
+from pydantic import JsonValue, ValidationError
 
 from ...core.errors import PerdureError
 from ...core.events import Answer, Question

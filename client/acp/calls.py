@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from pydantic import JsonValue
-
 from acp import schema
+from pydantic import JsonValue
 
 from ...core.records import shorten
 from ...core.tools import parse_arguments

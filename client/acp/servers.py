@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from pydantic import JsonValue
-
 from acp import schema
+from pydantic import JsonValue
 
 from ..agents import AgentClient
 
