@@ -10,6 +10,7 @@ from .attempts import AttemptCount, AttemptModels
 from .exits import ExitCode
 from .flags import SessionFlags, with_session_flags
 from .invoke import AsJson, Commands, connected, text_or_stdin
+from .queue import start_queue, stop_queue
 from .terminal import note, say, say_json
 
 if TYPE_CHECKING:
@@ -43,8 +44,14 @@ async def ship(
     base: Annotated[str | None, typer.Option(metavar="BRANCH", help="The branch to merge into.")] = None,
     attempts: AttemptCount = None,
     attempt_model: AttemptModels = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Start a queue: a job for each issue with this label.")
+    ] = None,
+    at_once: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many jobs a queue keeps open. By default, 3.")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Show each stage until the job ends.")] = False,
-    stop: Annotated[bool, typer.Option("--stop", help="End the job, and keep its work.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="End the job or queue, and keep its work.")] = False,
     flags: SessionFlags,
     json: AsJson = False,
 ) -> None:
@@ -56,13 +63,22 @@ async def ship(
     from ..starting import changes_of, session_id
 
     text = text_or_stdin(work).strip() if work is not None else ""
-    if not (text or id):
-        raise SetupError("give an issue's URL or a task, or the --id of a job")
     if len(attempt_model or ()) > (attempts or 0):
         raise typer.BadParameter("it needs --attempts, for each model at least", param_hint="--attempt-model")
+    terms = Terms(**_given(check=check, merge=merge, max_rounds=max_rounds))
+    named = terms.model_dump(exclude_unset=True) | _given(base=base, attempts=attempts, models=attempt_model)
+    if label is not None:
+        if id or wait or parse_issue(text):
+            raise SetupError("--label goes with no issue, --id or --wait")
+        named |= _given(task=text or None, at_once=at_once)
+        await (stop_queue(label, flags, json=json) if stop else start_queue(label, named, flags, json=json))
+        return
+    if at_once:
+        raise SetupError("--at-once needs --label")
+    if not (text or id):
+        raise SetupError("give an issue's URL or a task, or the --id of a job")
     issue = parse_issue(text)
     session = session_id(id if id or not issue else session_of_issue(*issue))
-    terms = Terms(**_given(check=check, merge=merge, max_rounds=max_rounds))
     options = await flags.settle(session) if text and not stop else flags.options(new=False)
     async with connected() as client:
         job, known = await Job.of(client, session)
@@ -85,13 +101,7 @@ async def ship(
             if known:
                 subject = _given(check=known.check or "", max_rounds=known.max_rounds, issue=known.issue)
                 subject |= {} if known.issue else {"task": text or known.title}
-            given = {
-                **dict(options),
-                **subject,
-                **terms.model_dump(exclude_unset=True),
-                **_given(base=base, attempts=attempts, models=attempt_model),
-            }
-            await job.start(ShipInput.model_validate(given))
+            await job.start(ShipInput.model_validate(dict(options) | subject | named))
         await _follow(job, to_the_end=wait, json=json)
 
 

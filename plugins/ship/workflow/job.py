@@ -15,12 +15,7 @@ from ..deciding import End, Land, Recall, Wait, decide, troubled
 from ..job import Continued, Memory, Seen
 from ..records import JOB_TYPE, JobStatus, ShipInput, Stage, Staged, Terms
 from .acts import Acts, wind_up
-
-BACKOFF = 1.5
-LONGEST_POLLS = 20
-"""The longest pause, in units of the shortest."""
-RATE_LIMIT_SECONDS = 60
-MAX_EVENTS, MAX_BYTES = 2000, 8_000_000
+from .pacing import RATE_LIMIT_SECONDS, Alarm, is_crowded, longer
 
 
 @workflow.defn(name=JOB_TYPE, sandboxed=False)
@@ -28,7 +23,7 @@ class ShipWorkflow:
     def __init__(self) -> None:
         self._status = JobStatus(id=workflow.info().workflow_id)
         self._changes: dict[str, Any] = {}
-        self._woken = False
+        self._alarm = Alarm()
 
     @workflow.run
     async def run(self, *arguments: Any) -> RawValue:
@@ -61,7 +56,7 @@ class ShipWorkflow:
     @workflow.signal(dynamic=True, description="wake, or configure with check, merge and max_rounds.")
     def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         """Any signal makes the job look, so a webhook can pass its payload on as it is."""
-        self._woken = True
+        self._alarm.woken = True
         if name == "configure":
             try:
                 self._changes |= Terms.model_validate(read_argument(arguments)).model_dump(exclude_unset=True)
@@ -78,10 +73,10 @@ class ShipWorkflow:
             except ActivityFailed as error:
                 if error.code not in job.PASSING:
                     raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
-                self._status, pause = self._status.replace(waiting=str(error)), self._longer(pause)
+                self._status, pause = self._status.replace(waiting=str(error)), longer(pause, input)
                 self._describe()
-                await self._pause(pause, hold=RATE_LIMIT_SECONDS * (error.code == job.RATE_LIMITED))
-            if self._crowded:
+                await self._alarm.pause(pause, hold=RATE_LIMIT_SECONDS * (error.code == job.RATE_LIMITED))
+            if is_crowded(self._input):
                 workflow.continue_as_new(pack(input.replace(**self._changes)))
         plan, pull, earlier = begun.plan, begun.pull, begun.earlier
         if earlier and earlier.final:
@@ -107,7 +102,7 @@ class ShipWorkflow:
             if not self._memory.status.id:
                 await self._show("starting", "")
             while True:
-                if self._crowded:
+                if is_crowded(self._input):
                     workflow.continue_as_new(pack(Continued(continued=self._configured())))
                 seen = await self._look()
                 if last and (last.look, last.comments) != (seen.look, seen.comments):
@@ -121,7 +116,7 @@ class ShipWorkflow:
             raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
 
     async def _look(self) -> Seen:
-        self._woken, memory = False, self._memory
+        self._alarm.woken, memory = False, self._memory
         where = job.Where(plan=memory.plan, pull=memory.pull, answered=memory.answered)
         seen = await perform(job.LOOK, where)
         self._status = self._status.replace(cost=seen.session.cost)
@@ -151,8 +146,8 @@ class ShipWorkflow:
         url = seen.look.pull.url if seen.look else self._status.pull_url
         self._status = self._status.replace(pull_url=url)
         await self._show(step.stage, step.what, question=step.question)
-        self._memory = self._memory.replace(pause=(pause := self._longer(self._memory.pause)))
-        await self._pause(min(pause, step.seconds or pause), hold=hold)
+        self._memory = self._memory.replace(pause=(pause := longer(self._memory.pause, self._input)))
+        await self._alarm.pause(min(pause, step.seconds or pause), hold=hold)
         return None
 
     async def _finish(self, end: End) -> None:
@@ -196,25 +191,3 @@ class ShipWorkflow:
     def _configured(self) -> Memory:
         changes, self._changes = self._changes, {}
         return self._memory.replace(input=self._memory.input.replace(**changes))
-
-    def _longer(self, pause: float) -> float:
-        shortest = self._input.poll_seconds
-        return min(max(pause * BACKOFF, shortest), shortest * LONGEST_POLLS)
-
-    async def _pause(self, seconds: float, *, hold: float) -> None:
-        """No signal cuts short the time that a forge has asked for."""
-        if hold:
-            await workflow.sleep(hold, summary="rate limit")
-            return
-        with suppress(TimeoutError):
-            await workflow.wait_condition(lambda: self._woken, timeout=seconds, timeout_summary="poll")
-        self._woken = False
-
-    @property
-    def _crowded(self) -> bool:
-        info, limits = workflow.info(), self._input.history
-        return (
-            info.is_continue_as_new_suggested()
-            or info.get_current_history_length() > (limits.events if limits else MAX_EVENTS)
-            or info.get_current_history_size() > (limits.bytes if limits else MAX_BYTES)
-        )

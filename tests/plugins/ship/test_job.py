@@ -196,7 +196,9 @@ async def test_a_job_is_handed_back_at_its_limits_and_goes_on_after_a_cancel(wor
     assert (await job.job.handle.result())["stage"] == "cancelled"
 
 
-@pytest.mark.parametrize("polls", [12, pytest.param(10_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    "polls", [12, pytest.param(10_000, marks=[pytest.mark.soak, pytest.mark.timeout(0)])]
+)
 async def test_polls_with_no_news_cost_no_model_call_and_a_bounded_history(world, model, forge, polls):
     model.add(*does("echo 2 > value"))
     limit = 2000 if polls > 1000 else 40
