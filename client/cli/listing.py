@@ -12,12 +12,13 @@ from ...store.base import StoredSession
 from ...store.text import fold
 from ..places import place_of, short_names
 from ..sessions import is_parent
+from ..stages import job_in
 from . import describe
 from .terminal import printable, say
 
 _STATES = {
     "needs-you": ("needs you",),
-    "working": ("starting", "running", "maintenance"),
+    "working": ("starting", "running", "maintenance", "working", "checking"),
     "failed": ("failed", "blocked"),
 }
 _COLORS = {"STATE": "dim", "needs you": "magenta", "running": "green", "failed": "red"}
@@ -40,6 +41,8 @@ def print_table(sessions: Sequence[StoredSession]) -> None:
         found, branch = stored.status, "  " * (depth - 1) + "└ " if depth else ""
         origin = f"({stored.header.origin}) " if stored.header.origin and not depth else ""
         asks = f" (asks: {one_line(found.questions[0].title, 80)})" if found.questions else ""
+        if not asks and (job := job_in(found)) and job.waiting:
+            asks = f" ({one_line(job.line, 80)})"
         rows.append(
             [
                 branch + printable(stored.header.id),

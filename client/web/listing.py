@@ -10,6 +10,7 @@ from ...core.records import Typed, one_line
 from ...store.base import Query, StoredSession
 from ..agents import AgentClient
 from ..places import place_of, short_names
+from ..stages import job_in
 from . import shapes
 from .routing import part, route
 from .shapes import Seq, query
@@ -69,5 +70,7 @@ def routes(agents: AgentClient) -> list[Route]:
 def _summary(stored: StoredSession) -> dict[str, Any]:
     questions = stored.status.questions
     asked = {"question": one_line(questions[0].title, 200)} if questions else {}
+    if job := job_in(stored.status):
+        asked["job"] = job.line
     facts = {"header": stored.header, "updated_at": stored.updated_at, "waiting": bool(questions)}
     return stored.status.model_dump(include=_SUMMARY, exclude_none=True) | facts | asked

@@ -21,6 +21,7 @@ export function SessionLink({ session, nested, where, below }: Props) {
       <span class="stacked">
         <span class="gist">{session.title || session.id}</span>
         {below && <span class="gist question-gist">{below}</span>}
+        {!below && session.job && <span class="gist hint">{session.job}</span>}
         {where && <span class="gist hint">{where}</span>}
       </span>
       <ForkMark header={session.header} />
