@@ -1,6 +1,6 @@
 """One poll: how the agent and the pull request stand."""
 
-from ....plugin import PerdureError, Services, one_line, performs
+from ....plugin import Services, explain, one_line, performs
 from ..forge import Comment, ForgeUnavailable, RateLimited
 from ..job import LOOK, MAX_COMMENTS, Seen, SessionSeen, Where
 from .access import reach
@@ -19,8 +19,8 @@ async def look(services: Services, where: Where) -> Seen:
             base = tuple(check.replace(summary="", url=None, log=None) for check in look.base_checks)
             found["look"] = look.replace(comments=(), checks=checks, base_checks=base)
             found["comments"] = unanswered(where, look.comments)[: 2 * MAX_COMMENTS]
-    except PerdureError as error:
-        found = {"trouble": one_line(str(error), 500), "passing": isinstance(error, ForgeUnavailable)}
+    except Exception as error:  # Whatever a forge answers, the agent's stage is still shown.
+        found = {"trouble": one_line(explain(error), 500), "passing": isinstance(error, ForgeUnavailable)}
         found["hold_seconds"] = error.seconds if isinstance(error, RateLimited) else 0
     head, fold = await read_session(services, where.plan.session)
     session, state = fold.session, state_of(fold)

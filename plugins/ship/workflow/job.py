@@ -37,15 +37,14 @@ class ShipWorkflow:
             self._input = read_input(ShipInput, arguments)
             if not await self._begin():
                 return pack(self._status)
-        cancelled = False
         try:
             end = await self._work()
         except asyncio.CancelledError:
             if workflow.cancellation_reason() is None:
                 raise
-            end, cancelled = End(None), True
+            end = End(None)
         await asyncio.shield(self._finish(end))
-        if cancelled:
+        if workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
         return pack(self._status)
 
@@ -98,22 +97,30 @@ class ShipWorkflow:
 
     async def _work(self) -> End:
         last: Seen | None = None
-        try:
-            if not self._memory.status.id:
-                await self._show("starting", "")
-            while True:
-                if is_crowded(self._input):
-                    workflow.continue_as_new(pack(Continued(continued=self._configured())))
+        while workflow.cancellation_reason() is None:
+            if is_crowded(self._input):
+                workflow.continue_as_new(pack(Continued(continued=self._configured())))
+            try:
+                if not self._memory.status.id:
+                    await self._show("starting", "")
                 seen = await self._look()
                 if last and (last.look, last.comments) != (seen.look, seen.comments):
                     self._memory = self._memory.replace(pause=0)
                 last = seen
                 if end := await self._step(seen):
                     return end
-        except ActivityFailed as error:
-            if error.code == job.DELETED:
-                return End(None)
-            raise ApplicationError(str(error), type=error.code, non_retryable=True) from None
+            except ActivityFailed as error:
+                if error.code == job.DELETED:
+                    break
+                # The session cannot be read or told, so only the job's own status can say why.
+                self._status = self._status.replace(stage="stopped", waiting=one_line(str(error), 500))
+                self._describe()
+                await self._rest()
+        return End(None)
+
+    async def _rest(self, seconds: float | None = None, *, hold: float = 0) -> None:
+        self._memory = self._memory.replace(pause=(pause := longer(self._memory.pause, self._input)))
+        await self._alarm.pause(min(pause, seconds or pause), hold=hold)
 
     async def _look(self) -> Seen:
         self._alarm.woken, memory = False, self._memory
@@ -146,8 +153,7 @@ class ShipWorkflow:
         url = seen.look.pull.url if seen.look else self._status.pull_url
         self._status = self._status.replace(pull_url=url)
         await self._show(step.stage, step.what, question=step.question)
-        self._memory = self._memory.replace(pause=(pause := longer(self._memory.pause, self._input)))
-        await self._alarm.pause(min(pause, step.seconds or pause), hold=hold)
+        await self._rest(step.seconds, hold=hold)
         return None
 
     async def _finish(self, end: End) -> None:
