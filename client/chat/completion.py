@@ -1,4 +1,4 @@
-"""Completing `/commands`, the names of models, and `@files`."""
+"""Completing `/commands`, the names of models, `@files` and `@session:ids`."""
 
 import asyncio
 import heapq
@@ -12,10 +12,13 @@ from prompt_toolkit.document import Document
 
 from ...core import binaries
 from ...core.config import load_settings
-from ...core.errors import SetupError
+from ...core.errors import PerdureError, SetupError
 from ...core.models import Offered, offers
 from ...core.wire import Status
+from ...plugins.recall.records import PREFIX, mention_of
+from ...store.base import Store
 from ..cli.describe import describe_count
+from ..cli.listing import fits
 from ..cli.terminal import printable
 from .commands import known_commands
 
@@ -24,6 +27,7 @@ _LISTING_SECONDS = 2
 _MODELS_SECONDS = 5
 _FRESH_SECONDS = 5
 _OFFERED = 50
+_SESSIONS = 200
 _COMMAND = re.compile(r"/[\w:.-]*")
 _MODEL = re.compile(r"/model +(\S*)", re.IGNORECASE)
 _MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
@@ -35,8 +39,8 @@ def is_completable(document: Document) -> bool:
 
 
 class ChatCompleter(Completer):
-    def __init__(self, status: Callable[[], Status]) -> None:
-        self._status = status
+    def __init__(self, status: Callable[[], Status], store: Store) -> None:
+        self._status, self._store = status, store
         self._files: list[str] = []
         self._stale_at = 0.0
         self._models: list[Offered] = []
@@ -44,8 +48,13 @@ class ChatCompleter(Completer):
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent
     ) -> AsyncGenerator[Completion, None]:
-        status = self._status()
-        wanted = _MENTION.search(document.text_before_cursor[-500:]) and time.monotonic() > self._stale_at
+        status, mention = self._status(), _MENTION.search(document.text_before_cursor[-500:])
+        if mention and mention[0].startswith(PREFIX):
+            with suppress(PerdureError):
+                for completion in await self._sessions_for(mention[0]):
+                    yield completion
+            return
+        wanted = mention and time.monotonic() > self._stale_at
         if wanted and status.cwd and not status.workspace:
             with suppress(OSError, SetupError):
                 self._files = await _list_files(status.cwd)
@@ -55,6 +64,15 @@ class ChatCompleter(Completer):
                 self._models = [*(await offers(load_settings(), patience=_MODELS_SECONDS)).models]
         for completion in self.get_completions(document, complete_event):
             yield completion
+
+    async def _sessions_for(self, typed: str) -> list[Completion]:
+        part, own = typed.removeprefix(PREFIX).strip('"'), self._status().id
+        latest = await self._store.sessions(limit=_SESSIONS)
+        return [
+            Completion(f"{mention_of(id)} ", -len(typed), printable(id), printable(stored.status.title))
+            for stored in sorted(latest, key=lambda stored: stored.header.id != part)
+            if (id := stored.header.id) != own and fits(stored, part, None)
+        ][:_OFFERED]
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         before = document.text_before_cursor

@@ -45,7 +45,7 @@ class Conversation:
     def __init__(self, client: AgentClient, status: Status, *, nameless: bool) -> None:
         """`nameless` says that the session was made for this chat, and that its id was not chosen."""
         self._client, self._id, self._status = client, status.id, status
-        self._screen = Screen(self, ChatCompleter(lambda: self._status))
+        self._screen = Screen(self, ChatCompleter(lambda: self._status, client.store))
         self._display, self._transcript, self._streaming = Display(), Transcript(), Streaming()
         self._queued: dict[str, str] = {}
         """The text of each waiting message that is nothing but text, by its id."""

@@ -1,6 +1,7 @@
 import { ArrowUp, Square } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { sessions } from "../data/sessions";
 import { useStore } from "../data/store";
 import type { CommandInfo as Command } from "../data/types";
 import { Button, IconButton } from "../parts/Buttons";
@@ -9,6 +10,7 @@ import { AttachButton, attach, Thumbnail } from "./Attachments";
 import { draftsOf } from "./drafts";
 import { isComposing, isSendKey } from "./keys";
 import { Leftovers } from "./Leftovers";
+import { type Offer, offersFor } from "./offers";
 import * as outbox from "./outbox";
 import { isBlank, NOTHING, type Typed, type Verb } from "./unsent";
 
@@ -30,9 +32,7 @@ export function Composer({ session, placeholder, commands = [], onStop, onSend, 
   const [picked, pick] = useState(0);
   const box = useRef<HTMLTextAreaElement>(null);
   const attaching = useRef<Promise<unknown>>(undefined);
-  const offered = /^\/\S*$/.test(text)
-    ? commands.filter(({ name }) => name.startsWith(text.slice(1).toLowerCase()))
-    : [];
+  const offered = offersFor(text, commands, useStore(sessions)?.filter(({ id }) => id !== session) ?? []);
   const empty = isBlank(unsent.message);
   const sending = unsent.outbox?.some(({ failed }) => !failed);
 
@@ -51,8 +51,8 @@ export function Composer({ session, placeholder, commands = [], onStop, onSend, 
       });
     attaching.current = work;
   };
-  const complete = (command: Command) => {
-    write(`/${command.name} `);
+  const complete = (offer: Offer) => {
+    write(offer.text);
     box.current?.focus();
   };
 
@@ -63,11 +63,11 @@ export function Composer({ session, placeholder, commands = [], onStop, onSend, 
 
   const keyDown = (event: KeyboardEvent) => {
     if (isComposing(event)) return;
-    const command = offered[picked];
+    const offer = offered[picked];
     const move = { ArrowDown: 1, ArrowUp: offered.length - 1 }[event.key];
-    const partial = command && text !== `/${command.name}`;
-    if (command && move !== undefined) pick((picked + move) % offered.length);
-    else if (command && (event.key === "Tab" || (partial && isSendKey(event)))) complete(command);
+    const partial = offer && !text.endsWith(offer.label);
+    if (offer && move !== undefined) pick((picked + move) % offered.length);
+    else if (offer && (event.key === "Tab" || (partial && isSendKey(event)))) complete(offer);
     else if (isSendKey(event)) submit(onStop && !event.altKey ? "steer" : "followup");
     else if (event.key === "Escape" && onStop && empty && !event.repeat) onStop();
     else return;
@@ -91,19 +91,24 @@ export function Composer({ session, placeholder, commands = [], onStop, onSend, 
   return (
     <div class="composer">
       {!!offered.length && (
-        <div class="commands" role="listbox" id="commands" aria-label="Commands">
-          {offered.map((command, index) => (
+        <div
+          class="commands"
+          role="listbox"
+          id="commands"
+          aria-label={text.startsWith("/") ? "Commands" : "Sessions to mention"}
+        >
+          {offered.map((offer, index) => (
             <button
               type="button"
               role="option"
               id={`command-${index}`}
-              key={command.name}
+              key={offer.label}
               tabIndex={-1}
               aria-selected={index === picked}
-              onClick={() => complete(command)}
+              onClick={() => complete(offer)}
             >
-              <b>/{command.name}</b>
-              <span class="gist">{command.help}</span>
+              <b>{offer.label}</b>
+              <span class="gist">{offer.help}</span>
             </button>
           ))}
         </div>
