@@ -3,6 +3,7 @@
 import io
 import re
 import stat
+from functools import partial
 
 import pytest
 from PIL import Image
@@ -19,6 +20,9 @@ from support.waiting import eventually
 from .test_chat import button, said, type_in
 
 NARROW = {"width": 600, "height": 800}
+ONE_PAGE_LIVES = (
+    "navigator.locks.query().then(({held}) => held.filter(l => /^page-/.test(l.name)).length < 2)"
+)
 
 
 def box(page):
@@ -133,7 +137,7 @@ async def test_failures_give_the_text_back_and_a_lost_reply_doubles_nothing(tab,
 
     await lose_the_reply(page, "command")
     await type_in(page, "/effort low")
-    await expect(box(page)).to_have_value("/effort low")
+    await expect(page.get_by_role("alert")).to_contain_text("does not answer")
     await page.reload()
     await expect(box(page)).to_have_value("/effort low")
     async with page.expect_response("**/command") as repeated:
@@ -191,6 +195,7 @@ async def test_drafts_outlast_tabs_the_browser_and_the_port_and_go_with_the_sess
     await second.route("**/api/drafts", lambda route: route.abort())
     await box(second).fill("In the second tab")
     await second.close()
+    await eventually(partial(first.evaluate, ONE_PAGE_LIVES), "the browser to end the second tab")
     await first.reload()
     await expect(box(first)).to_have_value("In the first tab")
     await expect(answers.nth(0)).to_have_value("Ada")
