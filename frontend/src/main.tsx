@@ -9,10 +9,11 @@ import { Button } from "./parts/Buttons";
 import { Toasts } from "./parts/Toasts";
 import { NewSession } from "./views/NewSession";
 import { Session } from "./views/Session";
+import { Settings } from "./views/Settings";
 import { drawer, Sidebar } from "./views/Sidebar";
 
 function App() {
-  const { id, view, at, cwd } = useStore(route);
+  const { id, view, at, cwd, settings } = useStore(route);
   const [error, recover] = useErrorBoundary((error) => reportError(error));
   useEffect(() => route.subscribe(recover), []);
   useEscape(() => {
@@ -28,6 +29,8 @@ function App() {
         <main>
           <p class="banner trouble">This page could not be drawn: {String(error)}</p>
         </main>
+      ) : settings ? (
+        <Settings />
       ) : id ? (
         <Session key={id} id={id} view={view} at={at} />
       ) : (
