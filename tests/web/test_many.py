@@ -175,6 +175,30 @@ async def test_a_deleted_session_leaves_every_tab_and_takes_its_subagents(tab, m
     assert await many.store.count() == 60
 
 
+async def test_a_mention_is_completed_by_title_on_the_page_and_in_the_chat(tab, world, model):
+    page = await tab("old")
+    await expect(page.locator(".session-link")).to_have_count(60)
+    await (box := page.get_by_label("Message", exact=True)).fill("As in @session:BILL")
+    await expect(page.get_by_role("option")).to_contain_text(["@session:chatty"])
+    await box.press("Enter")
+    await expect(box).to_have_value("As in @session:chatty ")
+
+    title, id = unique("Moving"), unique("two words")
+    await log_of(world.store, id, title).say("Pack the piano.")
+    model.add("Noted.")
+    session = await world.start(using=["local", "recall"])
+    chat = Terminal(world, ["chat", session.id])
+    try:
+        await chat.rests()
+        chat.press(f"See @session:{title}")
+        await chat.shows(id)
+        chat.press("\t\r")
+        await chat.shows("Noted.")
+    finally:
+        chat.close()
+    assert f'See @session:"{id}"' in model.requests[0].text and "> Pack the piano." in model.requests[0].text
+
+
 async def test_the_overview_has_old_sessions_that_wait_and_the_flat_lists_keep_their_shape(api):
     overview = (await api.get("/overview", params={"limit": 2})).json()
     assert overview["total"] == 60
