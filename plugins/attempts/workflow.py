@@ -224,6 +224,7 @@ class Attempts(Plugin):
             fork=Fork(session=self.agent.id, at=self.state.started_at),
             cwd=self._now.folder,
             worktree=True,
+            add_dirs=attempt.replica and attempt.replica.add_dirs,
             model=model,
             base_url=endpoint,
             prompt=self._request.prompt,
@@ -282,7 +283,7 @@ class Attempts(Plugin):
                 if kept.ending.reason.code == BUDGET
                 else left_for(self.agent.log.fold, kept.ending).to_data()
             )
-            input = AgentInput(**budget)
+            input = AgentInput(**budget, add_dirs=self.agent.state.options.add_dirs)
             release = release.replace(winner=kept.session, input=input)
         await self.run(shared.RELEASE, release)
         self._enter("applied" if now.picked else "discarded")

@@ -67,6 +67,8 @@ class Replicated(Record):
     folder: str
     files: str
     """A git tree of its files as it was made."""
+    add_dirs: tuple[str, ...] | None = None
+    """The original's, with those that lie in the repository leading into the worktree."""
     left_out: tuple[str, ...] = ()
     """The largest of the ignored folders that were too large to copy."""
 

@@ -161,7 +161,11 @@ async def _make(ctx: ToolContext, repository: Repository, sessions: Sequence[str
             raise SetupError(f"{cwd} leads out of the worktree")
         origin.replace(files=(tree := checkout.snapshot().tree)).save(folder)
         left_out = tuple(map(shown, furniture.left_out[-5:]))
-        return Replicated(session=session, folder=str(folder), files=tree, left_out=left_out)
+        named = ctx.session.options.add_dirs
+        add_dirs = named and tuple(Move([top], folder).if_there(os.path.expanduser(name)) for name in named)  # noqa: PTH111
+        return Replicated(
+            session=session, folder=str(folder), files=tree, add_dirs=add_dirs, left_out=left_out
+        )
 
     made = list[Replicated]()
     try:

@@ -53,12 +53,12 @@ class Move:
         `links` is a new folder for those that are installed package by package.
         """
         moved = {
-            name: os.pathsep.join(self._if_there(part) for part in value.split(os.pathsep))
+            name: os.pathsep.join(self.if_there(part) for part in value.split(os.pathsep))
             for name, value in variables.items()
         }
         roots = [*filter(None, moved.get("PYTHONPATH", "").split(os.pathsep))]
         for package, original in self._editable_installs(variables):
-            if (here := self._if_there(original)) == original:
+            if (here := self.if_there(original)) == original:
                 continue
             if package:
                 links.mkdir(exist_ok=True)
@@ -67,7 +67,7 @@ class Move:
             roots.append(str(links) if package else here)
         return moved | ({"PYTHONPATH": os.pathsep.join(dict.fromkeys(roots))} if roots else {})
 
-    def _if_there(self, path: str) -> str:
+    def if_there(self, path: str) -> str:
         return moved if os.path.lexists(moved := self.text(path)) else path
 
     def _editable_installs(self, variables: Mapping[str, str]) -> Iterator[tuple[str | None, str]]:
@@ -80,7 +80,7 @@ class Move:
         # The project's own may be a link to one elsewhere.
         prefixes += [self._worktree / ".venv", Path.home() / ".local", Path("/usr/local")]
         for prefix in dict.fromkeys(Path(os.path.realpath(each)) for each in prefixes):
-            if self._if_there(str(prefix)) != str(prefix):
+            if self.if_there(str(prefix)) != str(prefix):
                 continue
             for record in prefix.glob("lib/python*/*-packages/*.pth"):
                 yield from (

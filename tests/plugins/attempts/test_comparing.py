@@ -166,7 +166,7 @@ async def test_the_check_runs_the_attempts_own_code_with_the_users_dependencies(
     monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "env"))
     fix = "echo WHO=1 | tee src/calc.py lib/other.py; git checkout answer; tool"
     ways = {
-        "own": f"{fix}; echo A=1 > .env; echo new > node_modules/a",
+        "own": f"{fix}; echo A=1 > .env; touch {world.cwd}/lib/stray; echo new > node_modules/a",
         "inner": f"{fix}; echo t > sub/s; touch .venv/bin/pytest",
     }
     model.otherwise = partial(by_name, ways=ways)
@@ -174,7 +174,7 @@ async def test_the_check_runs_the_attempts_own_code_with_the_users_dependencies(
         "(unset PYTHONPATH; tool); $CONDA_PREFIX/bin/tool; cat node_modules/self/calc.py sub/s; "
         "touch litter; $CONDA_PREFIX/bin/python -c 'import other; print(other.WHO)'"
     )
-    session, before = await world.run(None, using=PLUGINS), picture(world.cwd)
+    session, before = await world.run(None, using=PLUGINS, add_dirs=[f"{world.cwd}/lib"]), picture(world.cwd)
     request = Compare(id="a", prompt="Fix.", count=2, models=tuple(ways), check=check, keep_winner=False)
     job = ActivityEnvironment(world.temporal)
     job.info = replace(job.info, task_queue=world.queue)
