@@ -14,6 +14,7 @@ from perdure.client.web.request_view import SeenRequest
 from perdure.core.events import Answer, SessionHeader
 from perdure.core.stream import Frame
 from perdure.core.wire import Status
+from perdure.plugins.attempts.records import Comparison, Evidence
 from perdure.plugins.ship.records import JobStatus
 from perdure.store.base import Hit
 
@@ -22,7 +23,9 @@ MODELS = (
     Answer,
     Changes,
     Choices,
+    Comparison,
     Entry,
+    Evidence,
     Field,
     Frame,
     Hit,

@@ -1,7 +1,8 @@
 import { offerToken, withQuery } from "./api";
 import { Store } from "./store";
 
-export type View = "chat" | "changes" | "terminals" | "trajectory";
+const VIEWS = ["chat", "attempts", "changes", "terminals", "trajectory"] as const;
+export type View = (typeof VIEWS)[number];
 export type Route = { id?: string; view: View; at?: number; find?: string; cwd?: string; settings: boolean };
 
 /** `at` is the seq of an event to show, and `find` has the words to mark in it. */
@@ -25,7 +26,7 @@ function read(): Route {
   const at = query.get("at") ?? "";
   return {
     id: id ? (new URLSearchParams(`id=${id.replaceAll("+", "%2B")}`).get("id") ?? id) : undefined,
-    view: view === "changes" || view === "terminals" || view === "trajectory" ? view : "chat",
+    view: VIEWS.find((each) => each === view) ?? "chat",
     at: /^\d{1,15}$/.test(at) ? Number(at) : undefined,
     find: query.get("find") ?? undefined,
     settings: path === "/settings",

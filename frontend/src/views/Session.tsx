@@ -1,5 +1,7 @@
 import { PanelRight } from "lucide-preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
+import { AttemptsBanner, AttemptsView } from "../attempts/AttemptsView";
+import { reportOf, stateOfAttempts } from "../attempts/report";
 import { Chat } from "../chat/Chat";
 import { Controls } from "../control/Controls";
 import { draftsOf, useDraftsLoaded } from "../control/drafts";
@@ -23,6 +25,7 @@ import { Trajectory } from "./Trajectory";
 
 const VIEWS: [View, string][] = [
   ["chat", "Chat"],
+  ["attempts", "Attempts"],
   ["changes", "Changes"],
   ["terminals", "Terminals"],
   ["trajectory", "Trajectory"],
@@ -39,13 +42,16 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
   const parentListed = !parent || all?.some((session) => session.id === parent);
   const about = useLoad(() => get<About>(sessionPath(id)), parentListed).value;
   const [detailed, setDetailed] = useState(() => matchMedia("(min-width: 1200px)").matches);
+  // The attempts need the width.
+  useEffect(() => void (view === "attempts" && setDetailed(false)), [view]);
   useEscape(() => {
     const covers = isDrawer(".details") && !isDrawer(".sidebar.open");
     if (covers) setDetailed(false);
     return covers;
   });
-  const state = status && stateOf(status, !!status.questions.length);
-  const views = VIEWS.filter(([each]) => each !== "terminals" || each === view || status?.plugins.terminals);
+  const state = status && (stateOfAttempts(status) ?? stateOf(status, !!status.questions.length));
+  const absent = { terminals: !status?.plugins.terminals, attempts: !(status && reportOf(status)) };
+  const views = VIEWS.filter(([each]) => each === view || !absent[each as keyof typeof absent]);
   useEffect(() => void (state && refreshSessions()), [state, status?.title]);
   return (
     <>
@@ -76,6 +82,7 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
         )}
         {status && !log.missing && (
           <>
+            {view === "attempts" ? <AttemptsView status={status} /> : <AttemptsBanner status={status} />}
             {view === "chat" && <Chat feed={feed} log={log} status={status} at={at} />}
             {view === "chat" && <Controls status={status} />}
             {view === "changes" && <ChangesView status={status} />}
