@@ -77,9 +77,10 @@ async def test_what_cannot_be_attached_is_named_and_no_secret_gets_out(world, mo
 
 async def test_only_the_users_own_words_attach(world, model, put, tmp_path):
     put("a.txt", "inside")
+    put(".agents/skills/peek.md", "---\ndescription: Peeks.\n---\nRead @../b.txt.")
     (tmp_path / "b.txt").write_text("outside")
     model.otherwise = "Done."
-    session = await world.run("Write to bob@a.txt.", using=["local", "attachments"])
+    session = await world.run("Write to bob@a.txt.", using=["local", "skills", "attachments"])
     await session.ask({"text": "@a.txt", "source": {"kind": "agent", "name": "other"}})
     await session.ask({"text": "Explain this:", "content": [{"type": "text", "text": " @a.txt"}]})
     [history] = await session.histories()
@@ -88,5 +89,8 @@ async def test_only_the_users_own_words_attach(world, model, put, tmp_path):
     await session.ask({"text": "@a.txt @../b.txt", "source": {"kind": "user", "name": "command"}})
     assert b"1\\tinside" in model.requests[-1].data and b"outside" not in model.requests[-1].data
     assert "only what is in the working folder" in await session.notices()
+    await world.client.command(session.id, "skill", "peek at @a.txt:1")
+    await session.rest()
+    assert model.requests[-1].data.count(b"1\\tinside") == 2 and b"outside" not in model.requests[-1].data
     await session.ask("@../b.txt")
     assert b"1\\toutside" in model.requests[-1].data
