@@ -7,7 +7,8 @@ import { Button } from "../parts/Buttons";
 type Values = Record<string, string>;
 export type Item = {
   name: string;
-  version: string;
+  /** None if it was removed elsewhere while it was being edited here. */
+  version?: string;
   summary: string;
   values?: Values;
   removable: boolean;
@@ -42,6 +43,16 @@ addEventListener("beforeunload", (event) => {
 
 const keyOf = (kind: string, item?: Item) => `${kind}/${item?.name ?? ""}`;
 export const isEdited = (kind: string, item?: Item) => !!edits.value[keyOf(kind, item)];
+
+/** What was typed for an item stays in view when the item goes. */
+export function useWithRemoved(kind: string, items: Item[] = []): Item[] {
+  const removed = Object.entries(useStore(edits)).flatMap(([key, edit]) => {
+    const name = key.startsWith(`${kind}/`) && key.slice(kind.length + 1);
+    if (!name || !edit || items.some((item) => item.name === name)) return [];
+    return { name, summary: "Removed elsewhere", values: edit.base, removable: false, has_key: false };
+  });
+  return [...items, ...removed];
+}
 
 const NAME: Field = { name: "name", label: "Name" };
 
@@ -94,8 +105,8 @@ export function SettingForm({ kind, item, fields, blank = {}, reload, tell }: Pr
     if (!edit) return;
     const { name = "", ...typed } = edit.typed;
     // Once the form shows the other change, saving is a choice to replace it.
-    if (item) act("PUT", item.name, { version: item.version, values: typed });
-    else act("PUT", name.trim(), { values: { ...blank, ...typed } });
+    if (item?.version) act("PUT", item.name, { version: item.version, values: typed });
+    else act("PUT", item?.name ?? name.trim(), { values: { ...saved, ...typed } });
   };
   const remove = (what: string, suffix = "") =>
     item && confirm(`Delete ${what}?`) && act("DELETE", item.name, { version: item.version }, suffix);

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { get } from "../data/api";
 import { useLoad } from "../data/load";
 import { Button } from "../parts/Buttons";
-import { type Field, type Item, isEdited, SettingForm } from "./SettingForm";
+import { type Field, type Item, isEdited, SettingForm, useWithRemoved } from "./SettingForm";
 import { MenuButton } from "./Sidebar";
 
 type Overview = {
@@ -120,6 +120,7 @@ function Defaults({ overview: { items, profiles, folder }, reload }: Props) {
 function Section({ kind, overview, reload }: Props & { kind: string }) {
   const { title, one, hint, fields, blank } = KINDS[kind] as Kind;
   const [notes, setNotes] = useState("");
+  const items = useWithRemoved(kind, overview.items[kind]);
   const row = (item?: Item) => {
     const summary = (
       <>
@@ -142,7 +143,7 @@ function Section({ kind, overview, reload }: Props & { kind: string }) {
         <p class="banner">{overview.problems[kind]}</p>
       ) : (
         <div class="setting-list">
-          {overview.items[kind]?.map(row)}
+          {items.map(row)}
           {row()}
         </div>
       )}
