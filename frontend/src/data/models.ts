@@ -17,6 +17,14 @@ export type Asked = {
   detail?: string;
   answer?: string;
 };
+export type Attempt = {
+  number: number;
+  session: string;
+  model?: string;
+  replica?: Replicated;
+  ending?: Ending;
+  verdict?: Verdict;
+};
 export type Blob = {
   digest: string;
   size: number;
@@ -93,6 +101,19 @@ export type CommandInfo = {
   name: string;
   help: string;
 };
+export type Comparison = {
+  id: string;
+  task: string;
+  folder: string;
+  turn: number;
+  check?: string;
+  stage: "preparing" | "running" | "undecided" | "applying" | "clearing" | "applied" | "discarded" | "failed";
+  attempts: Array<Attempt>;
+  picked?: number;
+  by_person: boolean;
+  halted: boolean;
+  problem?: string;
+};
 export type Conflict = {
   path: string;
   reason: string;
@@ -115,9 +136,21 @@ export type EndReason = {
   code?: string;
   failure?: Failure;
 };
+export type Ending = {
+  reason: EndReason;
+  answer: string;
+  model?: string;
+  usage: Usage;
+  cost?: number;
+  steps: number;
+};
 export type Entry = {
   seq: number;
   items: Array<Said | Reply | Call | Asked | Slash | Discarded | Notice | Turn | Request>;
+};
+export type Evidence = {
+  patches: Array<Patch>;
+  output: string;
 };
 export type Failure = {
   message: string;
@@ -191,6 +224,7 @@ export type Hit = {
   seq: number;
   type: string;
   snippet: string;
+  dropped: boolean;
 };
 export type Hunk = {
   id: string;
@@ -200,6 +234,21 @@ export type Image = {
   type: "image";
   media_type: string;
   blob: Blob;
+};
+export type JobStatus = {
+  id: string;
+  session?: string;
+  stage: "starting" | "working" | "checking" | "waiting" | "stopped" | "merged" | "closed" | "cancelled";
+  waiting: string;
+  question?: Question;
+  title: string;
+  issue?: string;
+  branch?: string;
+  check?: string;
+  pull_url?: string;
+  rounds: number;
+  max_rounds: number;
+  cost?: number;
 };
 export type JsonValue = unknown;
 export type Message = {
@@ -247,6 +296,12 @@ export type Options = {
   environment?: string;
   history?: HistoryLimits;
 };
+export type Patch = {
+  path: string;
+  added: number;
+  removed: number;
+  text: string;
+};
 export type Question = {
   id: string;
   kind: string;
@@ -276,6 +331,13 @@ export type ReplayState = {
   blocks?: Array<JsonValue>;
   data: JsonValue;
   blob?: Blob;
+};
+export type Replicated = {
+  session: string;
+  folder: string;
+  files: string;
+  add_dirs?: Array<string>;
+  left_out: Array<string>;
 };
 export type Reply = {
   seq: number;
@@ -382,6 +444,7 @@ export type Status = {
   cwd?: string;
   workspace?: string;
   model?: string;
+  base_url?: string;
   preset?: string;
   effort?: string;
   permission?: string;
@@ -466,4 +529,16 @@ export type Usage = {
 export type UsageReport = {
   type: "usage";
   usage: Usage;
+};
+export type Verdict = {
+  files: number;
+  added: number;
+  removed: number;
+  binaries: number;
+  check: "passed" | "failed" | "timed out" | "not run";
+  exit_code?: number;
+  flags: Array<string>;
+  notes: Array<string>;
+  tree?: string;
+  evidence?: Blob;
 };
