@@ -20,7 +20,7 @@ async def queues(json: AsJson = False) -> None:
     from ..queues import Queue
 
     async with connected() as client:
-        found = [await queue.status() for queue in await Queue.running(client)]
+        found = [await queue.status() for queue in await Queue.all_running(client)]
     for status in found:
         _show(status, json=json)
     if not (found or json):
@@ -47,9 +47,10 @@ async def stop_queue(label: str, flags: SessionFlags, *, json: bool) -> None:
     from ..queues import Queue
 
     async with connected() as client:
-        status = await Queue(client, _id_of(label, flags)).stop()
-    if status is None:
-        raise SetupError(f"this clone has no queue for the label {label}. `perdure queues` lists them all")
+        if not await (queue := Queue(client, _id_of(label, flags))).running():
+            raise SetupError(f"this clone has no queue for the label {label}. `perdure queues` lists all")
+        await queue.stop()
+        status = (await queue.status()).replace(waiting="stopped")
     _show(status, json=json)
     if status.jobs:
         note("Its open jobs go on. `perdure ship --id ID --stop` ends one.", color="dim")

@@ -12,6 +12,8 @@ from .records import JobStatus, ShipInput
 QUEUE_TYPE = "AgentShipQueue"
 """The name by which Temporal starts a queue."""
 MAX_FAILURES_SHOWN = 10
+STARTING = "starting"
+"""What a queue waits for until it has looked at the forge on its present terms."""
 
 
 def queue_id(folder: str, label: str) -> str:
@@ -64,7 +66,7 @@ class QueueStatus(Record):
     id: str
     label: str = ""
     repo: Repo | None = None
-    waiting: str = "starting"
+    waiting: str = STARTING
     """What keeps it from taking another issue."""
     at_once: int = 0
     max_cost: float | None = None

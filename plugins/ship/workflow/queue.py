@@ -20,7 +20,7 @@ from ....plugin import (
 )
 from .. import job, queue
 from ..forge import Repo
-from ..queue import MAX_FAILURES_SHOWN, QUEUE_TYPE, Queued, QueueInput, QueueStatus, Taken
+from ..queue import MAX_FAILURES_SHOWN, QUEUE_TYPE, STARTING, Queued, QueueInput, QueueStatus, Taken
 from ..records import JobStatus, session_of_issue
 from .pacing import RATE_LIMIT_SECONDS, Alarm, is_crowded, longer
 
@@ -95,7 +95,7 @@ class QueueWorkflow:
                 self._ignore(error)
             else:
                 self._failed = ()
-                self._set(failures=(), waiting="starting")
+                self._set(failures=(), waiting=STARTING)
         self._set(label=self._input.label, at_once=self._input.at_once, max_cost=self._input.max_cost)
 
     async def _look(self) -> str:

@@ -90,12 +90,14 @@ async def test_each_issue_is_taken_once_within_the_budget_whoever_forgets(world,
         status = await until(resting(second))
         assert (status.ended, status.spent, status.jobs[0].allowed) == (1, 1, 999)
         assert [each.startswith(f"#{clash}: ") and taken_name in each for each in status.failures] == [True]
+        await eventually(lambda: Queue.all_running(world.client), "Temporal to list the queue")
         histories = await world.session(queue.id).histories()
         assert len(histories) > 1
         for history in histories:
             await Replayer(workflows=[QueueWorkflow]).replay_workflow(history)
 
-        assert (await queue.stop()).waiting == "stopped" and await queue.stop() is None
+        await queue.stop()
+        assert await Queue.all_running(world.client) == []
         if forgetful == "temporal":
             await forget(world.temporal, jobs[first])
         else:
