@@ -136,6 +136,9 @@ class ShipChaos:
         answers = await shipping.replies(project, pulls[0]["number"])
         asked = Counter(re.match(r"(Answer to \S+)?", each["body"])[0] for each in answers)
         commits = await project.owner.every("commits?sha=main&stat=false&files=false")
+        self.done["empty commits"] += sum(
+            "test the merge again" in each["commit"]["message"] for each in commits
+        )
         found = {
             "branches": (len({ref for *_, ref in self.proxy.pushes}), 1),
             "pull requests": (len(pulls), 1),

@@ -65,6 +65,10 @@ async def play(project, timeout=120):
         return len(await replies(project, number)) >= 3
 
     async def merged():
+        """If Gitea has lost its test of the merge, the job adds an empty commit, which CI checks too."""
+        if (head := (await project.branches()).get(branch)) and head not in green:
+            await project.writer.status(head, "success")
+            green.add(head)
         return (await project.pulls())[0]["merged"]
 
     [pull] = await until(project.pulls, "a pull request")
@@ -77,7 +81,8 @@ async def play(project, timeout=120):
     await until(replied, "three replies")
     await project.writer.commit(branch, {"NOTES": "A person's.\n"})
     await project.owner.commit("main", {"greeting": "Hi\nGoodbye\n"})
-    await project.writer.status(await pushed(FINAL), "success")
+    await pushed(FINAL)
+    green = set()
     await project.writer.review(number, "APPROVED")
     await until(merged, "the merge")
 
