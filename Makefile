@@ -76,6 +76,10 @@ chaos-fleet: $(READY)
 chaos-ship: $(READY)
 	$(BIN)/pytest -s -m soak tests/plugins/ship/test_ship_chaos.py tests/plugins/ship/test_queue.py
 
+.PHONY: soak-polls
+soak-polls: $(READY)
+	$(BIN)/pytest -s -m soak tests/plugins/ship/test_job.py
+
 .PHONY: bench bench-endurance record-histories record-sample
 bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(ONLY)
