@@ -10,7 +10,7 @@ from typing import Any, Self
 from ...activities.workspace.base import Workspace
 from ...activities.workspace.context import ToolContext
 from ...activities.workspace.local import LocalWorkspace
-from ...core.errors import PerdureError
+from ...core.errors import PerdureError, SetupError
 from ...core.extension import Hook
 from ...core.records import one_line
 from ...core.survey import Finding, Findings, Found, Surveyed
@@ -24,6 +24,10 @@ MAX_PROBLEMS = 20
 async def look_around(ctx: ToolContext) -> Findings:
     """The findings that differ from those in the log."""
     found: list[Found] = []
+    try:
+        getattr(ctx.workspace, "confinement", None)
+    except SetupError:  # It cannot be confined, so it shows no file. The first step says why.
+        return Findings(found=())
     for entry, look in ctx.listeners(LOOK):
         finding: Finding = await look(replace(ctx, entry=entry))
         known: Surveyed[Any] | object = ctx.fold.plugins.get(entry.id)

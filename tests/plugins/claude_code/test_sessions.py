@@ -243,3 +243,9 @@ async def test_a_client_supplies_and_replaces_a_sessions_servers(world, model):
     [history] = await session.histories()
     assert not any(secret.encode() in event.SerializeToString() for event in history.events)
     assert not any(secret.encode() in event.to_json() for event in await session.events())
+
+
+async def test_a_session_without_a_sandbox_is_told_only_that(configured):
+    world = await configured(worker={"sandbox": {"backend": "seatbelt"}})
+    session = await world.run(using=[*PLUGINS, "skills"])
+    assert ((await session.status()).last_reason.code, await session.notices()) == ("NO_SANDBOX", "")
