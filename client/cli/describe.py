@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...core.events import SessionHeader
 from ...core.records import one_line
 from ...core.wire import Status
+from ...plugins.attempts.records import comparison_in
 from ..display import describe_end
 from ..stages import job_in
 from .lines import first_lines
@@ -17,6 +18,8 @@ def describe_state(status: Status) -> str:
         return "needs you"
     if status.phase in ("idle", "closed") and (job := job_in(status)):
         return "needs you" if job.stage == "stopped" else job.stage
+    if status.phase in ("idle", "closed") and (tried := comparison_in(status)) and not tried.over:
+        return "running" if tried.busy else "needs you"
     if status.phase in ("idle", "closed") and reason and reason.kind in ("error", "blocked"):
         return "failed" if reason.kind == "error" else "blocked"
     return status.phase
@@ -70,6 +73,7 @@ def describe_status(status: Status, header: SessionHeader | None = None) -> Iter
     window = f" of {status.context_window:,}" if status.context_window else ""
     yield "Session", f"{status.id}  {describe_title(header, status.title)}".strip()
     yield "State", describe_state(status) + place
+    yield "Attempts", tried.summary() if (tried := comparison_in(status)) else None
     yield "Stalled", status.stalled
     if job := job_in(status):
         yield "Job", f"{job.line}\n{job.rounds} of {job.max_rounds} rounds, on the branch {job.branch}"
