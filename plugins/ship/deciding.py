@@ -12,6 +12,8 @@ GATHER_SECONDS = 10
 """News is acted on once no more has come for this long, or for `poll_seconds` if that is less."""
 RECHECK_SECONDS = 300
 """How often git is asked again, while the pull request shows another commit than the branch had."""
+DOUBT_POLLS = 20
+"""For how many of the shortest pauses the forge may report a conflict that git does not find."""
 CHOICES = ("once", "reject")
 
 
@@ -48,6 +50,8 @@ class Gather:
 
     cause: str | None = None
     update: bool = False
+    prod: bool = False
+    """Add an empty commit if there is no other."""
 
 
 @dataclass(frozen=True)
@@ -241,12 +245,25 @@ def _follow_branch(memory: Memory, look: Look, now: float) -> Step | None:
         return Gather(cause, update=True)
     if look.mergeable is False and (cause := f"conflict-{pair}") not in memory.tried:
         return Gather(cause)
+    if step := _doubt_conflict(memory, look, now):
+        return step
     for name in sorted(failed):
         if on_base.get(name) == "failed" and name not in memory.excused:
             key = f"base-{digest_of(name.encode())}"
             text = f"The check `{name}` fails on `{pull.base}` too, so this change does not try to fix it."
             return Recall(memory.adding("excused", name)) if key in memory.tried else Say(key, text)
     return None
+
+
+def _doubt_conflict(memory: Memory, look: Look, now: float) -> Step | None:
+    """Gitea can lose the test that follows a push, and only another push makes it test again."""
+    if look.mergeable is not False:
+        over = look.mergeable and (memory.doubted_since or memory.prodded)
+        return Recall(memory.replace(doubted_since=None, prodded=False)) if over else None
+    if memory.doubted_since is None:
+        return Recall(memory.replace(doubted_since=now))
+    due = now >= memory.doubted_since + DOUBT_POLLS * memory.input.poll_seconds
+    return Gather(prod=True) if due and not memory.prodded else None
 
 
 def _with_news(memory: Memory, seen: Seen, look: Look, now: float) -> Step:

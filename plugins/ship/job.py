@@ -114,6 +114,7 @@ class Prepare(Record):
     """The remote branch as it was last seen."""
     update: bool = False
     """Merge the base even with no conflict."""
+    prod: bool = False
 
 
 class Concern(Record):
@@ -237,6 +238,10 @@ class Memory(Record):
     refused_at: float = 0
     behind: bool = False
     """It said that the base must be merged in first."""
+    doubted_since: float | None = None
+    """Since when it reports a conflict that git has not found."""
+    prodded: bool = False
+    """It was given an empty commit for that."""
     pause: float = 0
 
     @property

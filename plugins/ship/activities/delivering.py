@@ -51,6 +51,9 @@ async def prepare(ctx: ToolContext, request: Prepare) -> Work:
             await tree.place(tip or base)
             ctx.folder.remember("ship start", base)
         found = await _bring_together(tree, mirror, request, base, tip)
+        if request.prod and found.head == tip and not found.unmerged:
+            found = await tree.commit_nothing("Have the forge test the merge again")
+            await mirror.take(found.head)
         commit = found.head
         if found.unmerged:
             conflicts = (path.encode(errors="replace").decode() for path in found.unmerged[:MAX_CONFLICTS])

@@ -93,6 +93,10 @@ class Worktree:
         await self._run(_COMMIT, message, "".join(found.under_way), input=paths)
         return await self.standing()
 
+    async def commit_nothing(self, message: str) -> Standing:
+        await self._run('git commit --quiet --allow-empty --message "$1"', message)
+        return await self.standing()
+
     @staticmethod
     def would_commit(new: str) -> bool:
         """Not an inner repository, nor a `.env` file."""

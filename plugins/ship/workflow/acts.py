@@ -49,8 +49,8 @@ class Acts:
                 return await self._attempt()
             case steps.Send(order, counts):
                 return await self._send(order, counts=counts)
-            case steps.Gather(cause, update):
-                return await self._gather(cause, update=update)
+            case steps.Gather(cause, update, prod):
+                return await self._gather(cause, update=update, prod=prod)
             case steps.Verify(work):
                 return await self._verify(work)
             case steps.Publish(work):
@@ -112,7 +112,7 @@ class Acts:
             news=(),
         )
 
-    async def _gather(self, cause: str | None, *, update: bool) -> Memory:
+    async def _gather(self, cause: str | None, *, update: bool, prod: bool) -> Memory:
         memory, look, turn = self.memory, self.seen.look, self.seen.session.turn
         request = job.Prepare(
             plan=memory.plan,
@@ -121,11 +121,13 @@ class Acts:
             message=_subject(memory),
             tip=memory.tip,
             update=update,
+            prod=prod,
         )
         work = await self._run(job.PREPARE, request)
         if turn == 0 and not memory.tasked:
             await self._furnish()
         memory = memory.adding("tried", cause) if cause else memory
+        memory = memory.replace(doubted_since=None, prodded=memory.prodded or prod)
         return memory.replace(
             work=work, turn=turn, tip=work.tip, expects_checks=memory.expects_checks or work.has_ci
         )

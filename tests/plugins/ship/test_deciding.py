@@ -103,6 +103,15 @@ def test_git_is_asked_once_about_each_conflict_and_the_base_is_merged_where_the_
     assert decide(MEMORY.replace(behind=True))[0].update
 
 
+def test_a_forge_that_keeps_reporting_a_conflict_which_git_does_not_find_gets_one_empty_commit():
+    _, memory = decide(MEMORY.adding("tried", decide(mergeable=False)[0].cause), mergeable=False, now=1000)
+    assert isinstance(decide(memory, mergeable=False, now=1299)[0], to.Wait)
+    assert decide(memory, mergeable=False, now=1300)[0] == to.Gather(prod=True)
+    assert isinstance(decide(memory.replace(prodded=True), mergeable=False, now=9999)[0], to.Wait)
+    _, memory = decide(memory.replace(prodded=True))
+    assert (memory.doubted_since, memory.prodded) == (None, False)
+
+
 @pytest.mark.parametrize("kind", ["aborted", "error", "interrupted", "max-tokens", "blocked"])
 def test_what_a_turn_left_half_done_is_not_pushed(kind):
     assert decide(session=SESSION.replace(turn=2))[0] == to.Gather()
