@@ -25,6 +25,8 @@ from perdure.core.config import load_settings
 from perdure.core.registry import PluginDefinition, Registry
 from perdure.host.discovery import load_plugins
 from perdure.plugins.mcp.activities.servers import configured
+from perdure.plugins.ship.queue import QueueInput
+from perdure.plugins.ship.records import ShipInput
 from perdure.testing import call, calls
 from perdure.workflows.verbs import VERBS
 from support.plugins import needs
@@ -100,8 +102,9 @@ def test_what_the_temporal_command_lines_send_is_valid():
     sent = [dict(pairwise(words)) for words in command_lines("temporal workflow")]
     sent = [flags for flags in sent if "--input" in flags]
     assert len(sent) > 5
+    inputs = {"Agent": perdure.AgentInput, "AgentShip": ShipInput, "AgentShipQueue": QueueInput}
     for flags in sent:
-        kind = VERBS[flags["--name"]][0] if "--name" in flags else perdure.AgentInput
+        kind = VERBS[flags["--name"]][0] if "--name" in flags else inputs[flags["--type"]]
         TypeAdapter(kind).validate_json(flags["--input"])
 
 
