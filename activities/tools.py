@@ -73,11 +73,14 @@ async def run_as_call(
     name: str,
     key: str,
     function: Callable[[ToolContext], Awaitable[ToolOutput]],
+    *,
+    stop: bool = False,
 ) -> ToolOutput:
     """Run a function as a session's `resumable` tool would run, though no model called it.
 
     It gets the session's workspace, sandbox, hooks and ledger. Nothing is logged, and the session may
     be closed. There is nobody to ask, so a host that its command waits for is refused.
+    With `stop`, the call is cancelled, also where a worker that is gone began it.
     """
     if (stored := await services.store.session(session)) is None:
         raise UnknownSession(f"there is no session {session!r}")
@@ -92,6 +95,8 @@ async def run_as_call(
     while True:
         request = RunTool(key=key, call_id=key, head=stored.head, grants={REFUSED: refused})
         call = Call(name, request)
+        if stop:
+            call.stopping.set()
         ctx = ToolContext(services, stored.head, fold, fold.session.composition.entries[0], call)
         output = await _attend(call, _caught(_recorded(_Body(ctx, run, None, None, None))))
         if not ((wanted := ApprovalRequest.of(output)) and wanted.underway):

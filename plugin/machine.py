@@ -13,7 +13,7 @@ from ..core.config import (
 )
 from ..core.credentials import is_secret_name, without_credentials
 from ..core.drafts import resolve as resolve_preset
-from ..core.environment import WITHHELD, Passing, for_commands, load_environment, save_environment
+from ..core.environment import WITHHELD, Passing, for_commands, load_environment
 from ..core.extension import Adapts, Listens, Tool
 from ..core.layers import Preset
 from ..core.private_files import overwrite, replace_file, write_once
@@ -26,6 +26,6 @@ __all__ = [
     "Preset", "Registry", "Settings", "Sourced", "Tool", "binaries", "compose", "config_files",
     "config_folder", "config_path", "documents", "files_of", "for_commands", "http", "is_secret_name",
     "key_variables", "keys", "load_environment", "load_settings", "overwrite", "paths", "replace_file",
-    "resolve_preset", "routes", "save_environment", "save_patch", "saved_patch", "without_credentials",
+    "resolve_preset", "routes", "save_patch", "saved_patch", "without_credentials",
     "write_once",
 ]  # fmt: skip

@@ -6,15 +6,12 @@ from pydantic import BeforeValidator, Field
 
 from ...plugin import (
     Adjustable,
-    AgentInput,
     Blob,
     Body,
     Description,
-    Effect,
     EndReason,
     Event,
     Folded,
-    Nothing,
     Operation,
     Prompt,
     Record,
@@ -299,49 +296,6 @@ def headline(report: dict[str, Any]) -> Description | None:
     return Description(text="attempts: running" if comparison.busy else "attempts: /attempts pick N")
 
 
-class Sessions(Record):
-    ids: tuple[str, ...]
-
-
-class Replicas(Record):
-    made: tuple[Replicated, ...]
-
-
-class Launch(Record):
-    session: str
-    input: AgentInput | None = None
-    """None to stop the attempt."""
-
-
-class Judge(Record):
-    replica: Replicated
-    check: Check | None = None
-    command: str | None = None
-    """The comparison's check, even where it is not to be run."""
-
-
-class Apply(Record):
-    replica: Replicated
-    expect: str | None = None
-    """Refuse unless its files are still this tree."""
-
-
-class Applied(Record):
-    files: str = ""
-    """The first of those that changed in the folder, one a line."""
-
-
-class Discard(Record):
-    replicas: tuple[Replicated, ...]
-
-
-class Release(Record):
-    losers: tuple[str, ...]
-    winner: str | None = None
-    input: AgentInput = AgentInput()
-    """What the winner is resumed with."""
-
-
 class Run(Record):
     session: str
     request: Compare
@@ -351,11 +305,3 @@ class Run(Record):
 RUN_CHECK = Operation("run_check", Check, Checked, "workspace")
 RUN_ATTEMPTS = Operation("run_attempts", Run, Comparison)
 """Starts a comparison in a session unless it has that one, and waits until it rests."""
-
-REPLICATE = Effect("replicate_folder", Sessions, Replicas)
-ATTEMPT = Effect("run_attempt", Launch, Ending, "agent")
-JUDGE = Effect("judge_attempt", Judge, Verdict)
-APPLY = Effect("apply_attempt", Apply, Applied)
-CLOSE = Effect("close_attempts", Sessions, Nothing, "agent")
-DISCARD = Effect("discard_attempts", Discard, Nothing)
-RELEASE = Effect("release_attempts", Release, Nothing, "agent")

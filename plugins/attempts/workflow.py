@@ -30,6 +30,7 @@ from ...plugin import (
 )
 from ...plugin.events import SessionTitled, UsageAdded
 from ..budget.records import BUDGET
+from . import effects
 from . import records as shared
 from .records import Attempt, Compare, Comparing, Comparison, Ending, Progressed, Stage, Staged, Verdict
 from .shares import left_for, share_of
@@ -173,7 +174,7 @@ class Attempts(Plugin):
 
     async def _prepare(self) -> None:
         ids = tuple(each.session for each in self._now.attempts)
-        made = (await self.run(shared.REPLICATE, shared.Sessions(ids=ids))).made
+        made = (await self.run(effects.REPLICATE, effects.Sessions(ids=ids))).made
         for attempt, replica in zip(self._now.attempts, made, strict=True):
             self.agent.log.emit(Progressed(attempt=attempt.replace(replica=replica)))
         if left_out := made[0].left_out:
@@ -205,8 +206,8 @@ class Attempts(Plugin):
 
     async def _work(self, attempt: Attempt) -> Ending:
         def run(scope: Scope | None) -> Awaitable[Ending]:
-            launch = shared.Launch(session=attempt.session, input=scope and self._input(attempt))
-            return self.run(shared.ATTEMPT, launch, scope=scope, summary=attempt.session)
+            launch = effects.Launch(session=attempt.session, input=scope and self._input(attempt))
+            return self.run(effects.ATTEMPT, launch, scope=scope, summary=attempt.session)
 
         try:
             return await self._unless_halted(run)
@@ -235,15 +236,15 @@ class Attempts(Plugin):
         request, replica = self._request, attempt.replica
         assert replica
 
+        check, limit = None, request.check_timeout_seconds
+        if request.check:
+            check = shared.Check(
+                session=attempt.session, key="check", command=request.check, timeout_seconds=limit
+            )
+
         def run(scope: Scope | None) -> Awaitable[Verdict]:
-            judge = shared.Judge(replica=replica, command=request.check)
-            if scope and request.check:
-                limit = request.check_timeout_seconds
-                check = shared.Check(
-                    session=attempt.session, key="check", command=request.check, timeout_seconds=limit
-                )
-                judge = judge.replace(check=check)
-            return self.run(shared.JUDGE, judge, scope=scope, summary=attempt.session)
+            judge = effects.Judge(replica=replica, check=check, stop=scope is None)
+            return self.run(effects.JUDGE, judge, scope=scope, summary=attempt.session)
 
         try:
             return await self._unless_halted(run)
@@ -260,11 +261,11 @@ class Attempts(Plugin):
     async def _apply(self) -> None:
         winner = self._now.winner
         assert winner and winner.replica and winner.verdict and winner.ending
-        request = shared.Apply(
+        request = effects.Apply(
             replica=winner.replica, expect=None if self._now.by_person else winner.verdict.tree
         )
         await self.agent.when_idle()
-        applied = await self.agent.run_maintenance(lambda _: self.run(shared.APPLY, request))
+        applied = await self.agent.run_maintenance(lambda _: self.run(effects.APPLY, request))
         news = self.text("applied", task=self._now.task, files=applied.files, answer=winner.ending.answer)
         self.agent.inject(self.message(news))
         self._enter("clearing")
@@ -272,10 +273,10 @@ class Attempts(Plugin):
     async def _clear(self) -> None:
         now = self._now
         ids, kept = [each.session for each in now.attempts], now.winner if self._request.keep_winner else None
-        await self.run(shared.CLOSE, shared.Sessions(ids=tuple(ids)))
+        await self.run(effects.CLOSE, effects.Sessions(ids=tuple(ids)))
         replicas = tuple(each.replica for each in now.attempts if each.replica)
-        await self.run(shared.DISCARD, shared.Discard(replicas=replicas))
-        release = shared.Release(losers=tuple(id for id in ids if not kept or id != kept.session))
+        await self.run(effects.DISCARD, effects.Discard(replicas=replicas))
+        release = effects.Release(losers=tuple(id for id in ids if not kept or id != kept.session))
         if kept and kept.ending:
             # Raising the budget of one that ran out would set it to work again.
             budget = (
@@ -285,7 +286,7 @@ class Attempts(Plugin):
             )
             input = AgentInput(**budget, add_dirs=self.agent.state.options.add_dirs)
             release = release.replace(winner=kept.session, input=input)
-        await self.run(shared.RELEASE, release)
+        await self.run(effects.RELEASE, release)
         self._enter("applied" if now.picked else "discarded")
 
 

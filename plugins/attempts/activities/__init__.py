@@ -3,7 +3,7 @@
 from filelock import AsyncFileLock
 
 from ....plugin import Nothing, PerdureError, Replica, ToolContext, implements, see_through
-from .. import records as shared
+from .. import effects
 from .checking import run_check as run_check
 from .judging import judge_attempt as judge_attempt
 from .judging import work_in
@@ -15,20 +15,20 @@ from .sessions import run_attempts as run_attempts
 SHOWN_FILES = 50
 
 
-@implements(shared.REPLICATE)
-async def replicate_folder(ctx: ToolContext, sessions: shared.Sessions) -> shared.Replicas:
+@implements(effects.REPLICATE)
+async def replicate_folder(ctx: ToolContext, sessions: effects.Sessions) -> effects.Replicas:
     """A try that was given up must not replace worktrees that are in use."""
     name = f"replicas-{sessions.ids[0]}"
     async with AsyncFileLock(ctx.folder.path / "replicas.lock"):
         if kept := ctx.folder.recall(name):
-            return shared.Replicas.model_validate_json(kept)
-        replicas = shared.Replicas(made=tuple(each.made for each in await Replica.make(ctx, sessions.ids)))
+            return effects.Replicas.model_validate_json(kept)
+        replicas = effects.Replicas(made=tuple(each.made for each in await Replica.make(ctx, sessions.ids)))
         ctx.folder.remember(name, replicas.to_json().decode())
         return replicas
 
 
-@implements(shared.APPLY)
-async def apply_attempt(ctx: ToolContext, request: shared.Apply) -> shared.Applied:
+@implements(effects.APPLY)
+async def apply_attempt(ctx: ToolContext, request: effects.Apply) -> effects.Applied:
     replica = Replica(ctx, request.replica)
 
     def tidy() -> list[str]:
@@ -45,10 +45,10 @@ async def apply_attempt(ctx: ToolContext, request: shared.Apply) -> shared.Appli
             f"{'; '.join(conflicts[:10])}. Make {merged.worktree} and your folder agree, and pick it again"
         )
     more = [f"and {len(files) - SHOWN_FILES:,} more"] if len(files) > SHOWN_FILES else []
-    return shared.Applied(files="\n".join([*files[:SHOWN_FILES], *more]))
+    return effects.Applied(files="\n".join([*files[:SHOWN_FILES], *more]))
 
 
-@implements(shared.DISCARD)
-async def discard_attempts(ctx: ToolContext, request: shared.Discard) -> Nothing:
+@implements(effects.DISCARD)
+async def discard_attempts(ctx: ToolContext, request: effects.Discard) -> Nothing:
     await Replica.discard([Replica(ctx, made) for made in request.replicas])
     return Nothing()

@@ -18,8 +18,10 @@ OUTPUT_BYTES = 16_000
 
 
 @performs(RUN_CHECK)
-async def run_check(services: Services, check: Check) -> Checked:
-    output = await run_as_call(services, check.session, "check", check.key, lambda ctx: _run(ctx, check))
+async def run_check(services: Services, check: Check, *, stop: bool = False) -> Checked:
+    output = await run_as_call(
+        services, check.session, "check", check.key, lambda ctx: _run(ctx, check), stop=stop
+    )
     meta = output.meta or {}
     found = {name: meta[name] for name in ("exit_code", "timed_out") if name in meta}
     return Checked.model_validate(found | {"output": output.text})

@@ -6,8 +6,11 @@ from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 
+from filelock import AsyncFileLock
+
 from ....plugin import Replica, SessionFolder, ToolContext, implements, is_dotenv, one_line, see_through
-from ..records import JUDGE, Checked, Evidence, Judge, Patch, Verdict
+from ..effects import JUDGE, Judge
+from ..records import Checked, Evidence, Patch, Verdict
 from .checking import run_check
 from .harness import RUNNER
 from .weakening import weakenings
@@ -31,13 +34,15 @@ async def judge_attempt(ctx: ToolContext, request: Judge) -> Verdict:
     """The work is measured first, and once, so that nothing which the check writes counts as part of it."""
     replica, id = Replica(ctx, request.replica), request.replica.session
     memory, stored = SessionFolder.of(id), await ctx.store.session(id)
-    if (kept := memory.recall("measured")) is None:
-        kept = (await see_through(lambda: _measure(replica, request.command))).to_json().decode()
-        memory.remember("measured", kept)
+    command = request.check.command if request.check else ""
+    async with AsyncFileLock(memory.path / "measure.lock"):
+        if (kept := memory.recall("measured")) is None:
+            kept = (await see_through(lambda: _measure(replica, command))).to_json().decode()
+            memory.remember("measured", kept)
     verdict, checked = Verdict.model_validate_json(kept), Checked()
     tree = verdict.tree or request.replica.files
     if request.check and verdict.files and stored:
-        checked = await run_check(ctx.services, request.check)
+        checked = await run_check(ctx.services, request.check, stop=request.stop)
         verdict = verdict.replace(check=_outcome(checked), exit_code=checked.exit_code)
         # Unless a person has since had the attempt work on.
         if stored.status.phase == "closed" and stored == await ctx.store.session(id):
@@ -54,7 +59,7 @@ def _outcome(checked: Checked) -> str:
     return "passed" if checked.passed else "failed"
 
 
-def _measure(replica: Replica, command: str | None) -> Verdict:
+def _measure(replica: Replica, command: str) -> Verdict:
     checkout, base, (_, tree) = replica.checkout(), replica.made.files, work_in(replica)
     before, after = checkout.files(base), checkout.files(tree)
     counts, copies = _counts(replica, tree), replica.changed_copies()
@@ -66,7 +71,7 @@ def _measure(replica: Replica, command: str | None) -> Verdict:
         return "" if not old and path in unseen else None
 
     cwd = Path(replica.ctx.workspace.root).relative_to(replica.home)
-    flags = weakenings([*counts, *unseen], text, command or "", cwd.as_posix())
+    flags = weakenings([*counts, *unseen], text, command, cwd.as_posix())
     flags += [f"changed the inner repository {name}, which is not applied" for name in copies.repositories]
     runners = [name for name, files in copies.dependencies.items() if any(map(RUNNER.search, files))]
     flags += [f"changed the test runner in {name}" for name in runners]

@@ -30,6 +30,7 @@ from ....plugin import (
     shorten,
 )
 from ....plugin.events import CommandDone, SignalRejected
+from .. import effects
 from .. import records as shared
 from ..records import Comparison, Ending
 
@@ -39,8 +40,8 @@ MOVE_SECONDS = 120
 _TASK_TIMEOUT = timedelta(seconds=5)
 
 
-@implements(shared.ATTEMPT)
-async def run_attempt(ctx: Context, launch: shared.Launch) -> Ending:
+@implements(effects.ATTEMPT)
+async def run_attempt(ctx: Context, launch: effects.Launch) -> Ending:
     id = launch.session
     if launch.input:
         with suppress(WorkflowAlreadyStartedError):
@@ -63,15 +64,15 @@ async def run_attempt(ctx: Context, launch: shared.Launch) -> Ending:
     )
 
 
-@implements(shared.CLOSE)
-async def close_attempts(_: Context, sessions: shared.Sessions) -> Nothing:
+@implements(effects.CLOSE)
+async def close_attempts(_: Context, sessions: effects.Sessions) -> Nothing:
     """A person may have resumed them."""
     await asyncio.gather(*map(_close, sessions.ids))
     return Nothing()
 
 
-@implements(shared.RELEASE)
-async def release_attempts(ctx: Context, release: shared.Release) -> Nothing:
+@implements(effects.RELEASE)
+async def release_attempts(ctx: Context, release: effects.Release) -> Nothing:
     """The winner's worktree has gone by now, so its own command only logs the move."""
     for id in release.losers:
         if await ctx.store.session(id):

@@ -16,9 +16,9 @@ async def test_a_check_runs_once_in_the_sandbox_of_a_closed_session(world, model
     await world.client.wait(session.id)
     events = await session.events()
 
-    def check(key, command, **more):
+    def check(key, command, stop=False, **more):
         request = Check(session=session.id, key=key, command=command, **more)
-        return asyncio.ensure_future(ActivityEnvironment().run(run_check, world.services, request))
+        return asyncio.ensure_future(ActivityEnvironment().run(run_check, world.services, request, stop=stop))
 
     script = "echo x >> runs; until test -e go; do sleep .02; done; seq 99999; cat .env; exit 3"
     lost = check("a", script)
@@ -35,6 +35,11 @@ async def test_a_check_runs_once_in_the_sandbox_of_a_closed_session(world, model
     slow = await check("c", "sleep 60", timeout_seconds=0.1)
     assert slow.timed_out and slow.exit_code is None and slow.output == "[The check timed out after 0.1 s.]"
     assert (await check("d", "true")).passed
+    lost = check("e", "touch began; sleep 600")
+    await eventually((world.cwd / "began").exists, "the check to start")
+    lost.cancel()
+    stopped = await check("e", "-", stop=True)
+    assert (stopped.exit_code, stopped.output) == (None, "[The check was stopped.]")
     assert not model.requests and await session.events() == events
     with pytest.raises(UnknownSession):
         await run_check(world.services, Check(session="nobody", key="a", command="true"))
