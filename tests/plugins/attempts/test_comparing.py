@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from temporalio.testing import ActivityEnvironment
 
+from perdure.client.cli.describe import describe_state
 from perdure.core.errors import PerdureError, SetupError
 from perdure.plugins.attempts.activities import run_attempts
 from perdure.plugins.attempts.records import Compare, Run
@@ -82,6 +83,7 @@ async def test_with_no_pass_all_is_kept_until_a_person_picks_and_a_conflict_chan
         "out of budget",
     ]
     assert (await session.status()).steps == len(model.requests) == 1 + 2 + 2 + 3
+    assert describe_state(await session.status()) == "needs you"
     with pytest.raises(SetupError, match="still open"):
         await world.client.compare(session.id, Compare(prompt="Again."))
     with pytest.raises(PerdureError, match="numbered 1 to 3"):
