@@ -1,8 +1,11 @@
 """Running git on the worker, outside any sandbox."""
 
 import asyncio
+import os
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,6 +35,12 @@ class GitFailed(PerdureError):
 
 def git_binary(workspace: Path) -> str:
     """The path of a git that is not inside the workspace. Raises `GitFailed`."""
+    return _git_binary(workspace, os.environ.get("PATH"), int(time.monotonic()))
+
+
+@lru_cache(maxsize=64)
+def _git_binary(workspace: Path, _path: str | None, _second: int) -> str:
+    """The search takes as long as a short run of git, so a second's runs share it."""
     if not binaries.on_path("git", outside=workspace):
         raise GitFailed("git is not installed where the files are")
     try:

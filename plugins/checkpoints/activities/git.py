@@ -45,6 +45,10 @@ def blob_id(data: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
+def _quoted(path: bytes) -> bytes:
+    return b'"%s"' % b"".join(b"\\%03o" % byte for byte in path)
+
+
 def run_git(
     root: Path,
     arguments: Iterable[str | bytes],
@@ -120,8 +124,21 @@ class Git:
         git.stage(files)
         return git.write_tree()
 
-    def files(self, tree: str) -> dict[bytes, Stored]:
-        rows = (row.split(b"\t", 1) for row in names(self.run("ls-tree", "-r", "-z", tree)))
+    def changed_tree(
+        self, tree: str, written: Mapping[bytes, tuple[int, bytes]], gone: Iterable[bytes]
+    ) -> str:
+        """`written` has modes and contents. This reads and writes only the folders on the way to them."""
+        script = [b'commit refs/none\ncommitter <> 0 +0000\ndata 0\nM 040000 %s ""\n' % tree.encode()]
+        script += [b"D %s\n" % _quoted(path) for path in gone]
+        for path, (mode, data) in written.items():
+            script.append(b"M %o inline %s\ndata %d\n%s\n" % (mode, _quoted(path), len(data), data))
+        script.append(b'ls ""\n\nreset refs/none\ndone\n')
+        answer = self.run("fast-import", "--quiet", "--done", input=b"".join(script)).split()
+        return EMPTY_TREE if answer[0] == b"missing" else answer[2].decode()
+
+    def files(self, tree: str, only: Iterable[bytes] = ()) -> dict[bytes, Stored]:
+        listed = self.run("--literal-pathspecs", "ls-tree", "-r", "-z", tree, "--", *map(os.fsdecode, only))
+        rows = (row.split(b"\t", 1) for row in names(listed))
         return {path: (int(info[:6], 8), info[-40:].decode()) for info, path in rows}
 
     def differences(self, old: str, new: str) -> Iterator[tuple[bytes, Stored | None, Stored | None]]:
@@ -158,6 +175,7 @@ class Git:
 
     def pack_if_due(self) -> None:
         """In a pack, the versions of a file are kept as differences."""
-        loose = [path.stat().st_size for path in self.folder.glob("objects/??/*")]
+        folders = [each for each in os.scandir(self.folder / "objects") if len(each.name) == 2]
+        loose = [file.stat().st_size for folder in folders for file in os.scandir(folder)]
         if sum(loose) > PACK_FROM_BYTES or len(loose) > PACK_FROM_OBJECTS:
             self.run("repack", "-d", "-n", "-q", "--geometric=2", "--window-memory=256m", alone=True)

@@ -2,13 +2,15 @@
 
 import os
 import re
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from ....plugin import GitFailed, paths
-from .git import run_git
+from ....plugin import GitFailed, digest_of, paths, read_if_there
+from .git import Git, run_git
 
 MAX_FILES_IN_FOLDER = 1000
 CACHES = frozenset(
@@ -33,6 +35,11 @@ def is_cache(path: bytes) -> bool:
     return path == b"/.lock" or not CACHES.isdisjoint(path.split(b"/"))
 
 
+def is_made_again(path: bytes) -> bool:
+    """Whether, if git ignores it, it gets neither a copy nor a mention."""
+    return is_cache(path) or path.endswith(_COMPILED)
+
+
 def sort_ignored(root: bytes, listed: Iterable[bytes], unkept: Collection[bytes]) -> Iterator[bytes]:
     """From git's list of what is ignored: the files that may get a copy, and the folders that get none."""
     home = os.fsencode(paths.home().resolve()) + b"/"
@@ -49,7 +56,7 @@ def sort_ignored(root: bytes, listed: Iterable[bytes], unkept: Collection[bytes]
 
 def _walk(root: bytes, path: bytes, home: bytes) -> Iterator[bytes]:
     """A folder above `path` may have sources too, whatever its name: git has not listed it as a whole."""
-    if is_cache(path) or path.endswith(_COMPILED):
+    if is_made_again(path):
         return
     if not path.endswith(b"/") or any(part in DEPENDENCIES or part in BUILT for part in path.split(b"/")):
         yield path
@@ -66,7 +73,17 @@ def _walk(root: bytes, path: bytes, home: bytes) -> Iterator[bytes]:
             yield from _walk(root, path + each, home)
 
 
-def inherited_rules(root: Path, common: Path | None) -> bytes:
+def rules_file(git: Git, common: Path | None) -> tuple[Path, bytes]:
+    """The rules from outside the folder, and where git finds them. `common` is the user's git folder."""
+    rules = _inherited_rules(git.root, common)
+    file = git.folder / "info" / digest_of(os.fsencode(git.root))[:16]
+    if read_if_there(file) != rules:
+        file.write_bytes(rules)
+        file.with_name("exclude").unlink(missing_ok=True)
+    return file, rules
+
+
+def _inherited_rules(root: Path, common: Path | None) -> bytes:
     """The user's rules and the repository's, rewritten for the folder, and one for Perdure's home."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
@@ -83,10 +100,16 @@ def _users_rules(root: Path) -> Path:
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
     for config in (Path.home() / ".gitconfig", folder / "config"):
         with suppress(GitFailed, OSError):
-            if config.is_file():
-                asked = ("config", "--file", str(config), "--includes", "--path", "core.excludesFile")
-                return root / os.fsdecode(run_git(root, asked, {"HOME": str(Path.home())}).rstrip(b"\n"))
+            if named := _excludes_file(root, config, config.stat().st_ctime_ns, int(time.monotonic())):
+                return root / named
     return folder / "ignore"
+
+
+@lru_cache(maxsize=64)
+def _excludes_file(root: Path, config: Path, _changed: int, _second: int) -> str:
+    """A file that the config includes may change too, so the answer is kept for a second at most."""
+    asked = ("config", "--file", str(config), "--includes", "--path", "core.excludesFile")
+    return os.fsdecode(run_git(root, asked, {"HOME": str(Path.home())}, worst=1).rstrip(b"\n"))
 
 
 def _rebased(file: Path, base: Path, root: Path) -> Iterator[bytes]:

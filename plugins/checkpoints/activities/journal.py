@@ -88,6 +88,8 @@ class Snapshot(Kept):
     tree: str
     index: str
     """The file in which git has the `stat` of each."""
+    index_lags: bool = False
+    """The index has an earlier tree."""
     usual_modes: dict[int, int] = {}
     """What git's modes stand for in this folder."""
     modes: dict[bytes, int] = {}

@@ -10,11 +10,11 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ....plugin import TooLarge, digest_of, read_if_there
+from ....plugin import TooLarge
 from ..records import Config
 from .disk import is_direct
 from .git import EMPTY_BLOB, EMPTY_TREE, LINK, Git, joined, names
-from .ignoring import inherited_rules, sort_ignored
+from .ignoring import sort_ignored
 from .journal import Edit, Snapshot, git_mode
 
 RECENT_NS = 2 * 10**9
@@ -26,33 +26,31 @@ READ_FACTOR = 16
 
 
 def scan(
-    git: Git, last: Snapshot | None, limits: Config, tracked: Collection[bytes], common: Path | None
+    git: Git, last: Snapshot | None, limits: Config, tracked: Collection[bytes], rules: Path
 ) -> Snapshot:
     """The folder now. `last` and its index stay as they are, so a crash in here changes nothing.
 
-    `tracked` are files that count even if they are ignored. `common` is the user's git folder.
+    `tracked` are files that count even if they are ignored.
     """
     git = git.with_new_index()
     if last:
         # Git replaces an index and never rewrites one.
         os.link(git.folder / last.index, git.folder / git.index)
+        if last.index_lags:
+            git.run("read-tree", "--reset", "-i", last.tree)
     elif Path.home().resolve().is_relative_to(git.root):
         raise TooLarge("it holds your whole home")
-    rules = inherited_rules(git.root, common)
-    file = git.folder / "info" / digest_of(os.fsencode(git.root))[:16]
-    if read_if_there(file) != rules:
-        file.write_bytes(rules)
-        file.with_name("exclude").unlink(missing_ok=True)
     try:
-        return _Scan(git, last or Snapshot(tree=EMPTY_TREE, index=""), limits, file).run(tracked)
+        return _Scan(git, last or Snapshot(tree=EMPTY_TREE, index=""), limits, rules).run(tracked)
     except subprocess.TimeoutExpired:
         raise TooLarge(f"listing it takes over {limits.max_listing_seconds:g} s") from None
 
 
-class _Scan:
-    def __init__(self, git: Git, last: Snapshot, limits: Config, rules: Path) -> None:
+class Examination:
+    """What has become of some files since the last snapshot."""
+
+    def __init__(self, git: Git, last: Snapshot, limits: Config) -> None:
         self.git, self.last, self.limits = git, last, limits
-        self.others = ("ls-files", "-z", "--others", "--exclude-standard", f"--exclude-from={rules}")
         self.root = os.fsencode(git.root) + b"/"
         self.started = time.time_ns()
         self.gone: set[bytes] = set()
@@ -62,53 +60,7 @@ class _Scan:
         self.ignored = dict(last.ignored)
         self.room = MAX_IGNORED_BYTES - sum(self.ignored.values())
 
-    def run(self, tracked: Collection[bytes]) -> Snapshot:
-        with ThreadPoolExecutor(2) as pool:
-            changed = pool.submit(self._list, "diff-files", "-z", "--name-status", "--ignore-submodules")
-            listing = pool.submit(self._ignored)
-            new, fields, ignored = self._list(*self.others), changed.result(), listing.result()
-        known = dict(zip(fields[1::2], fields[::2], strict=True))
-        self.gone = {path for path, status in known.items() if status == b"D"}
-        # A repository that took a file's place is not listed as new.
-        new += [path + b"/" for path in known if os.path.lexists(self.root + path + b"/.git")]
-        if any(path.endswith(b"/") for path in new):
-            new, ignored = self._in_nested_repositories(new), self._ignored()
-        suspects = {*known, *new}
-        suspects |= {path for path in tracked if path not in suspects and is_direct(self.root + path)}
-        if len(suspects - self.gone) > self.limits.max_files:
-            raise TooLarge(f"it has over {self.limits.max_files:,} files to take in")
-        for path in (suspects | self.last.recent.keys()) - self.gone:
-            self._examine(path, known=path in known or path not in suspects, suspect=path in suspects)
-        for path in sort_ignored(self.root, ignored, self.last.unkept):
-            if path.endswith(b"/"):
-                self.unkept[path] = ""
-            elif path not in suspects:
-                self._examine(path, known=False, suspect=True, ignored=True)
-        ignored_sizes = {path: size for path, size in self.ignored.items() if path not in self.gone}
-        seen: dict[str, object] = {"recent": self.recent, "unkept": self.unkept, "ignored": ignored_sizes}
-        seen["ever_ignored"] = (self.last.ever_ignored - {*new}) | ignored_sizes.keys()
-        if self.gone or self.found or not self.last.index:
-            seen = seen | self._modes() | {"tree": self._store(), "index": self.git.index}
-        return self.last.model_copy(update=seen)
-
-    def _list(self, *arguments: str) -> list[bytes]:
-        left = self.limits.max_listing_seconds - (time.time_ns() - self.started) / 1e9
-        if left <= 0:
-            raise subprocess.TimeoutExpired("git", self.limits.max_listing_seconds)
-        return names(self.git.run(*arguments, timeout=left))
-
-    def _ignored(self) -> list[bytes]:
-        return self._list(*self.others, "--ignored", "--directory")
-
-    def _in_nested_repositories(self, listed: list[bytes]) -> list[bytes]:
-        """Git lists another repository as `name/`, and looks inside only if the index has a file there."""
-        while nested := {path + b".perdure" for path in listed if path.endswith(b"/")} - self.gone:
-            self.git.stage(dict.fromkeys(nested, (0o100644, EMPTY_BLOB)))
-            self.gone |= nested
-            listed = self._list(*self.others)
-        return [path for path in listed if not path.endswith(b"/")]
-
-    def _examine(self, path: bytes, *, known: bool, suspect: bool, ignored: bool = False) -> None:
+    def examine(self, path: bytes, *, known: bool, suspect: bool, ignored: bool = False) -> None:
         try:
             found = os.lstat(self.root + path)
         except OSError as error:
@@ -135,7 +87,7 @@ class _Scan:
         among = path in self.ignored or (len(self.ignored) < MAX_IGNORED_FILES and size <= self.room)
         return among and size <= min(self.limits.max_ignored_bytes, self.limits.max_file_bytes)
 
-    def _modes(self) -> dict[str, object]:
+    def modes(self) -> dict[str, object]:
         now = {path: LINK if stat.S_ISLNK(s.st_mode) else s.st_mode for path, s in self.found.items()}
         usual = self.last.usual_modes
         if not self.last.index:
@@ -145,6 +97,62 @@ class _Scan:
         }
         odd = {path: mode for path, mode in now.items() if mode != usual.get(git_mode(mode), git_mode(mode))}
         return {"usual_modes": usual, "modes": kept | odd}
+
+    def findings(self, *, new: Collection[bytes]) -> dict[str, object]:
+        """`new` are files that the last snapshot lacks, and that git does not ignore."""
+        sizes = {path: size for path, size in self.ignored.items() if path not in self.gone}
+        ever_ignored = self.last.ever_ignored.difference(new) | sizes.keys()
+        return {"unkept": self.unkept, "ignored": sizes, "ever_ignored": ever_ignored}
+
+
+class _Scan(Examination):
+    def __init__(self, git: Git, last: Snapshot, limits: Config, rules: Path) -> None:
+        super().__init__(git, last, limits)
+        self.others = ("ls-files", "-z", "--others", "--exclude-standard", f"--exclude-from={rules}")
+
+    def run(self, tracked: Collection[bytes]) -> Snapshot:
+        with ThreadPoolExecutor(2) as pool:
+            changed = pool.submit(self._list, "diff-files", "-z", "--name-status", "--ignore-submodules")
+            listing = pool.submit(self._ignored)
+            new, fields, ignored = self._list(*self.others), changed.result(), listing.result()
+        known = dict(zip(fields[1::2], fields[::2], strict=True))
+        self.gone = {path for path, status in known.items() if status == b"D"}
+        # A repository that took a file's place is not listed as new.
+        new += [path + b"/" for path in known if os.path.lexists(self.root + path + b"/.git")]
+        if any(path.endswith(b"/") for path in new):
+            new, ignored = self._in_nested_repositories(new), self._ignored()
+        suspects = {*known, *new}
+        suspects |= {path for path in tracked if path not in suspects and is_direct(self.root + path)}
+        if len(suspects - self.gone) > self.limits.max_files:
+            raise TooLarge(f"it has over {self.limits.max_files:,} files to take in")
+        for path in (suspects | self.last.recent.keys()) - self.gone:
+            self.examine(path, known=path in known or path not in suspects, suspect=path in suspects)
+        for path in sort_ignored(self.root, ignored, self.last.unkept):
+            if path.endswith(b"/"):
+                self.unkept[path] = ""
+            elif path not in suspects:
+                self.examine(path, known=False, suspect=True, ignored=True)
+        seen = self.findings(new=new) | {"recent": self.recent}
+        if self.gone or self.found or self.last.index_lags or not self.last.index:
+            seen |= self.modes() | {"tree": self._store(), "index": self.git.index, "index_lags": False}
+        return self.last.model_copy(update=seen)
+
+    def _list(self, *arguments: str) -> list[bytes]:
+        left = self.limits.max_listing_seconds - (time.time_ns() - self.started) / 1e9
+        if left <= 0:
+            raise subprocess.TimeoutExpired("git", self.limits.max_listing_seconds)
+        return names(self.git.run(*arguments, timeout=left))
+
+    def _ignored(self) -> list[bytes]:
+        return self._list(*self.others, "--ignored", "--directory")
+
+    def _in_nested_repositories(self, listed: list[bytes]) -> list[bytes]:
+        """Git lists another repository as `name/`, and looks inside only if the index has a file there."""
+        while nested := {path + b".perdure" for path in listed if path.endswith(b"/")} - self.gone:
+            self.git.stage(dict.fromkeys(nested, (0o100644, EMPTY_BLOB)))
+            self.gone |= nested
+            listed = self._list(*self.others)
+        return [path for path in listed if not path.endswith(b"/")]
 
     def _store(self) -> str:
         self._forget(self.gone)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Collection, Generator, Iterable
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,8 +24,9 @@ from .evidence import Evidence, LastLook
 from .git import Git
 from .ignoring import is_cache
 from .journal import Area, Author, Edit, Entry, State, Version, journal_path, shown
+from .patching import take_snapshot
 from .repository import UsersGit
-from .scanning import edits_between, scan
+from .scanning import edits_between
 
 PAUSE_FACTOR = 100
 """A folder that is too large is tried again after this many times as long as finding that out took."""
@@ -73,7 +75,8 @@ class Shadow:
     def begin(self, author: Author) -> None:
         """The call stays open until `end`. If it is left, or its worker dies, the next look closes it."""
         with self.locked():
-            self.look(then=author)
+            turns = [{id: at.turn for id, at in each.places.items()} for each in (author, self._last_look())]
+            self.look(then=author, thorough=not turns[0].items() <= turns[1].items())
             if not (mark := self._mark_of(author)).exists():
                 overwrite(mark, author.packed())
             self._mark = mark.open("rb")
@@ -82,7 +85,7 @@ class Shadow:
     def end(self, author: Author) -> None:
         with self.locked():
             self.leave()
-            self.look(author)
+            self.look(author, thorough=False)
             self.git.pack_if_due()
 
     def leave(self) -> None:
@@ -124,9 +127,13 @@ class Shadow:
         *,
         then: Author | None = None,
         insist: bool = False,
+        thorough: bool = True,
         explained: Collection[bytes] = (),
     ) -> None:
-        """Take snapshots, and journal the agent's changes. `then` is a call that is about to begin."""
+        """Take snapshots, and journal the agent's changes. `then` is a call that is about to begin.
+
+        Unless `thorough`, it takes the kernel's word for what has changed.
+        """
         self.git.create()
         state, marks = self.state, sorted(self._marks(), key=lambda mark: mark.stat().st_mtime_ns)
         calls = {mark: Author.model_validate_json(mark.read_bytes()) for mark in marks}
@@ -139,7 +146,7 @@ class Shadow:
         recorded = [os.fsencode(users.common) for users in self.repositories().values()]
         for git, area in self.areas().values():
             if insist or time.time() >= area.retry_at:
-                self._scan(git, area, at_rest=len(closing) == len(calls))
+                self._scan(git, area, at_rest=len(closing) == len(calls), thorough=thorough)
         evidence.read()
         noted = {mark: _noted(mark) for mark in calls}
         explained = {*explained, *(edit.path for edits in noted.values() for edit in edits)}
@@ -193,15 +200,16 @@ class Shadow:
                 state.repository = users.look(self._limits.max_bytes, at_rest=True)
         state.root = root
 
-    def _scan(self, git: Git, area: Area, *, at_rest: bool) -> None:
+    def _scan(self, git: Git, area: Area, *, at_rest: bool, thorough: bool) -> None:
         started, last = time.monotonic(), area.snapshot
         try:
             tracked = self._look_at_repository(git, area, at_rest=at_rest)
             common = area.repository and UsersGit(git, area.repository).common
+            take = partial(take_snapshot, git, last, self._limits, tracked, common, thorough=thorough)
             try:
-                area.snapshot = scan(git, last, self._limits, tracked, common)
+                area.snapshot = take()
             except GitFailed:  # A file changed while git read it.
-                area.snapshot = scan(git, last, self._limits, tracked, common)
+                area.snapshot = take()
         except TooLarge as error:
             area.problem = f"{git.root} is too large, as {error}. List what is not needed in .gitignore"
             area.retry_at = time.time() + (time.monotonic() - started) * PAUSE_FACTOR
