@@ -16,6 +16,7 @@ from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from perdure.activities.context import Services
+from perdure.activities.heartbeat import QUICK_SECONDS, heartbeat_seconds
 from perdure.activities.serving import Role, Serving
 from perdure.activities.views import Views
 from perdure.activities.workspace.cleanup import cleaning_up
@@ -26,7 +27,6 @@ from perdure.core.drafts import check_sections
 from perdure.core.errors import PerdureError, SetupError
 from perdure.core.logs import note, warn
 from perdure.core.options import Options
-from perdure.core.paths import STACK_WORKER
 from perdure.core.wire import TASK_QUEUE, workspace_queue
 from perdure.host.discovery import load_plugins
 from perdure.host.observability import configure_logging, exported_traces, runtime
@@ -50,6 +50,8 @@ TUNING: dict[str, Any] = {
     "max_concurrent_local_activities": 500,
     "max_eager_activity_reservations_per_workflow_task": 10,
     "max_cached_workflows": 300,
+    # Activities set their own pace.
+    "max_heartbeat_throttle_interval": timedelta(seconds=QUICK_SECONDS),
 }
 
 
@@ -89,19 +91,17 @@ async def running(
     workspace: str | None = None,
     version: WorkerDeploymentVersion | None = None,
     tracing: "Tracing | None" = None,
-    local: bool = False,
     **options: Any,
 ) -> AsyncGenerator[None]:
     """Run workers while the block does. `options` go to Temporal's `Worker`.
 
     `version` is for the agents' queue alone: a workspace's files serve agents of every version.
-    `local` says that the server is the local stack's.
     """
+    heartbeat_seconds()  # A wrong setting stops the worker, and not each of its activities.
 
     def worker(queue: str, role: Role, **more: Any) -> Worker:
         if not more.get("deployment_config"):
             more["build_id"] = f"perdure-{metadata.version('perdure')}"  # Or the SDK hashes every module.
-        more["max_heartbeat_throttle_interval"] = heartbeat_interval(local=local)
         serving = Serving(services.registry, role)
         serving.attach(services, tracing)
         refolding.offer(services.views.refold, queue)
@@ -141,9 +141,8 @@ async def serve(
         tune_collector()
         connection = await connect_configured(runtime=runtime(metrics or _variable("METRICS")))
         serves: dict[str, Any] = {"task_queue": connection.task_queue, "role": role, "workspace": workspace}
-        local = connection.local or STACK_WORKER in os.environ
         await stack.enter_async_context(
-            running(connection.client, services, version=version, tracing=tracing, local=local, **serves)
+            running(connection.client, services, version=version, tracing=tracing, **serves)
         )
         build = version and version.to_canonical_string()
         note("worker started", address=connection.address, **serves, version=build, pid=os.getpid())
@@ -165,14 +164,6 @@ def check_role(role: Role, workspace: str | None) -> None:
         raise SetupError(
             "a workspace's name is 1 to 100 letters, digits, dots, dashes or underscores"
         ) from None
-
-
-def heartbeat_interval(*, local: bool) -> timedelta:
-    """A cancel reaches an activity with the answer to a heartbeat, and other servers bill or limit them."""
-    text = _variable("HEARTBEAT_MS") or ("150" if local else "1000")
-    if not (text.isdecimal() and len(text) <= 4 and 100 <= int(text) <= 2000):
-        raise SetupError(f"PERDURE_HEARTBEAT_MS must be a number from 100 to 2000, not {text!r}")
-    return timedelta(milliseconds=int(text))
 
 
 def _variable(name: str) -> str | None:

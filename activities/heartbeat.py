@@ -1,30 +1,56 @@
 """Keeping an activity alive, and learning why it was cancelled."""
 
 import asyncio
+import contextvars
+import os
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 
 from temporalio import activity
 
-INTERVAL_SECONDS = 0.1
-"""A cancel arrives only in answer to a heartbeat, so this bounds how soon one is heard."""
+from ..core.errors import SetupError
+from ..core.hurrying import on_hurry
+
+QUICK_SECONDS = 0.05
+"""The pace while a cancel is expected."""
+HURRY_SECONDS = 1
+FIRST_SECONDS = 0.1
+
+
+def heartbeat_seconds() -> float:
+    """The usual pace. Some servers bill or limit heartbeats."""
+    text = os.environ.get("PERDURE_HEARTBEAT_MS", "").strip() or "1000"
+    if not (text.isdecimal() and len(text) <= 4 and 100 <= int(text) <= 2000):
+        raise SetupError(f"PERDURE_HEARTBEAT_MS must be a number from 100 to 2000, not {text!r}")
+    return int(text) / 1000
 
 
 @asynccontextmanager
 async def heartbeating(*details: Callable[[], object]) -> AsyncGenerator[None]:
     """Heartbeat while the block runs. The Temporal UI shows what each of `details` returns."""
+    if (info := activity.info()).is_local:
+        yield
+        return
+    loop, usual, quick_until = asyncio.get_running_loop(), heartbeat_seconds(), 0.0
 
     def beat() -> None:
         nonlocal timer
-        timer = loop.call_later(INTERVAL_SECONDS, beat)
-        if not activity.info().is_local:
-            shown = [detail() for detail in details]
-            activity.heartbeat(*(shown if any(each is not None for each in shown) else ()))
+        quick = loop.time() < quick_until and activity.cancellation_details() is None
+        timer = loop.call_later(QUICK_SECONDS if quick else usual, beat)
+        shown = [detail() for detail in details]
+        activity.heartbeat(*(shown if any(each is not None for each in shown) else ()))
 
-    loop = asyncio.get_running_loop()
-    timer = loop.call_later(INTERVAL_SECONDS, beat)
+    def hurry() -> None:
+        nonlocal timer, quick_until
+        if not timer.cancelled():
+            timer.cancel()
+            quick_until = loop.time() + HURRY_SECONDS
+            timer = loop.call_later(QUICK_SECONDS, beat, context=context)
+
+    timer, context = loop.call_later(FIRST_SECONDS, beat), contextvars.copy_context()
     try:
-        yield
+        with on_hurry(info.workflow_id or "", hurry):
+            yield
     finally:
         timer.cancel()
 

@@ -59,7 +59,6 @@ async def rig(*, tuned: bool = True) -> AsyncGenerator[Rig]:
             "TEMPORAL_ADDRESS": server.address,
             "MOCK_URL": f"http://127.0.0.1:{port}",
             "PERDURE_HOME": str(folder / "home"),
-            "PERDURE_HEARTBEAT_MS": "150",  # As on the local stack.
             "OTEL_SDK_DISABLED": "true",
             "OPENAI_AGENTS_DISABLE_TRACING": "1",
             "PYDANTIC_AI_NO_VERSION_CHECK": "1",

@@ -126,8 +126,8 @@ async def crowd() -> None:
 
 async def streaming(bench: Rig) -> None:
     """What a reply costs for each second that it takes, beyond one that comes at once."""
-    case, slow = f"{STREAMS}x0", {"PERDURE_HEARTBEAT_MS": "1000"}
-    runs = [(await bench.drive("with_perdure", case, TOOL=model, **slow))[0] for model in ("fetch", "stream")]
+    case = f"{STREAMS}x0"
+    runs = [(await bench.drive("with_perdure", case, TOOL=model))[0] for model in ("fetch", "stream")]
     for kind in ("worker", "server"):
         more = runs[1]["cpu_ms_a_step"][kind] - runs[0]["cpu_ms_a_step"][kind]
         print(f"A second of streaming: {more / STREAMS / SLOW_SECONDS:.1f} ms of the {kind}'s CPU")

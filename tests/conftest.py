@@ -34,7 +34,7 @@ def home(tmp_path_factory):
         # Temporal's servers then spend less time collecting, and on threads that look for work.
         patch.setenv("GOGC", "400")
         patch.setenv("GOMAXPROCS", "1")
-        patch.setenv("PERDURE_HEARTBEAT_MS", "150")  # As on the local stack, so that cancels are quick.
+        patch.setenv("PERDURE_HEARTBEAT_MS", "500")  # Forked workers have a shorter timeout than real ones.
         patch.setenv("PERDURE_LANGUAGE_SERVERS", "0")  # Or each edit of a .py file might start one.
         patch.setenv("TEMPORAL_CONFIG_FILE", str(path / "temporal.toml"))
         patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")

@@ -10,6 +10,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from ..core.activity_types import Activity, In, Out, pack, unpack
 from ..core.errors import PerdureError
+from ..core.hurrying import hurry
 from ..core.records import explain
 from ..core.wire import workspace_queue
 from .scope import Scope
@@ -42,7 +43,8 @@ class ActivityFailed(PerdureError):
 async def _cancel(handle: asyncio.Task[RawValue]) -> None:
     """Cancelling a handle that has yet to start, or to take its result, would kill the task awaiting it."""
     await workflow.wait_condition(lambda: True)  # Conditions are looked at when no task is ready to run.
-    handle.cancel()
+    if handle.cancel() and not workflow.unsafe.is_replaying():
+        hurry(workflow.info().workflow_id)
 
 
 class Activities:

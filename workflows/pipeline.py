@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from temporalio import workflow
+
 from ..core import tools
 from ..core.activity_types import (
     SETTLE_CALL,
@@ -110,7 +112,34 @@ async def _run_body(agent: Agent, call: Call, tool: Offered) -> ToolOutput:
         return tools.aborted(dispatched=False)
     if tool.body:
         return await _run_in_workflow(call, tool.body)
-    return await _run_as_activity(agent, call, tool, _request(agent, call, tool, head), workspace, local)
+    running = _run_as_activity(agent, call, tool, _request(agent, call, tool, head), workspace, local)
+    is_command = tool.spec.runs and not tool.spec.waits
+    return await (_across_runs(agent, call, running) if is_command and call.alone else running)
+
+
+async def _across_runs(agent: Agent, call: Call, running: Awaitable[ToolOutput]) -> ToolOutput:
+    """Continue as new if signals fill a history while a command runs. The next run attaches to it."""
+    handing_over = False
+
+    async def watch() -> None:
+        nonlocal handing_over
+        while True:
+            filled = agent.log.history_filling()
+            await workflow.wait_condition(lambda filled=filled: filled() and agent.continuation.possible)
+            if not changed("continue-in-command", agent.state):
+                return
+            handing_over = True
+            await call.checkpoint()
+            handing_over = False
+
+    watching = asyncio.create_task(watch())
+    try:
+        return await running
+    finally:
+        # Or the run could continue from a later call, which the next one would take for admitted.
+        if handing_over:
+            await workflow.wait_condition(lambda: not handing_over)
+        watching.cancel()
 
 
 def _request(agent: Agent, call: Call, tool: Offered, head: Head) -> RunTool:

@@ -14,9 +14,13 @@ from ..core.tools import ToolOutput
 from . import pipeline
 from .agent import Agent
 from .call import Call
+from .changes import changed
 from .log import Log, now_ms
 from .pipeline import Outcome
 from .scope import Scope
+
+MIN_CALLS_A_RUN = 16
+"""A reply with no more calls than this is never split, and so its calls overlap as far as they may."""
 
 
 @dataclass
@@ -28,7 +32,10 @@ class _Started:
 
 
 class Scheduler:
-    """Runs one batch of calls. `on_start` and `on_commit` are where its owner logs them."""
+    """Runs one batch of calls. `on_start` and `on_commit` are where its owner logs them.
+
+    With `may_continue`, the run can continue as new between calls, so the log must say which are left.
+    """
 
     def __init__(
         self,
@@ -38,6 +45,7 @@ class Scheduler:
         *,
         on_start: Callable[[Call], object],
         on_commit: Callable[[Call, ToolOutput], object],
+        may_continue: bool = False,
     ) -> None:
         self._agent = agent
         self._scope = scope
@@ -46,6 +54,8 @@ class Scheduler:
         self._waiting = deque(calls)
         self._started: deque[_Started] = deque()
         self._bodies = 0
+        self._pause_at = len(calls) - MIN_CALLS_A_RUN if may_continue else 0
+        """The next chance to continue comes when this many calls are left."""
 
     async def run(self) -> None:
         with self._scope.on_cancel(self._cancel_started):
@@ -65,6 +75,8 @@ class Scheduler:
                 call.held_ms = (now_ms() - ready_at or None) if ready_at else None
                 self._commit(call, await pipeline.conclude(self._agent, call, outcome))
                 self._started.popleft()
+            elif self._must_pause():
+                await (self._any_body_ends() if self._started else self._pause())
             elif started := self._take_next():
                 await self._start(started)
             else:
@@ -73,6 +85,15 @@ class Scheduler:
     def _wants_more(self) -> bool:
         """A body that an earlier run began must hear of a cancel, so it starts in spite of one."""
         return bool(self._waiting) and (self._waiting[0].executing or not self._scope.cancelled)
+
+    def _must_pause(self) -> bool:
+        due = self._wants_more() and len(self._waiting) <= self._pause_at
+        agent = self._agent
+        return due and agent.continuation.possible and changed("continue-between-calls", agent.state)
+
+    async def _pause(self) -> None:
+        self._pause_at = len(self._waiting) - MIN_CALLS_A_RUN
+        await self._agent.continuation.checkpoint()
 
     def _take_next(self) -> _Started | None:
         """The next call, if it may start now. It is classified anew, since the tools can change."""
@@ -159,7 +180,9 @@ async def run_open_calls(agent: Agent) -> None:
         if output.concludes_turn and not output.error:
             progress.owed = False
 
-    await Scheduler(agent, calls, agent.scope, on_start=on_start, on_commit=on_commit).run()
+    await Scheduler(
+        agent, calls, agent.scope, on_start=on_start, on_commit=on_commit, may_continue=True
+    ).run()
 
 
 def answer_open_calls(log: Log, *, time: int | None = None) -> None:

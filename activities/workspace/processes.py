@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import marshal
+import math
 import os
 import shutil
 import subprocess
@@ -27,6 +28,7 @@ STOP_SECONDS = 10
 class SupervisedProcess:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._since = time.monotonic()
 
     async def start(self, command: Command, environment: Mapping[str, str]) -> None:
         if not await self.started():
@@ -41,12 +43,10 @@ class SupervisedProcess:
         return self._tell(b"")
 
     async def wait(self, timeout: float | None = None) -> Exit | None:
-        began = time.monotonic()
-        while (ended := self._exit()) is None:
-            waited = time.monotonic() - began
-            if timeout is not None and waited >= timeout:
-                break
-            await asyncio.sleep(min(max(waited / 10, 0.002), 0.015))
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        while (ended := self._exit()) is None and (now := time.monotonic()) < deadline:
+            # So an end is noticed within a small share of the command's time, and a long one costs little.
+            await asyncio.sleep(min(max((now - self._since) / 25, 0.001), 0.1, deadline - now))
         return ended
 
     async def size(self) -> int:

@@ -111,12 +111,7 @@ class Jobs(Plugin):
     async def start_in_background(self, call: Call, next: hooks.Next[ToolOutput]) -> ToolOutput:
         if (script := _background_script(call)) is None:
             return await next()
-        if len(self.state.running) >= self.config.max_running:
-            message = f"{self.config.max_running} jobs are running, which is the limit. Stop one first."
-            raise ToolError(message, code="TOO_MANY_JOBS")
-        # Logged before it starts, so that no process ever runs that the session does not know of.
-        id = call.grants[GRANT] = f"job-{self.state.started + 1}"
-        self.agent.log.emit(jobs.JobStarted(id=id, key=call.key, command=one_line(script, 200)))
+        id = call.grants[GRANT] = self._begin(call, script)
         started = False
         try:
             output = await next()
@@ -130,6 +125,17 @@ class Jobs(Plugin):
             return output
         self.agent.spawn(self._watch(self._find(id)))
         return ToolOutput.of(self.text("started", id=id), value={"job_id": id}, meta={"job_id": id})
+
+    def _begin(self, call: Call, script: str) -> str:
+        """Logged before it starts, so that no process ever runs that the session does not know of."""
+        if begun := [job.id for job in self.state.running if job.key == call.key]:
+            return begun[0]  # The run continued as new in this call.
+        if len(self.state.running) >= self.config.max_running:
+            message = f"{self.config.max_running} jobs are running, which is the limit. Stop one first."
+            raise ToolError(message, code="TOO_MANY_JOBS")
+        id = f"job-{self.state.started + 1}"
+        self.agent.log.emit(jobs.JobStarted(id=id, key=call.key, command=one_line(script, 200)))
+        return id
 
     @hook(hooks.PRE_STEP)
     async def add_missed_notices(

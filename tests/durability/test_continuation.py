@@ -1,6 +1,7 @@
 """Continue-as-new, which no client should notice."""
 
 import asyncio
+import os
 import random
 from collections import Counter
 
@@ -67,6 +68,56 @@ async def test_a_turn_continues_in_the_middle_and_its_log_is_that_of_one_run(wor
     assert logs[0] == logs[1]
     assert len(await session.histories()) >= 4
     assert (await notes(session)).count("startup") == 1
+
+
+async def test_a_long_reply_is_answered_across_runs_with_each_call_once_and_in_order(world, model):
+    for name in "ab":
+        (world.cwd / name).write_text(name)
+    reads = [call("read", file_path=name) for name in "ab" * 10]
+    writes = [call("write", file_path=f"new{number}", content="x") for number in range(20)]
+    model.add(calls(*writes[:10], *reads, *writes[10:]), "done")
+    session = await world.start("go", using=["local", "files"], history=OFTEN, once=True)
+    assert (await session.handle.result())["answer"] == "done"
+    results = [event.body for event in await session.events("tool/result")]
+    assert [(each.name, each.error) for each in results] == [
+        (name, None) for name in ["write"] * 10 + ["read"] * 20 + ["write"] * 10
+    ]
+    assert await session.types("step/start") == ["step/start"] * 2
+    assert max(map(count_of("write"), await session.histories())) <= 12
+    check_log(await session.events())
+
+
+def count_of(activity):
+    def count(history):
+        scheduled = (event.activity_task_scheduled_event_attributes for event in history.events)
+        return sum(each.activity_type.name == activity for each in scheduled)
+
+    return count
+
+
+async def test_a_run_continues_while_a_command_runs_which_runs_once_and_can_be_cancelled(world, model):
+    os.mkfifo(gate := world.cwd / "gate")
+    model.add(call("bash", command="echo once >> ran; cat gate"), call("bash", command="touch on; sleep 300"))
+    session = await world.start("go", using=["local", "shell"], history=OFTEN)
+
+    async def flood():
+        before = (await session.handle.describe()).run_id
+        while (await session.handle.describe()).run_id == before:
+            await session.signal("inject", "news")
+            await session.status()
+
+    await eventually((world.cwd / "ran").exists, "the command to start")
+    await flood()
+    await flood()
+    await asyncio.to_thread(gate.write_text, "its real output")
+    await eventually((world.cwd / "on").exists, "the second command to start")
+    await flood()
+    await session.signal("cancel")
+    await session.rest()
+    first, second = [event.body for event in await session.events("tool/result")]
+    assert (first.message.content[0].content[0].text, second.error.code) == ("its real output", "ABORTED")
+    assert (world.cwd / "ran").read_text() == "once\n"
+    check_log(await session.events())
 
 
 async def test_a_run_continues_under_a_steady_stream_of_signals_and_none_is_lost_or_doubled(world):

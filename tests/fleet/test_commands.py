@@ -1,12 +1,11 @@
 import json
-from datetime import timedelta
 
 import pytest
 
+from perdure.activities.heartbeat import heartbeat_seconds
 from perdure.core.errors import SetupError
 from perdure.store import open_store
 from perdure.testing import error
-from perdure.worker import heartbeat_interval
 
 
 async def test_sessions_are_copied_to_another_store_once(world, model, tmp_path):
@@ -56,11 +55,10 @@ async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one
 
 def test_the_heartbeat_interval_comes_from_the_environment_within_limits(monkeypatch):
     monkeypatch.delenv("PERDURE_HEARTBEAT_MS", raising=False)
-    assert heartbeat_interval(local=True) == timedelta(milliseconds=150)
-    assert heartbeat_interval(local=False) == timedelta(seconds=1)
+    assert heartbeat_seconds() == 1
     monkeypatch.setenv("PERDURE_HEARTBEAT_MS", " 500 ")
-    assert heartbeat_interval(local=True) == heartbeat_interval(local=False) == timedelta(milliseconds=500)
+    assert heartbeat_seconds() == 0.5
     for wrong in ("1s", "99", "5000", "9" * 5000):
         monkeypatch.setenv("PERDURE_HEARTBEAT_MS", wrong)
         with pytest.raises(SetupError, match="from 100 to 2000"):
-            heartbeat_interval(local=False)
+            heartbeat_seconds()
