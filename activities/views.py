@@ -1,24 +1,33 @@
 """A worker's bounded cache of folded logs, from which requests and tool contexts are derived."""
 
 import asyncio
+import random
+import time
 from collections import OrderedDict
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..core import surface
+from ..core.errors import PerdureError
 from ..core.events import Event, RequestHeader
 from ..core.fold import Fold, Snapshot
 from ..core.messages import Message
 from ..core.registry import Registry
 from ..core.requests import Header
 from ..core.segments import Head, Segment
+from ..core.state import SessionState
 from ..store.base import Store
+from .stored_views import StoredView, code_of, source_digest
 
 MAX_SESSIONS = 256
 MAX_TOKENS = 8_000_000
-"""The cache holds surfaces up to about this size in all, but always the one in use."""
+"""Sessions at rest are dropped from the cache once its surfaces have about this size in all."""
+MAX_BUSY_TOKENS = 32_000_000
+"""Past this, sessions at work are dropped too, though never the one in use."""
+REST_SECONDS = 600
+STORE_EVERY_EVENTS = 500
 
 
 @dataclass(eq=False)
@@ -44,6 +53,26 @@ class View:
     """The last event that changed what a request would be."""
     cache: dict[str, Any] = field(default_factory=dict)
     """What one request leaves for the next."""
+    stored_seq: int = 0
+    """How much of it the store has."""
+
+    @classmethod
+    def restore(cls, registry: Registry, head: Head, data: bytes) -> "View":
+        """Raises `ValueError` if it does not fit the code."""
+        stored = StoredView.model_validate_json(data)
+        if stored.code != code_of(fold := Fold.restore(registry, stored.fold)):
+            raise ValueError("other code folded it")
+        shown = [Shown(event, event.message) for event in stored.surface if event.message]
+        return cls(fold, head, stored.header, shown, stored.request_seq, stored_seq=head.seq)
+
+    def pack(self) -> bytes:
+        return StoredView(
+            code=code_of(self.fold),
+            fold=self.fold.snapshot(),
+            header=self.header,
+            surface=tuple(shown.event for shown in self.surface),
+            request_seq=self.request_seq,
+        ).to_json()
 
     def apply(self, event: Event) -> None:
         if event.message is not None and surface.adds_node(event):
@@ -63,6 +92,11 @@ class View:
 class _Slot:
     view: View | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    used_at: float = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.view.fold.session.surface_tokens if self.view else 0
 
 
 class Views:
@@ -70,6 +104,11 @@ class Views:
         self._store = store
         self._registry = registry
         self._slots: OrderedDict[str, _Slot] = OrderedDict()
+        self._storing: set[asyncio.Task[None]] = set()
+        # Now, since an upgrade may replace the files while this process runs.
+        halves = (plugin.half for plugin in registry.plugins.values() if plugin.half)
+        for kind in (SessionState, *(half.State for half in halves if half.State)):
+            source_digest(kind)
 
     @asynccontextmanager
     async def at(self, session: str, head: Head, *, exact: bool = False) -> AsyncGenerator[View]:
@@ -79,16 +118,17 @@ class Views:
         """
         slot = self._slots.setdefault(session, _Slot())
         self._slots.move_to_end(session)
+        slot.used_at = time.monotonic()
         async with slot.lock:
             view = slot.view
             if view is None or view.head is None or not await self._serves(view, view.head, head, exact):
-                view = View(Fold(self._registry))
+                view = slot.view = await self._stored(session, head) or View(Fold(self._registry))
             if view.head is None or view.head.seq < head.seq:
                 # A read that is cut off leaves the view between two heads, so it is not kept.
                 slot.view = None
                 await view.advance(self._store, head)
                 slot.view = view
-                self._evict()
+                self._grown(session, view)
             yield view
 
     async def refold(self, head: Head) -> Snapshot:
@@ -107,17 +147,40 @@ class Views:
             for event in segment.events:
                 view.apply(event)
             view.head = head
-            self._evict()
+            self._grown(session, view)
 
     async def _serves(self, view: View, cached: Head, head: Head, exact: bool) -> bool:
         if exact and view.request_seq > head.seq:
             return False
         return cached == head or await self._store.shared_length(cached, head) > min(cached.seq, head.seq)
 
-    def _evict(self) -> None:
-        def size(slot: _Slot) -> int:
-            return slot.view.fold.session.surface_tokens if slot.view else 0
+    async def _stored(self, session: str, head: Head) -> View | None:
+        """The one in the store, if it lies on the way to `head`."""
+        if head.seq >= STORE_EVERY_EVENTS and (found := await self._store.last_view(session)):
+            at, data = found
+            with suppress(ValueError, PerdureError):
+                if at.seq <= head.seq and await self._store.shared_length(at, head) > at.seq:
+                    return View.restore(self._registry, at, data)
+        return None
 
-        total = sum(map(size, self._slots.values()))
-        while len(self._slots) > MAX_SESSIONS or (total > MAX_TOKENS and len(self._slots) > 1):
-            total -= size(self._slots.popitem(last=False)[1])
+    def _grown(self, session: str, view: View) -> None:
+        # Each is as large as the surface, so a longer one is stored less often.
+        every = max(STORE_EVERY_EVENTS, len(view.surface) // 2)
+        if view.head and view.head.seq - view.stored_seq >= every and not view.fold.faults:
+            view.stored_seq = view.head.seq
+            task = asyncio.create_task(self._store.keep_view(session, view.head, view.pack()))
+            self._storing.add(task)
+            task.add_done_callback(self._storing.discard)
+        self._evict(session)
+
+    def _evict(self, in_use: str) -> None:
+        total, resting_before = sum(s.tokens for s in self._slots.values()), time.monotonic() - REST_SECONDS
+        while len(self._slots) > 1 and (len(self._slots) > MAX_SESSIONS or total > MAX_TOKENS):
+            others = [session for session in self._slots if session != in_use]
+            if len(self._slots) > MAX_SESSIONS or self._slots[others[0]].used_at < resting_before:
+                total -= self._slots.pop(others[0]).tokens
+            elif total > MAX_BUSY_TOKENS:
+                # Sessions take turns, so dropping the oldest would always drop the one needed next.
+                total -= self._slots.pop(random.choice(others)).tokens
+            else:
+                break

@@ -4,10 +4,6 @@ import logging
 import traceback
 from typing import Any
 
-import structlog
-
-_logger = structlog.get_logger("perdure")
-
 
 def note(message: str, **fields: Any) -> None:
     """Write a line to the worker's log. In a workflow, a replay writes none."""
@@ -21,11 +17,13 @@ def warn(message: str, *, exc_info: bool = False, **fields: Any) -> None:
 
 
 def _write(level: str, message: str, fields: dict[str, Any]) -> None:
-    from temporalio import workflow  # On use, since the records of plugins import this module.
+    # On use, since the records of plugins import this module.
+    import structlog
+    from temporalio import workflow
 
     if not (workflow.in_workflow() and workflow.unsafe.is_replaying()):
         if structlog.is_configured():
-            getattr(_logger, level)(message, **fields)
+            getattr(structlog.get_logger("perdure"), level)(message, **fields)
         else:  # In somebody else's process, whose own logging decides what is shown.
             fields = structlog.contextvars.get_contextvars() | fields
             getattr(logging.getLogger("perdure"), level)("%s %s", message, fields)

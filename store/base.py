@@ -1,5 +1,6 @@
 """The log store, on either database."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from ..core.segments import Head, Segment, Writer
 from ..core.stream import Frame
 from ..core.wire import Status
 from . import blobs as blob_table
-from . import branches, claims, live, pruning
+from . import branches, claims, live, pruning, views
 from .appending import HeadMove, SegmentWrite
 from .branches import Span
 from .database import Backend, Row, Sql, now
@@ -196,6 +197,14 @@ class Store:
         """The message with its whole text in place of previews. Images stay references."""
         return restore(message, {digest: await self.get_blob(digest) for digest in cited_by(message)})
 
+    async def keep_view(self, session: str, head: Head, data: bytes) -> None:
+        """Replace the session's cached view, as far as possible: this never raises."""
+        with suppress(PerdureError):
+            await self._log.write(lambda sql: views.put(sql, self.seal, session, head, data), key=session)
+
+    async def last_view(self, session: str) -> tuple[Head, bytes] | None:
+        return await self._log.read(lambda sql: views.get(sql, self.seal, session))
+
     async def claim(self, session: str, key: str, ledger: str) -> bool:
         """Give a call to the first ledger that asks for it. True if that is this one."""
         return await self._claims.write(lambda sql: claims.claim(sql, session, key, ledger), key=session)
@@ -218,9 +227,30 @@ class Store:
     @asynccontextmanager
     async def subscribe(self, session: str) -> AsyncGenerator[Subscription]:
         subscription = Subscription(self.backend.live, self.seal, session)
-        with self._listeners.including(subscription):
-            self.backend.watch()
-            yield subscription
+
+        async def announce() -> None:
+            with suppress(PerdureError):  # The log has each reply in the end.
+                await self.backend.live.write(lambda sql: live.follow(sql, session), key=session)
+
+        async def keep_announcing() -> None:
+            while True:
+                await asyncio.sleep(live.FOLLOW_MS / 2000)
+                await announce()
+
+        await announce()
+        announcing = asyncio.create_task(keep_announcing())
+        try:
+            with self._listeners.including(subscription):
+                self.backend.watch()
+                yield subscription
+        finally:
+            announcing.cancel()
+
+    async def is_followed(self, session: str) -> bool:
+        """Whether someone may be subscribed to it, in any process. This never raises."""
+        with suppress(PerdureError):
+            return await self.backend.live.read(lambda sql: live.is_followed(sql, session))
+        return True
 
     async def search(self, text: str, *, limit: int = 20) -> list[Hit]:
         """Find text in any language in the messages of live branches, newest first."""

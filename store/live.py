@@ -16,6 +16,9 @@ _TRIM_EVERY_BYTES = 256 * 1024
 FINISHED_MS = 30_000
 """How long subscribers have to read a finished reply's frames."""
 ABANDONED_MS = 86_400_000
+FOLLOWERS = "TABLE IF NOT EXISTS followers (session TEXT PRIMARY KEY, until BIGINT NOT NULL)"
+FOLLOW_MS = 60_000
+"""A subscriber says again within half of this that it is there."""
 
 
 class Subscription:
@@ -118,12 +121,24 @@ def publish(sql: Sql, seal: Seal, session: str, frames: Sequence[Frame]) -> None
     sql.announce(session)
 
 
+def follow(sql: Sql, session: str) -> None:
+    statement = (
+        "INSERT INTO followers VALUES (?, ?) ON CONFLICT (session) DO UPDATE SET until = excluded.until"
+    )
+    sql.run(statement, session, now() + FOLLOW_MS)
+
+
+def is_followed(sql: Sql, session: str) -> bool:
+    return bool(sql.rows("SELECT 1 FROM followers WHERE session = ? AND until > ?", session, now()))
+
+
 def drop(sql: Sql, session: str) -> None:
     sql.run("DELETE FROM frames WHERE session = ?", session)
 
 
 def sweep(sql: Sql, abandoned_ms: int = ABANDONED_MS) -> None:
     """Delete the frames of finished replies, and those that nobody finished."""
+    sql.run("DELETE FROM followers WHERE until < ?", now())
     sql.run(
         """DELETE FROM frames WHERE id < ?
         OR (session, stream) IN (SELECT session, stream FROM frames WHERE kind = 'end' AND id < ?)""",

@@ -13,7 +13,8 @@ _UNCITED = "NOT EXISTS (SELECT 1 FROM citations c WHERE c.digest = blob_ages.dig
 
 def remove_session(sql: Sql, seal: Seal, session: str) -> None:
     head = sql.rows("DELETE FROM sessions WHERE id = ? RETURNING strand", session)
-    sql.run("DELETE FROM runs WHERE session = ?", session)
+    for table in ("runs", "views"):
+        sql.run(f"DELETE FROM {table} WHERE session = ?", session)
     # Only a digest stays, since the id may itself say something.
     sql.run("INSERT INTO removals VALUES (?) ON CONFLICT DO NOTHING", digest_of(session.encode()))
     own = sql.rows("UPDATE strands SET session = NULL WHERE session = ? RETURNING id", session)

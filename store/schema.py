@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ..core.encryption import KEY_VARIABLE, Cipher, WrongKey
 from ..core.errors import SetupError, StoreUnavailable
-from . import claims
+from . import claims, live, views
 from .database import Backend, Dialect, Sql
 from .seal import Seal
 
@@ -96,7 +96,13 @@ def _index_afresh(sql: Sql, dialect: Dialect) -> None:
     sql.run("CREATE INDEX rewinds ON texts (strand, seq, rewound_to) WHERE rewound_to IS NOT NULL")
 
 
-MIGRATIONS: list[Callable[[Sql, Dialect], None]] = [_create, _index_afresh]
+def _add_views_and_followers(sql: Sql, dialect: Dialect) -> None:
+    sql.run(f"CREATE {views.TABLE.format(**_TYPES[dialect])}")
+    if dialect == "postgres":  # SQLite has them in its second file.
+        sql.run(f"CREATE UNLOGGED {live.FOLLOWERS}")
+
+
+MIGRATIONS: list[Callable[[Sql, Dialect], None]] = [_create, _index_afresh, _add_views_and_followers]
 """Step n takes a store from version n to n + 1. A released step never changes."""
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ..core.errors import PerdureError, SetupError, StoreUnavailable
 from . import claims
 from .database import Dialect, Row, Sql, T
-from .live import Listeners
+from .live import FOLLOWERS, Listeners
 from .pool import Pool
 from .schema import FRAMES
 
@@ -163,7 +163,8 @@ class Sqlite:
         self.log = _File(path, listeners, ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", limit))
         # NORMAL syncs only at checkpoints, and unlike OFF it leaves a sound file after a power cut.
         frames = ("PRAGMA synchronous = NORMAL", limit, f"CREATE {FRAMES.format(bytes='BLOB')}")
-        self.live = _File(path.with_name(f"{path.name}.live"), listeners, (*frames, f"CREATE {claims.TABLE}"))
+        tables = (f"CREATE {claims.TABLE}", f"CREATE {FOLLOWERS}")
+        self.live = _File(path.with_name(f"{path.name}.live"), listeners, (*frames, *tables))
         self._listeners = listeners
         self._closed = False
         self._subscribed = threading.Event()

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import product
@@ -20,7 +21,11 @@ from .packing import Packed
 FRAMES_A_SECOND = 100
 """A worker's streams share this many writes to the live channel, so that a busy fleet spares its store."""
 MIN_BATCH_SECONDS, MAX_BATCH_SECONDS = 0.02, 1.0
+UNFOLLOWED_SECONDS = 0.25
+"""A reply that nobody follows is not published. This is how often a stream looks for a follower."""
 
+_withheld: deque[str] = deque(maxlen=1000)
+"""The streams of which nothing was published, and which so need no end."""
 _sending: set[asyncio.Task[None]] = set()
 
 
@@ -43,10 +48,12 @@ async def broadcast(
 
     async def send() -> None:
         nonlocal pending
+        while not (listeners or await store.is_followed(session)):
+            if await _within(UNFOLLOWED_SECONDS, ending):
+                _withheld.append(start.stream)
+                return
         # A quick model's first chunks share one write with the start.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(batch_seconds()):
-                await wake.wait()
+        await _within(batch_seconds(), wake)
         frames = [start]
         while frames or pending or not ending.is_set():
             if not frames:
@@ -56,9 +63,7 @@ async def broadcast(
             frames += [start.replace(kind="chunks", chunks=batch.chunks())] if batch else []
             await _publish(store, session, frames, listeners)
             frames = []
-            with suppress(TimeoutError):
-                async with asyncio.timeout(batch_seconds()):
-                    await ending.wait()
+            await _within(batch_seconds(), ending)
 
     sender = _start(send())
     try:
@@ -80,6 +85,8 @@ async def end_stream(services: Services, session: str, head: Head, event: Event)
             stream = body.message_id
         case _:
             return
+    if stream in _withheld:
+        return
     listeners: Listeners = []
     plugins = services.registry.plugins.values()
     if any(mark.hook == ASSISTANT_STREAM for plugin in plugins for mark, _ in plugin.marked(Listens)):
@@ -89,6 +96,13 @@ async def end_stream(services: Services, session: str, head: Head, event: Event)
     ending = _start(_publish(services.store, session, [frame], listeners))
     if listeners:
         await ending
+
+
+async def _within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 def _start(sending: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -2,8 +2,9 @@
 
 import base64
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from pydantic_core import from_json, to_json
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 NO_IMAGE = Text(text="[An image is left out here, because this model does not accept images.]")
+MAX_IMAGE_BYTES = 64 * 2**20
+"""A worker keeps this much of the images that it has sent, and their encodings."""
 
 
 @dataclass(frozen=True)
@@ -84,13 +87,33 @@ class ModelRequest:
 Renames = tuple[tuple[str, str], ...]
 
 
+@dataclass(eq=False)
+class _Illustrated:
+    """Stands for an item with images. A view's cache is bounded in tokens, of which an image has few."""
+
+    prepare: Callable[[], Awaitable[Item]]
+
+    async def item(self) -> Item:
+        if item := _illustrated.pop(self, None):
+            return _illustrated.setdefault(self, item)
+        item = _illustrated[self] = await self.prepare()
+        held = sum(map(_image_bytes, _illustrated.values()))
+        while held > MAX_IMAGE_BYTES:
+            held -= _image_bytes(_illustrated.pop(next(iter(_illustrated))))
+        return item
+
+
+_illustrated: dict[_Illustrated, Item] = {}
+"""The most recently sent, of all sessions."""
+
+
 @dataclass
 class _Derived:
     """The items for the start of a surface. The next request has only to add to them."""
 
     key: object
     shown: list[Shown] = field(default_factory=list)
-    items: list[Item] = field(default_factory=list)
+    items: "list[Item | _Illustrated]" = field(default_factory=list)
     call_ids: set[str] = field(default_factory=set)
     renames: Renames = ()
     """Those of the last reply, which its results need too."""
@@ -119,7 +142,7 @@ async def derive(
     *,
     cache: dict[str, Any],
 ) -> ModelRequest:
-    """`cache` is the view's. It is bounded in tokens and an image is few of them, so none is kept there."""
+    """`cache` is the view's."""
     config, settings = header.config, route.settings
     owner, sees = _owner(route, config), settings.accepts_images
     always_system = settings.system_prompt_update == "append"
@@ -127,7 +150,6 @@ async def derive(
     done, last = _Derived((owner, sees, always_system, offer.renaming)), cache.get("derived")
     if last and last.key == done.key and last.shown == surface[: len(last.shown)]:
         done = last.copy()
-    keepable = True
     for shown in surface[len(done.shown) :]:
         if shown.message.role == "assistant":
             done.rename_calls(shown, config.model)
@@ -135,15 +157,19 @@ async def derive(
         key = (owner, sees, as_system, done.renames, offer.renaming)
         cached_key, item = shown.encoded.get("item", (None, None))
         if item is None or cached_key != key:
-            item = await _prepare(store, shown.message, offer, owner, sees, as_system, dict(done.renames))
-            if not item.images:
-                shown.encoded["item"] = (key, item)
-        keepable = keepable and not item.images
+            prepare = partial(
+                _prepare, store, shown.message, offer, owner, sees, as_system, dict(done.renames)
+            )
+            item = (
+                _Illustrated(prepare) if sees is not False and _has_images(shown.message) else await prepare()
+            )
+            shown.encoded["item"] = (key, item)
         done.shown.append(shown)
-        done.items += [item] if item.message.content else []
-    cache["derived"] = done if keepable else None
+        done.items += [item] if isinstance(item, _Illustrated) or item.message.content else []
+    cache["derived"] = done
+    items = [each if isinstance(each, Item) else await each.item() for each in done.items]
     asked = [await _prepare(store, instruction, offer, owner, sees, False, {})] if instruction else []
-    return ModelRequest(session, config, route, offer.tools, (*done.items, *asked), bool(instruction))
+    return ModelRequest(session, config, route, offer.tools, (*items, *asked), bool(instruction))
 
 
 def offer_of(header: Header, cache: dict[str, Any]) -> Offer:
@@ -178,6 +204,15 @@ async def _prepare(
         return Item(message.replace(role="user", content=(notice,)))
     message = message.replace(content=tuple(_portable(block, ids) for block in message.content))
     return Item(message, {digest: stored[digest] for digest in blobs.cited_by(message)})
+
+
+def _image_bytes(item: Item) -> int:
+    return sum(map(len, item.images.values()))
+
+
+def _has_images(message: Message) -> bool:
+    blocks = (each for block in message.content for each in getattr(block, "content", (block,)))
+    return any(isinstance(block, Image) for block in blocks)
 
 
 def _blind(block: Block) -> Block:

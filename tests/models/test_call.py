@@ -180,6 +180,44 @@ async def test_tokens_are_live_before_the_reply_ends_and_a_cut_stream_is_stored_
     ]
 
 
+async def test_a_reply_is_published_only_once_someone_follows_who_then_gets_all_of_it(converse, log_store):
+    gate = Gate()
+    talk = converse("Unseen.", hold(gate, "Hello", then=chunks(delta("stop"))))
+    await talk.ask("Go.")
+    await end_stream(talk.services, talk.id, talk.head, talk.logged)
+    asking = asyncio.create_task(talk.ask("Again."))
+    await until(lambda: "Hello" in talk.heartbeats, 60, "the reply to begin")
+    stored = await log_store.backend.live.read(lambda sql: sql.rows("SELECT session FROM frames"))
+    assert (talk.id,) not in stored
+    frames = []
+    async with asyncio.timeout(60), log_store.subscribe(talk.id) as channel:
+        while len(frames) < 2:
+            frames += await channel.next()
+    assert (frames[0].kind, frames[1].chunks) == ("start", (TextDelta(index=0, text="Hello"),))
+    gate.release()
+    await asking
+
+
+async def test_an_image_is_read_from_the_store_once_while_the_worker_has_room_for_it(
+    converse, model, log_store, monkeypatch
+):
+    stored, reads, read = {}, [], log_store.get_blob
+    images = [Image(media_type="image/png", blob=blobs.keep(data, stored)) for data in (b"pixels", b"others")]
+    await log_store.put_blobs(stored)
+    monkeypatch.setattr(log_store, "get_blob", lambda digest: reads.append(digest) or read(digest))
+    talk = converse(*"abcd", accepts_images=True)
+    talk.tell("See.", images[0])
+    await talk.ask()
+    await talk.ask("Again.")
+    assert reads.count(images[0].blob.digest) == 1
+    monkeypatch.setattr("perdure.activities.model.request.MAX_IMAGE_BYTES", 8)
+    talk.tell("And this.", images[1])
+    await talk.ask()
+    await talk.ask("Again.")
+    assert reads.count(images[0].blob.digest) == 2
+    assert ["cGl4ZWxz" in json.dumps(request.messages) for request in model.requests] == [True] * 4
+
+
 async def test_the_more_replies_a_worker_streams_the_less_often_each_sends_a_frame(log_store):
     async with AsyncExitStack() as streams:
         pauses = []

@@ -1,0 +1,35 @@
+"""A view as the store keeps it, so that a worker new to a long session need not fold its log from the start.
+
+It is only a cache. One that other code folded is passed over.
+"""
+
+import inspect
+from functools import cache
+from pathlib import Path
+
+from ..core.events import Event
+from ..core.fold import Fold, Snapshot
+from ..core.records import Record, digest_of
+from ..core.requests import Header
+
+
+class StoredView(Record):
+    code: str
+    fold: Snapshot
+    header: Header | None = None
+    surface: tuple[Event, ...]
+    request_seq: int
+
+
+def code_of(fold: Fold) -> str:
+    """A digest of the modules that define its states."""
+    kinds = [type(fold.session), *map(type, fold.plugins.values())]
+    return digest_of(repr([source_digest(kind) for kind in kinds]).encode())
+
+
+@cache
+def source_digest(kind: type) -> str:
+    try:
+        return digest_of(Path(inspect.getfile(kind)).read_bytes())
+    except (OSError, TypeError):
+        return kind.__qualname__
