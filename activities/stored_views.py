@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..core.events import Event
 from ..core.fold import Fold, Snapshot
+from ..core.messages import Message
 from ..core.records import Record, digest_of
 from ..core.requests import Header
 
@@ -17,7 +18,10 @@ class StoredView(Record):
     code: str
     fold: Snapshot
     header: Header | None = None
+    late: tuple[str, ...]
     surface: tuple[Event, ...]
+    introductions: dict[int, Message]
+    """By seq, the messages that describe late tools."""
     request_seq: int
 
 

@@ -9,13 +9,13 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core import surface
+from ..core import late_tools, surface
 from ..core.errors import PerdureError
-from ..core.events import Event, RequestHeader
+from ..core.events import DeveloperMessage, Event, RequestHeader
 from ..core.fold import Fold, Snapshot
 from ..core.messages import Message
 from ..core.registry import Registry
-from ..core.requests import Header
+from ..core.requests import Header, ToolSchema
 from ..core.segments import Head, Segment
 from ..core.state import SessionState
 from ..store.base import Store
@@ -48,6 +48,8 @@ class View:
     fold: Fold
     head: Head | None = None
     header: Header | None = None
+    late: tuple[str, ...] = ()
+    """Those of its tools that requests describe in a message, and do not list."""
     surface: list[Shown] = field(default_factory=list)
     request_seq: int = -1
     """The last event that changed what a request would be."""
@@ -55,6 +57,8 @@ class View:
     """What one request leaves for the next."""
     stored_seq: int = 0
     """How much of it the store has."""
+    _joining: list[ToolSchema] = field(default_factory=list)
+    """Late tools, between their header and the message that names them."""
 
     @classmethod
     def restore(cls, registry: Registry, head: Head, data: bytes) -> "View":
@@ -62,24 +66,35 @@ class View:
         stored = StoredView.model_validate_json(data)
         if stored.code != code_of(fold := Fold.restore(registry, stored.fold)):
             raise ValueError("other code folded it")
-        shown = [Shown(event, event.message) for event in stored.surface if event.message]
-        return cls(fold, head, stored.header, shown, stored.request_seq, stored_seq=head.seq)
+        shown = [
+            Shown(event, stored.introductions.get(event.seq, event.message))
+            for event in stored.surface
+            if event.message
+        ]
+        return cls(fold, head, stored.header, stored.late, shown, stored.request_seq, stored_seq=head.seq)
 
     def pack(self) -> bytes:
         return StoredView(
             code=code_of(self.fold),
             fold=self.fold.snapshot(),
             header=self.header,
+            late=self.late,
+            introductions={s.event.seq: s.message for s in self.surface if s.message is not s.event.message},
             surface=tuple(shown.event for shown in self.surface),
             request_seq=self.request_seq,
         ).to_json()
 
     def apply(self, event: Event) -> None:
         if event.message is not None and surface.adds_node(event):
-            self.surface[surface.span(self.fold.session.nodes, event)] = [Shown(event, event.message)]
+            message = event.message
+            if self._joining and isinstance(event.body, DeveloperMessage) and event.body.header_seq:
+                message, self._joining = late_tools.introduced(message, self._joining), []
+            self.surface[surface.span(self.fold.session.nodes, event)] = [Shown(event, message)]
             self.request_seq = event.seq
         elif isinstance(event.body, RequestHeader):
-            self.header, self.request_seq = event.body.header, event.seq
+            late, tools = late_tools.late_after(self.header, self.late, event.body), event.body.header.tools
+            self._joining = [tool for tool in tools or () if tool.name in late and tool.name not in self.late]
+            self.header, self.late, self.request_seq = event.body.header, late, event.seq
         self.fold.apply(event)
 
     async def advance(self, store: Store, head: Head) -> None:

@@ -22,6 +22,7 @@ from ..core.excerpts import excerpt, fair_share, without_middle
 from ..core.extension import hook, implements, performs, tool
 from ..core.fold import Fold
 from ..core.json_values import Json, as_object, map_text, properties_of, referred
+from ..core.late_tools import LOAD_TOOLS
 from ..core.messages import (
     IMAGE_TOKENS,
     Blob,
@@ -85,14 +86,14 @@ from ..core.wire import (
 )
 
 __all__ = [
-    "APPROVED", "DENIED", "FOLDER_MISSING", "IMAGE_TOKENS", "INVALID_ARGS", "MAX_PENDING_MESSAGES",
-    "MIN_ROOM", "PASSING_FAILURES", "REFUSED", "SURVEY", "TOOL_OUTCOME_UNKNOWN", "TOOL_TIMEOUT",
-    "UNKNOWN_TOOL", "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput", "AgentResult",
-    "Answer", "ApprovalRequest", "Aside", "Blob", "Body", "CallConfig", "Cancel", "CancelLike", "Ceiling",
-    "CommandInfo", "Composition", "Content", "ContentBlock", "Description", "Draft", "Effect", "EndReason",
-    "Entry", "Event", "Failure", "Finding", "Findings", "FinishReason", "Fold", "Folded", "Fork", "Head",
-    "Image", "InProgram", "Json", "Message", "ModelError", "NeedsApproval", "Node", "Nothing", "Notice",
-    "Operation", "Options", "Parent", "PerdureError", "Permission", "Price", "ProgramFunction",
+    "APPROVED", "DENIED", "FOLDER_MISSING", "IMAGE_TOKENS", "INVALID_ARGS", "LOAD_TOOLS",
+    "MAX_PENDING_MESSAGES", "MIN_ROOM", "PASSING_FAILURES", "REFUSED", "SURVEY", "TOOL_OUTCOME_UNKNOWN",
+    "TOOL_TIMEOUT", "UNKNOWN_TOOL", "WORKFLOW_TYPE", "Adjustable", "Advance", "Advanced", "AgentInput",
+    "AgentResult", "Answer", "ApprovalRequest", "Aside", "Blob", "Body", "CallConfig", "Cancel", "CancelLike",
+    "Ceiling", "CommandInfo", "Composition", "Content", "ContentBlock", "Description", "Draft", "Effect",
+    "EndReason", "Entry", "Event", "Failure", "Finding", "Findings", "FinishReason", "Fold", "Folded", "Fork",
+    "Head", "Image", "InProgram", "Json", "Message", "ModelError", "NeedsApproval", "Node", "Nothing",
+    "Notice", "Operation", "Options", "Parent", "PerdureError", "Permission", "Price", "ProgramFunction",
     "ProgramLimits", "ProgramSource", "Programs", "Prompt", "Question", "Reasoning", "Record", "Relocate",
     "ReplayState", "Reply", "RetryPolicy", "SessionState", "SetupError", "Source", "Status",
     "StoreUnavailable", "Surveyed", "Text", "TooLarge", "ToolCall", "ToolError", "ToolFault", "ToolOutput",

@@ -75,7 +75,7 @@ class _Attempt:
     async def _receive(self) -> Reply:
         services, head, aside = self._services, self._call.head, self._call.aside
         async with services.views.at(self._session, head, exact=True) as view:
-            header, whole, state = view.header, list(view.surface), view.fold.session
+            header, late, whole, state = view.header, view.late, list(view.surface), view.fold.session
             start = Frame(kind="start", stream=self.assembly.message.id, turn=state.turn, step=state.step)
             middleware = listeners_at(LLM_STREAM, services, head, view.fold)
             watchers = listeners_at(ASSISTANT_STREAM, services, head, view.fold)
@@ -89,7 +89,7 @@ class _Attempt:
         if header is None:
             raise PerdureError("The session has made no request yet.", code="NO_MODEL")
         header = header.replace(tools=None) if alone else header
-        self._offer = offer_of(header, cache)
+        self._offer = offer_of(header, late, cache)
         source = Source(kind="model", name=header.config.model)
         self.assembly.message = self.assembly.message.replace(source=source)
         async with AsyncExitStack() as stack:
@@ -99,7 +99,9 @@ class _Attempt:
             route = as_learned(found, header.config.model)
             check_room(route, size, aside=bool(aside))
             store, session, instruction = services.store, self._session, aside and aside.instruction
-            request = await derive(store, session, route, header, surface, instruction, cache=cache)
+            request = await derive(
+                store, session, route, header, surface, instruction, cache=cache, late=late
+            )
             if aside:
                 configs = asides.configs_for(aside, header, route, whole, spare)
                 return await self._ask_aside(aside, middleware, request, configs)

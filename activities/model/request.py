@@ -141,20 +141,21 @@ async def derive(
     instruction: Message | None = None,
     *,
     cache: dict[str, Any],
+    late: tuple[str, ...] = (),
 ) -> ModelRequest:
     """`cache` is the view's."""
     config, settings = header.config, route.settings
     owner, sees = _owner(route, config), settings.accepts_images
     always_system = settings.system_prompt_update == "append"
-    offer = offer_of(header, cache)
-    done, last = _Derived((owner, sees, always_system, offer.renaming)), cache.get("derived")
+    offer = offer_of(header, late, cache)
+    done, last = _Derived((owner, sees, always_system, offer.renaming, late)), cache.get("derived")
     if last and last.key == done.key and last.shown == surface[: len(last.shown)]:
         done = last.copy()
     for shown in surface[len(done.shown) :]:
         if shown.message.role == "assistant":
             done.rename_calls(shown, config.model)
         as_system = always_system or shown is surface[0]
-        key = (owner, sees, as_system, done.renames, offer.renaming)
+        key = (owner, sees, as_system, done.renames, offer.renaming, late)
         cached_key, item = shown.encoded.get("item", (None, None))
         if item is None or cached_key != key:
             prepare = partial(
@@ -172,10 +173,10 @@ async def derive(
     return ModelRequest(session, config, route, offer.tools, (*items, *asked), bool(instruction))
 
 
-def offer_of(header: Header, cache: dict[str, Any]) -> Offer:
+def offer_of(header: Header, late: tuple[str, ...], cache: dict[str, Any]) -> Offer:
     tools = header.tools or ()
-    if "offer" not in cache or cache["offer"].own != tools:
-        cache["offer"] = Offer(tools)
+    if "offer" not in cache or (cache["offer"].own, cache["offer"].late) != (tools, late):
+        cache["offer"] = Offer(tools, late)
     return cache["offer"]
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ...plugin import (
     GUIDANCE_ORDER,
+    LOAD_TOOLS,
     UNKNOWN_TOOL,
     Call,
     Plugin,
@@ -23,8 +24,6 @@ from ...plugin import (
 )
 from .records import Loaded, ToolsLoaded
 
-LOAD_TOOLS = "load_tools"
-
 
 class Config(Typed):
     always: tuple[str, ...] = Field(default=(), max_length=200)
@@ -34,7 +33,7 @@ class Config(Typed):
 
 
 class OnDemand(Plugin):
-    """Every change of the tools costs the provider's cache. So kindred tools load at once, and stay."""
+    """Kindred tools load at once, and stay."""
 
     config: Config
     state: Loaded
