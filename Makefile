@@ -80,8 +80,11 @@ chaos-ship: $(READY)
 soak-polls: $(READY)
 	$(BIN)/pytest -s -m soak tests/plugins/ship/test_job.py
 
-.PHONY: bench bench-endurance record-histories record-sample
+.PHONY: bench bench-peers bench-endurance record-histories record-sample
 bench: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/everyday.py $(ONLY)
+
+bench-peers: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(ONLY)
 
 bench-endurance: $(READY)

@@ -40,10 +40,10 @@ def make_project(root: Path, count: int) -> list[Path]:
     return files
 
 
-def added_ms(folder: Path, root: Path, step: int, work: Callable[[], object]) -> float:
+def added_ms(folder: Path, root: Path, step: int, work: Callable[[], object], turn: int = 1) -> float:
     """Both looks at the folder, before the call and after it."""
     shadow = Shadow(folder, root, Config())
-    author = Author(key=str(step), tool="bash", places={"session": Place(seq=step + 1, turn=1, step=step)})
+    author = Author(key=str(step), tool="bash", places={"session": Place(seq=step + 1, turn=turn, step=step)})
     started = time.perf_counter()
     shadow.begin(author)
     before = time.perf_counter() - started
@@ -60,19 +60,24 @@ def megabytes(folder: Path) -> float:
     return sum(each.st_size for each in found if each.st_nlink == 1) / 1e6
 
 
-def time_calls(temporary: Path, count: int, calls: int) -> None:
+def call_times(temporary: Path, count: int, calls: int, *, tell: bool = False) -> dict[str, list[float]]:
+    """In ms, after the first two calls, which list the folder."""
     folder, root = temporary / "a" / "shadow", temporary / "project"
     files, chance = make_project(root, count), random.Random(1)
-    first = added_ms(folder, root, 0, lambda: None)
-    print(f"a session's first call: {first:,.0f} ms, {megabytes(folder):.1f} MB")
+    first, _ = (added_ms(folder, root, step, lambda: None) for step in range(2))
+    if tell:
+        print(f"a session's first call: {first:,.0f} ms, {megabytes(folder):.1f} MB")
+        print(f"a later turn's first call: {added_ms(folder, root, 0, lambda: None, turn=2):,.0f} ms")
     cases: dict[str, Callable[[], object]] = {
         "changes nothing": lambda: None,
         "changes one file": lambda: chance.choice(files).write_text(str(chance.random())),
     }
-    for name, work in cases.items():
-        times = [added_ms(folder, root, step, work) for step in range(1, calls + 1)]
-        print(f"a call that {name}: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms")
+    times = {
+        name: [added_ms(folder, root, step, work) for step in range(1, calls + 1)]
+        for name, work in cases.items()
+    }
     assert len(review(Shadow(folder, root, Config()), "session", Selection())[0].checkpoints) == calls
+    return times
 
 
 def weigh_appends(temporary: Path) -> None:
@@ -107,7 +112,8 @@ def main() -> None:
     print(f"{options.files:,} files, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as name:
         temporary = Path(name).resolve()
-        time_calls(temporary, options.files, options.calls)
+        for name, times in call_times(temporary, options.files, options.calls, tell=True).items():
+            print(f"a call that {name}: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms")
         weigh_appends(temporary)
         time_writes(temporary)
 

@@ -24,10 +24,8 @@ from perdure.testing import ScriptedModel, call
 from support.processes import WorkerProcess
 from support.waiting import eventually
 
-STEPS = int(os.environ.get("STEPS", 10_000))
 AGENTS = int(os.environ.get("AGENTS", 5000))
 CANCELS = 40
-RESULT_BYTES, ARGUMENT_BYTES = 2048, len('{"step": 1000}')
 
 
 @dataclass
@@ -60,24 +58,6 @@ def spread(seconds: list[float]) -> str:
     p95 = statistics.quantiles(seconds, n=20, method="inclusive")[-1]
     median = statistics.median(seconds)
     return f"median {median:.3f} s, p95 {p95:.3f} s, max {max(seconds):.3f} s of {len(seconds)}"
-
-
-async def long_turn() -> None:
-    async with rig() as bench:
-        driver = await bench.spawn(
-            "with_perdure", str(STEPS), TOOL="fetch", WINDOW="32000", LIMIT_SECONDS="7200"
-        )
-        result, process, memory = asyncio.create_task(bench.rows(driver)), psutil.Process(driver.pid), []
-        while not (await asyncio.wait([result], timeout=2))[0]:
-            memory.append(process.memory_info().rss // 2**20)
-    (row,) = result.result()
-    times = row.pop("arrivals")
-    second, last = times[200] - times[100], times[-1] - times[-101]
-    beyond = row["history_bytes"] / STEPS - RESULT_BYTES - 2 * ARGUMENT_BYTES
-    print(f"{row}\nHistory beyond the new content: {beyond:.0f} bytes a step")
-    print(f"Second hundred {second:.2f} s, last hundred {last:.2f} s: {last / second:.2f} times as long")
-    tenth = max(len(memory) // 10, 1)
-    print(f"Worker memory by tenths, MB: {memory[tenth::tenth]}, peak {max(memory)}")
 
 
 async def cancel() -> None:
@@ -167,10 +147,7 @@ async def idle() -> None:
 
 
 async def commands() -> None:
-    with (
-        tempfile.TemporaryDirectory(prefix="perdure-bench-") as name,
-        ScriptedModel(otherwise="Done.") as model,
-    ):
+    with tempfile.TemporaryDirectory(prefix="perdure-bench-") as name:
         (work := Path(name) / "work").mkdir()
         env = os.environ | {"PERDURE_HOME": f"{name}/home", "PERDURE_PORT": "0", "PERDURE_UI_PORT": "0"}
         env.pop("TEMPORAL_ADDRESS", None)
@@ -183,16 +160,15 @@ async def commands() -> None:
 
         try:
             cold = [(timed("down"), timed("up"))[1] for _ in range(3)]
-            warm = [timed("run", "hi", "--model", "m", "--base-url", model.base_url) for _ in range(8)][1:]
         finally:
             timed("down")
-        print(f"Cold start: {spread(cold)}\nWarm run: {spread(warm)}")
+        print(f"Cold start: {spread(cold)}")
         print(f"--help: {spread([timed('--help') for _ in range(7)])}")
         imports = ("-c", "import temporalio.client, typer; from pydantic import BaseModel")
         print(f"Importing the libraries alone: {spread([timed(program=imports) for _ in range(7)])}")
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (commands, cancel, recovery, long_turn, idle)}
+    measures = {measure.__name__: measure for measure in (commands, cancel, recovery, idle)}
     for name in sys.argv[1:] or measures:
         asyncio.run(measures[name]())

@@ -2,7 +2,8 @@
 
 A prompt with "steps=N" gets N replies that each call a tool, and then "done". Progress travels in the
 call's id, so the script survives compaction and the server parses no JSON. The model's name picks
-the tool, and the model `stream` answers at a real one's pace.
+the tool, and the model `stream` answers at a real one's pace. At /messages it speaks Anthropic's
+protocol, and always calls `bash`.
 GET /log returns the arrival time of each request since the last GET.
 """
 
@@ -30,6 +31,14 @@ def calls_for(model: bytes, step: int) -> list[tuple[str, dict[str, Any]]]:
     match model.decode():
         case "read":
             return [("read", {"file_path": "page.txt"})]
+        case "bash":
+            return [("bash", {"command": f"cat page.txt # {step}"})]
+        case "edit":
+            return [("bash", {"command": f"cat page.txt; echo {step} > step.txt"})]
+        case "mixed":
+            return calls_for(b"read" if step % 10 else b"edit", step)
+        case "sleep":
+            return [("bash", {"command": "sleep 60", "timeout_ms": 70_000})]
         case "nap":
             return [("nap", {})] * 10
         case "change":
@@ -58,12 +67,37 @@ def reply_to(raw: bytes) -> tuple[dict[str, Any], str]:
     return {"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls"
 
 
+def as_anthropic(raw: bytes) -> str:
+    arrivals.append(time.time())
+    step, total = next_step(json.dumps(json.loads(raw)["messages"]).encode())
+    block: dict[str, Any] = {"type": "text", "text": ""}
+    delta, stop = {"type": "text_delta", "text": "done"}, "end_turn"
+    if step <= total:
+        [(name, arguments)], stop = calls_for(b"bash", step), "tool_use"
+        block = {"type": "tool_use", "id": f"call_{step}_of_{total}", "name": name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+    usage = {"input_tokens": len(raw) // 4, "output_tokens": 5}
+    head = {"id": f"msg-{len(arrivals)}", "role": "assistant", "model": "mock", "content": [], "usage": usage}
+    events = {
+        "message_start": {"message": head | {"type": "message"}},
+        "content_block_start": {"index": 0, "content_block": block},
+        "content_block_delta": {"index": 0, "delta": delta},
+        "content_block_stop": {"index": 0},
+        "message_delta": {"delta": {"stop_reason": stop}, "usage": usage},
+        "message_stop": {},
+    }
+    return "".join(f"event: {k}\ndata: {json.dumps({'type': k} | data)}\n\n" for k, data in events.items())
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path.endswith("/messages"):
+            self.reply("text/event-stream", as_anthropic(raw))
+            return
         message, finish = reply_to(raw)
         tokens = len(raw) // 4
         usage = {"prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5}
@@ -93,6 +127,9 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(data)
 
     def do_GET(self) -> None:
+        if self.path != "/log":
+            self.send_error(404)
+            return
         body = json.dumps(arrivals)
         arrivals.clear()
         self.reply("application/json", body)

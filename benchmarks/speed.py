@@ -1,4 +1,4 @@
-"""Time and history for each step, beside the bare floor and other agents on Temporal: `make bench`.
+"""Time and history for each step, beside the bare floor and other agents on Temporal: `make bench-peers`.
 
 Usage: speed.py [local] [defaults] [crowd]. Prints Markdown, and plots the run on the local settings.
 """

@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from speed import environment
 from tasks import HERE, Attempt, Task, confined
@@ -20,6 +22,8 @@ from perdure.core.config import Settings
 from perdure.core.endpoints import Endpoint
 from perdure.core.providers import ModelConfig
 from perdure.store import open_store
+from perdure.store.base import Store
+from perdure.store.bodies import read_body
 from support.processes import Server
 
 Agent = Callable[[Task, Path], Awaitable[Attempt]]
@@ -64,6 +68,7 @@ async def perdure(terms: Terms, preset: str | None) -> AsyncGenerator[Agent]:
             steps=sum(event.type == "step/start" for event in events),
             input_tokens=outcome.usage.total_tokens - outcome.usage.output_tokens,
             output_tokens=outcome.usage.output_tokens,
+            cacheable_tokens=await _cacheable(store, events),
             errors=Counter(filter(None, map(_error_in, events))),
             transcript="".join([piece async for piece in agents.export(id)]),
         )
@@ -77,6 +82,28 @@ async def perdure(terms: Terms, preset: str | None) -> AsyncGenerator[Agent]:
     finally:
         server.kill()
         await store.close()
+
+
+async def _cacheable(store: Store, events: list[ev.Event]) -> int:
+    """The input tokens of each request that the next one, as it was sent, starts with."""
+    replies = [event.body for event in events if isinstance(event.body, ev.AssistantMessage)]
+    sent: list[tuple[int, dict[str, Any]]] = []
+    for reply in replies:
+        if reply.usage and reply.sends and (record := reply.sends[-1].record):
+            _, pieces = await read_body(store, record.digest)
+            sent.append((reply.usage.total_tokens - reply.usage.output_tokens, json.loads(b"".join(pieces))))
+    return sum(tokens for (tokens, earlier), (_, later) in pairwise(sent) if _starts_with(later, earlier))
+
+
+def _starts_with(later: dict[str, Any], earlier: dict[str, Any]) -> bool:
+    name = "messages" if "messages" in earlier else "input"
+    same_start = all(later.get(part) == earlier.get(part) for part in ("tools", "system", "instructions"))
+    return same_start and _unmarked(later[name][: len(earlier[name])]) == _unmarked(earlier[name])
+
+
+def _unmarked(messages: list[Any]) -> list[Any]:
+    """Anthropic's cache marks move along with the conversation's end."""
+    return json.loads(json.dumps(messages), object_hook=lambda each: each | {"cache_control": None})
 
 
 def _error_in(event: ev.Event) -> str | None:

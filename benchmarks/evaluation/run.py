@@ -93,6 +93,8 @@ def figures(tasks: list[Task], results: list[Result]) -> Counter[str]:
     for result in results:
         rows["Steps"] += result.attempt.steps
         rows["Input tokens, cached or not"] += result.attempt.input_tokens
+        if result.attempt.cacheable_tokens is not None:
+            rows["Of those, a repeat of the request before"] += result.attempt.cacheable_tokens
         rows["Output tokens"] += result.attempt.output_tokens
     rows["Seconds"] = round(sum(result.seconds for result in results))
     for result in results:
@@ -113,7 +115,10 @@ async def main(asked: argparse.Namespace, tasks: list[Task]) -> None:
                     columns[name] = figures(tasks, await one_pass(name, agent, tasks, scratch))
     print(f"{terms.model}, with at most {terms.steps} steps and {terms.reply_tokens} tokens a reply\n")
     labels = dict.fromkeys(label for column in columns.values() for label in column)
-    show(["", *columns], ([label, *(f"{each[label]:,}" for each in columns.values())] for label in labels))
+    cells = {
+        name: [f"{each[name]:,}" if name in each else "" for each in columns.values()] for name in labels
+    }
+    show(["", *columns], ([label, *row] for label, row in cells.items()))
     note(f"The transcripts are in {TRANSCRIPTS}")
 
 

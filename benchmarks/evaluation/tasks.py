@@ -60,6 +60,7 @@ class Attempt:
     output_tokens: int
     errors: Counter[str]
     transcript: str
+    cacheable_tokens: int | None = None
 
 
 def load_tasks() -> list[Task]:
