@@ -22,7 +22,7 @@ from ...plugin import (
     unmasks,
     write_file,
 )
-from ..sandbox.records import Escalation, Justification
+from ..sandbox.records import FileEscalation, Justification
 
 FilePath = Annotated[str, Field(min_length=1, description="Absolute, or relative to the working folder.")]
 MAX_EDITS = 100
@@ -92,7 +92,7 @@ async def write(
     ctx: ToolContext,
     file_path: FilePath,
     content: Annotated[str, Field(description="The whole text of the file.")],
-    sandbox_permissions: Escalation = None,
+    sandbox_permissions: FileEscalation = None,
     justification: Justification = None,
 ) -> ToolOutput:
     """Create a file, with any missing folders, or replace one that you have read.
@@ -115,7 +115,7 @@ async def edit(
     old_string: Annotated[str, Field(description="The exact text to replace, without line numbers.")],
     new_string: Annotated[str, Field(description="What to put in its place.")],
     replace_all: Annotated[bool, Field(description="Replace every occurrence.")] = False,
-    sandbox_permissions: Escalation = None,
+    sandbox_permissions: FileEscalation = None,
     justification: Justification = None,
     more_edits: Annotated[
         list[InlineEdit] | None,

@@ -29,6 +29,7 @@ from .records import Ending, Job, JobsState
 
 GRANT = "jobs"
 """Without this grant, `bash` refuses to leave a command running."""
+PURPOSE = "manage background jobs"
 STOP_PATIENCE_SECONDS = 60
 """How long a closing session waits for a workspace that has no worker."""
 
@@ -82,14 +83,14 @@ class Jobs(Plugin):
         text = printed.text.removesuffix("\n") or "(no new output)"
         return ToolOutput.of(f"{text}\n[{_status(job)}]", value={"output": printed.text, **_outline(job)})
 
-    @tool(parallel=True, read_only=True)
+    @tool(parallel=True, read_only=True, on_demand=PURPOSE)
     def job_list(self) -> ToolOutput:
         """List your background jobs."""
         known = self.state.jobs.values()
         text = "\n".join(map(_line, known)) or "There are no jobs."
         return ToolOutput.of(text, value=[_outline(job) for job in known])
 
-    @tool(summary="job_id")
+    @tool(summary="job_id", on_demand=PURPOSE)
     def job_kill(self, job_id: str, reason: str | None = None) -> str:
         """Stop a background job and all that it started. Its output stays readable."""
         job = self._find(job_id)
@@ -150,6 +151,7 @@ class Jobs(Plugin):
         return step.add(decision, *missed)
 
     def start(self) -> None:
+        self.agent.tools.need(lambda spec: spec.plugin == self.entry.id and self.state.started > 0)
         for job in self.state.running:
             self.agent.spawn(self._watch(job))
             if job.stopping:

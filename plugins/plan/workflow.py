@@ -32,6 +32,9 @@ def only_at_the_top(draft: Draft) -> None:
 class Plan(Plugin):
     state: PlanState
 
+    def start(self) -> None:
+        self.agent.tools.need(lambda spec: spec.plugin == self.entry.id and self.state.used)
+
     @command("plan")
     def plan(self, args: str) -> str:
         """/plan [message]: plan before changing anything. /plan off: stop planning."""
@@ -42,7 +45,7 @@ class Plan(Plugin):
         when = "" if self.state.active == active else " from the next step"
         return f"Plan mode is {'on' if active else 'off'}{when}."
 
-    @tool(summary="plan")
+    @tool(summary="plan", on_demand="for plan mode")
     async def exit_plan_mode(
         self, call: Call, plan: Annotated[str, Field(description="Markdown that opens with a `#` title.")]
     ) -> str:

@@ -52,6 +52,9 @@ Escalation = Annotated[
     Grant | None, Field(description=f"Only when needed, asks the user for the least that will do: {FORMS}.")
 ]
 """The type of a tool's parameter `sandbox_permissions`. Any tool that has one can ask for more."""
+FileEscalation = Annotated[
+    Grant | None, Field(description="Only when needed, asks the user for folder:PATH or workspace-write.")
+]
 Justification = Annotated[str | None, Field(description="With sandbox_permissions: why, in one sentence.")]
 
 _HOST = re.compile(r"(\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])\.?(?::(\d{1,5}))?")

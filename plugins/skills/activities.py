@@ -68,7 +68,7 @@ async def list_skills(ctx: ToolContext) -> Catalog:
     return Catalog(skills=skills, problems=tuple(project.problems))
 
 
-@tool(parallel=True, read_only=True, summary="name")
+@tool(parallel=True, read_only=True, summary="name", on_demand="load a skill")
 async def skill(ctx: ToolContext, name: Annotated[str, Field(description="From the list of skills.")]) -> str:
     """Load a skill's instructions. Paths in them are relative to the skill's folder."""
     return (await _load(ctx, name, by_user=False)).text

@@ -29,7 +29,11 @@ class Skills(Surveyor):
 
     def start(self) -> None:
         self._commands: list[hooks.Undo] = []
+        self.agent.tools.need(lambda spec: spec.plugin == self.entry.id and self._has_any())
         self.refresh()
+
+    def _has_any(self) -> bool:
+        return any(skill.for_model for skill in self.state.finding.skills)
 
     def refresh(self) -> None:
         """Each skill is a command of its own, unless a plugin has one of that name."""
