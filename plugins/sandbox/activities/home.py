@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from .layout import ROOT, Layout
-from .secrets import XDG_FOLDERS, in_home
+from .secrets import XDG_FOLDERS, all_in_home, in_home
 from .toolchains import USUAL, absolute_paths, installed_with, named_toolchains
 
 _NOBODYS = frozenset(map(Path, ("/", "/bin", "/dev", "/etc", "/opt", "/tmp", "/usr", "/usr/sbin", "/var")))
@@ -40,7 +40,7 @@ class Home:
                 self.hidden.append(path)
 
     def show_toolchains(self, environment: Mapping[str, str]) -> None:
-        self.show([*map(in_home, USUAL), *named_toolchains(environment)])
+        self.show([*all_in_home(USUAL), *named_toolchains(environment)])
         for folder in absolute_paths(environment.get("PATH", "")):
             if self._covers(Path(os.path.realpath(folder))) and self._way_to(folder):
                 self.show([folder, *installed_with(folder)])
@@ -57,23 +57,23 @@ class Home:
             if not os.access(path, os.F_OK) or not (way := self._way_to(path)):
                 continue
             *links, real = way
-            if any(map(real.is_relative_to, self.secrets)):
+            if _is_under(real, self.secrets):
                 continue
             layout.links |= {link: link.readlink() for link in links if self._covers(link)}
             if layout.ruling(real) in self.hidden and (whole or not _is_shared(real)):
                 layout.rules[real] = "read"
 
     def _covers(self, path: Path) -> bool:
-        return any(map(path.is_relative_to, self.hidden))
+        return _is_under(path, self.hidden)
 
     def _way_to(self, path: Path) -> list[Path]:
         """The links on the way, and where it leads. Nothing, if the session could have laid that way."""
         try:
-            way = Layout(ROOT).walk(path)
+            way = [path] if os.path.realpath(path, strict=True) == str(path) else Layout(ROOT).walk(path)
         except OSError:
             return []
         changeable = (
-            step.is_relative_to(folder) and not self._is_hidden_within(step, folder)
+            _is_under(step, [folder]) and not self._is_hidden_within(step, folder)
             for step in way
             for folder in self.folders
         )
@@ -83,9 +83,14 @@ class Home:
         return any(path.is_relative_to(hidden) and folder in hidden.parents for hidden in self.hidden)
 
 
+def _is_under(path: Path, folders: Iterable[Path]) -> bool:
+    """As `is_relative_to` for any of them, which is many times slower."""
+    return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
+
+
 def _is_shared(path: Path) -> bool:
     """It holds the files of many programs."""
-    return path in _shared_folders(*(in_home(name) for name in ("", ".local", "Library", *XDG_FOLDERS)))
+    return path in _shared_folders(*all_in_home(("", ".local", "Library", *XDG_FOLDERS)))
 
 
 @lru_cache(maxsize=8)

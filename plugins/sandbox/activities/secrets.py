@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -43,19 +44,34 @@ def config_paths() -> list[Path]:
 
 def in_home(name: str) -> Path:
     """Where a usual path of the home is, given that the user may have moved its XDG folder."""
-    for folder, variable in XDG_FOLDERS.items():
-        if f"{name}/".startswith(f"{folder}/") and (moved := os.environ.get(variable, "")).startswith("/"):
-            return Path(moved + name.removeprefix(folder))
-    return Path.home() / name
+    return all_in_home((name,))[0]
+
+
+def all_in_home(names: tuple[str, ...]) -> tuple[Path, ...]:
+    moved = tuple(os.environ.get(variable, "") for variable in XDG_FOLDERS.values())
+    return _located(names, os.path.expanduser("~"), moved)  # noqa: PTH111 - `Path.home` is slower
+
+
+@lru_cache(maxsize=256)
+def _located(names: tuple[str, ...], home: str, moved: tuple[str, ...]) -> tuple[Path, ...]:
+    """Each command needs some two hundred of them."""
+
+    def locate(name: str) -> Path:
+        for folder, place in zip(XDG_FOLDERS, moved, strict=True):
+            if f"{name}/".startswith(f"{folder}/") and place.startswith("/"):
+                return Path(place + name.removeprefix(folder))
+        return Path(home, name)
+
+    return tuple(map(locate, names))
 
 
 def secret_places(config: WorkerConfig) -> list[Path]:
     """Whether or not they exist."""
     home, revealed = Path.home(), set(revealed_paths(config))
-    credentials = {path for name in CREDENTIALS for path in (home / name, in_home(name))} - revealed
+    credentials = {*_located(CREDENTIALS, str(home), ("",) * len(XDG_FOLDERS)), *all_in_home(CREDENTIALS)}
     sockets = (os.environ[name] for name in _NAME_SOCKETS if os.environ.get(name, "").count("/") > 1)
-    named = [*map(os.path.expanduser, config.hide), *credentials, *sockets, *_of_perdure()]
-    return [Path(path) for path in named]
+    named = [*map(os.path.expanduser, config.hide), *(credentials - revealed), *sockets, *_of_perdure()]
+    return [path if isinstance(path, Path) else Path(path) for path in named]
 
 
 def revealed_paths(config: WorkerConfig) -> list[Path]:

@@ -36,7 +36,7 @@ _BESIDE_BIN = "lib lib64 libexec include"
 _OF_A_DISTRIBUTION = """
     share pkg src api conf boot jmods release VERSION go.env pyvenv.cfg conda-meta ssl packages versions
 """
-USUAL = _USUAL.split()
+USUAL = tuple(_USUAL.split())
 """Relative to the home."""
 
 
