@@ -1,6 +1,7 @@
 """A request as a scripted model received it, and what a strict provider would refuse in it."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,11 @@ class Request:
     def tools(self) -> list[str]:
         """The names of the tools on offer."""
         return [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
+
+    @property
+    def late_tools(self) -> list[str]:
+        """The names of those that a message describes, and that a model calls through `use_tool`."""
+        return re.findall(r'^{"name":"([\w-]+)","description"', self.text, re.MULTILINE)
 
     def texts(self, role: str | None = None) -> list[str]:
         """The text of each message, or of each with this role."""

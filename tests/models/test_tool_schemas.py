@@ -23,7 +23,7 @@ def holding(**properties):
 @pytest.mark.parametrize(
     ("own", "sent"),
     [
-        (STRING | {"pattern": r"\S", "maxLength": 2000, "minLength": 1}, STRING | {"minLength": 1}),
+        (STRING | {"pattern": r"\S", "maxLength": 2000, "minLength": 2}, STRING | {"minLength": 2}),
         (STRING | {"pattern": r"^\d+$"}, STRING | {"description": r"(pattern: ^\d+$)"}),
         (
             STRING | {"maxLength": 80, "description": "A title."},

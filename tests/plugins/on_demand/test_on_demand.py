@@ -1,5 +1,4 @@
 import json
-import re
 from itertools import pairwise
 
 from perdure.plugin import Plugin, tool
@@ -33,11 +32,6 @@ class Chores(Plugin):
 EVERYTHING = ["climb", "dig", "load_tools", "sweep", "water", "use_tool"]
 
 
-def described(request):
-    """The tools that a message describes, and that the model calls through `use_tool`."""
-    return re.findall(r'^{"name":"(\w+)","description"', request.text, re.MULTILINE)
-
-
 async def test_kindred_tools_load_together_and_outlive_compaction_continuing_and_resuming(world, model):
     model.add(call("load_tools", names=["dig", "fly"]), call("load_tools", names=["dig"]), "Loaded. " * 400)
     session = await world.run(using=[Chores, "on_demand", "compaction"], history={"events": 20})
@@ -57,7 +51,7 @@ async def test_kindred_tools_load_together_and_outlive_compaction_continuing_and
     await session.signal("close")
     await session.handle.result()
     await world.run("Again.", id=session.id)
-    assert (third.tools, described(third)) == (first.tools, ["dig", "water"])
+    assert (third.tools, third.late_tools) == (first.tools, ["dig", "water"])
     assert {tuple(request.tools) for request in model.requests[-2:]} == {
         ("dig", "load_tools", "sweep", "water", "use_tool")
     }
@@ -69,7 +63,7 @@ async def test_a_tool_that_is_not_loaded_can_be_called_and_a_wrong_guess_brings_
     await world.run(using=[Chores, "on_demand"])
     dug, guessed, misspelt = model.requests[1].texts("tool")
     assert dug == "dug 2" and "Its arguments are: rungs" in guessed and "Did you mean water?" in misspelt
-    assert described(model.requests[1]) == ["climb", "dig", "water"]
+    assert model.requests[1].late_tools == ["climb", "dig", "water"]
 
 
 async def test_a_session_that_began_without_the_plugin_keeps_its_tools(world, model):
@@ -105,7 +99,7 @@ async def test_the_standard_preset_leaves_out_its_rare_tools_until_a_goal_needs_
     assert {"workflow", "schedule_create", "update_goal", "send_message"}.isdisjoint(model.requests[0].tools)
     await world.client.command(session.id, "goal", "Tidy up.")
     await model.arrived(2)
-    assert "update_goal" in described(model.requests[1]) and "workflow" not in described(model.requests[1])
+    assert "update_goal" in model.requests[1].late_tools and "workflow" not in model.requests[1].late_tools
 
 
 async def test_each_request_starts_with_the_last_as_tools_load_and_modes_change(world, model):

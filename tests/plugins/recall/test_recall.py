@@ -52,7 +52,7 @@ async def test_the_tools_load_on_demand_and_see_only_the_project_without_secrets
         "Done.",
     )
     await world.run("What of the zebra?", using=PLUGINS)
-    assert "search_sessions" not in model.requests[0].tools and "read_session" in model.requests[1].tools
+    assert "search_sessions" not in model.requests[0].tools and "read_session" in model.requests[1].late_tools
     found, guessed, read, *refused = results(model)
     assert re.findall(r"^Session (\S+),", found, re.MULTILINE) == [ours]
     assert re.findall(r"^\[\d+\] \w+", found, re.MULTILINE) == ["[4] tool", "[2] assistant", "[0] user"]
