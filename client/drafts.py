@@ -1,7 +1,8 @@
-"""What people have typed and not sent, in private files of this home: a folder for each session."""
+"""People's drafts and the chat's input history, in private files of this home: a folder for each session."""
 
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,7 @@ from ..core.private_files import overwrite, read_if_there
 from ..core.records import Record, digest_of
 from ..store.base import Store
 
+MAX_INPUTS = 1000
 NAME = r"^[a-z0-9-]{1,64}$"
 Name = Annotated[str, Field(pattern=NAME)]
 
@@ -51,13 +53,24 @@ class Drafts:
 
     async def sweep(self) -> list[Draft]:
         """Drop those of sessions that were deleted from another machine, and return the rest."""
-        kept = []
-        for draft in self._read((home() / "drafts").glob("*/*.draft")):
-            if await self._store.was_removed(draft.session) and not await self._store.session(draft.session):
-                forget(draft.session)
-            else:
-                kept.append(draft)
-        return kept
+        return await self._of_living_sessions((home() / "drafts").glob("*/*.draft"))
+
+    def add_input(self, session: str, text: str) -> None:
+        now = time.time_ns()
+        entry = Draft(session=session, writer=str(now), stamp=now // 10**6, content=text)
+        self._write_input(entry)
+
+    async def inputs(self) -> list[str]:
+        """Of all sessions, the newest first. Those past `MAX_INPUTS` are deleted."""
+        paths = sorted((home() / "drafts").glob("*/*.input"), key=lambda path: path.name, reverse=True)
+        for path in paths[MAX_INPUTS:]:
+            path.unlink(missing_ok=True)
+        return [entry.content for entry in await self._of_living_sessions(paths[:MAX_INPUTS])]
+
+    def spare_inputs(self, session: str) -> None:
+        """Let them outlast the session."""
+        for entry in self._read(folder_of(session).glob("*.input")):
+            self._write_input(entry.replace(session=""))
 
     def write(self, draft: Draft) -> None:
         path = folder_of(draft.session) / f"{draft.writer}.draft"
@@ -84,6 +97,17 @@ class Drafts:
     def image(self, session: str, name: str) -> bytes | None:
         return self._open(folder_of(session) / f"{name}.image")
 
+    async def _of_living_sessions(self, paths: Iterable[Path]) -> list[Draft]:
+        drafts, gone = list(self._read(paths)), set[str]()
+        for session in {draft.session for draft in drafts}:
+            if await self._store.was_removed(session) and not await self._store.session(session):
+                forget(session)
+                gone.add(session)
+        return [draft for draft in drafts if draft.session not in gone]
+
+    def _write_input(self, entry: Draft) -> None:
+        self._write(folder_of(entry.session) / f"{entry.writer}.input", entry.model_dump_json().encode())
+
     def _write(self, path: Path, data: bytes) -> None:
         try:
             overwrite(path, self._seal.close(data, "draft", path.name), sync=False)
@@ -94,7 +118,7 @@ class Drafts:
         data = read_if_there(path)
         return data and self._seal.open(data, "draft", path.name)
 
-    def _read(self, paths: Iterator[Path]) -> Iterator[Draft]:
+    def _read(self, paths: Iterable[Path]) -> Iterator[Draft]:
         """One that a power cut tore, or that another key sealed, is passed over."""
         for path in list(paths):
             with suppress(ValueError, OSError, PerdureError):

@@ -5,9 +5,9 @@ import shlex
 from ...core.errors import SetupError
 from ...store import open_store
 from ..agents import AgentClient
+from ..blanks import delete_if_blank
 from ..cli.flags import SessionFlags
 from ..cli.terminal import note
-from ..drafts import Drafts
 from ..starting import full_path, session_id
 from .conversation import Conversation
 
@@ -25,8 +25,8 @@ async def open_chat(chosen: str | None, *, last: bool, flags: SessionFlags) -> N
         conversation = Conversation(client, status, nameless=nameless)
         await conversation.run(new=stored is None)
         if (vacated := conversation.draft.vacated) and await client.store.session(vacated):
-            await _delete_if_blank(client, vacated)
-        if nameless and not conversation.used and await _delete_if_blank(client, id):
+            await delete_if_blank(client, vacated)
+        if nameless and not conversation.used and await delete_if_blank(client, id):
             return
         working = "The agent goes on working. " if conversation.working else ""
         paused = f"Paused messages: {conversation.paused}. " if conversation.paused else ""
@@ -43,12 +43,3 @@ async def _last_session(flags: SessionFlags) -> str:
         if here and status.turn and stored.header.origin != "subagent":
             return stored.header.id
     raise SetupError(f"no session has run in {folder or flags.workspace}; `perdure ls` lists the others")
-
-
-async def _delete_if_blank(client: AgentClient, id: str) -> bool:
-    """The run is asked, because another client may have sent something that is not logged yet."""
-    status = await client.status(id)
-    if status.turn or status.queued or status.busy or status.title or Drafts(client.store).of(id):
-        return False
-    await client.delete(id)
-    return True

@@ -11,7 +11,7 @@ from prompt_toolkit.completion import Completer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_focus, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
-from prompt_toolkit.history import FileHistory
+from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import BufferControl, Dimension, FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.layout.menus import CompletionsMenu
@@ -21,11 +21,9 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.console import RenderableType
 
-from ...core.paths import home
 from .completion import is_completable
 from .painting import paint
 
-MAX_RECALLED_CHARS = 20_000
 _INPUT_ROWS = 8
 _MENU_ROWS = 8
 _ESCAPE_SECONDS = 0.05
@@ -61,19 +59,11 @@ class Presenter(Protocol):
     def before_drawing(self) -> None: ...
 
 
-class _History(FileHistory):
-    def store_string(self, string: str) -> None:
-        if len(string) <= MAX_RECALLED_CHARS:
-            super().store_string(string)
-
-
 class Screen:
-    def __init__(self, presenter: Presenter, completer: Completer) -> None:
+    def __init__(self, presenter: Presenter, completer: Completer, history: History) -> None:
         self._presenter = presenter
         self._unwritten: list[str] = []
-        (history := home() / "chat-history").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        history.touch(mode=0o600)
-        self.input = Buffer(history=_History(history), completer=completer, complete_while_typing=True)
+        self.input = Buffer(history=history, completer=completer, complete_while_typing=True)
         output = Vt100_Output.from_pty(sys.stdout, term=os.environ.get("TERM"), enable_bell=False)
         output.enable_cpr = False  # Nothing here depends on the cursor's row.
         self._app: Application[None] = Application(

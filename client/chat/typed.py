@@ -14,7 +14,7 @@ from .form import Form
 from .outbox import Outbox
 from .painting import indented, plain
 from .screen import Screen
-from .transcript import warning
+from .transcript import failure, warning
 
 
 class Typed:
@@ -48,6 +48,10 @@ class Typed:
         self._screen.give_back(text)
         self.drafting |= bool(text)
         self._screen.redraw()
+
+    def refuse(self, text: str, error: Exception) -> None:
+        self._screen.print(failure(explain(error)))
+        self.give_back(text)
 
     def id_for(self, text: str, prefix: str) -> str:
         """The id of an earlier try that may have arrived, or a new one. Call `accepted` when it has."""

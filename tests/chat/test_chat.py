@@ -1,6 +1,6 @@
 import re
 
-from perdure.core.paths import home
+from perdure.client.drafts import Drafts
 from perdure.testing import Gate, call, calls, hold, say
 from support.plugins import needs
 from support.waiting import eventually
@@ -179,7 +179,7 @@ async def test_subagents_and_programs_are_shown_and_a_draft_outlives_its_session
     await second.shows(draft)
     await world.client.delete(coding.id)
     assert await second.ended() == 3
-    assert draft in (home() / "chat-history").read_text()
+    assert draft in await Drafts(world.store).inputs()
 
 
 async def test_a_chat_in_which_nothing_was_said_leaves_no_session_to_continue(world, terminal):

@@ -5,9 +5,13 @@ import re
 
 from PIL import Image
 
+from perdure.client import drafts
 from perdure.client.chat.draft import Tried, Unsent
+from perdure.client.chat.history import InputHistory
 from perdure.client.drafts import Draft, Drafts, folder_of
+from perdure.store import open_store
 from perdure.testing import Gate, call, error, hold
+from support.stored_log import StoredLog
 
 CTRL_C = "\x03"
 
@@ -50,6 +54,7 @@ async def test_two_chats_keep_their_own_drafts_and_half_an_answer_outlasts_a_kil
     assert answered.body.answer.values == {"0": "Ada", "1": "dark blue", "2": "hunter2"}
     again.press("/draft\r")
     await again.shows(input_of("› A message, café"))
+    assert "/draft" in await Drafts(world.store).inputs()
     await world.client.delete(session.id)
     await again.ended()
     assert not folder_of(session.id).exists()
@@ -69,6 +74,7 @@ async def test_a_new_chat_takes_over_the_first_message_of_one_that_was_killed(wo
     await again.rests()
     await again.leave()
     assert await world.store.session(id) is None
+    assert "A long task" in await Drafts(world.store).inputs()
 
 
 async def test_a_message_that_arrived_before_a_kill_does_not_come_back_and_one_that_did_not_does(
@@ -126,3 +132,17 @@ async def test_a_failure_is_retried_paused_messages_are_sent_and_commands_come_b
     await chat.rests("Seen again.")
     resent = (await session.events("user/message"))[-1].body
     assert (resent.text, [block.type for block in resent.content]) == ("Look closer", ["text", "image"])
+
+
+async def test_the_history_is_bounded_and_forgets_a_session_that_was_deleted_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERDURE_HOME", str(tmp_path))
+    monkeypatch.setattr(drafts, "MAX_INPUTS", 3)
+    (tmp_path / "chat-history").write_text("\n# 2026-01-01\n+Of the last release\n")
+    async with await open_store(str(tmp_path / "store.db")) as store:
+        for id, text in (("a", "Too old"), ("a", "Two\nlines"), ("b", "Private"), ("a", "Newest")):
+            InputHistory(store, id).append_string(text)
+        await StoredLog(store, "b").say("Private")
+        await store.remove("b")
+        await (history := InputHistory(store, "c")).fetch()
+    assert [text async for text in history.load()] == ["Newest", "Two\nlines", "Of the last release"]
+    assert len(list(tmp_path.rglob("*.input"))) == 2
