@@ -24,6 +24,7 @@ from .listing import page_of
 from .prompts import Part
 from .servers import Server, hand_over
 from .session import Session
+from .unused import Unused
 
 _FAILED, _NOT_FOUND = -32603, -32002
 
@@ -53,6 +54,7 @@ class Agent:
     def __init__(self, flags: SessionFlags) -> None:
         self._flags = flags
         self._sessions: dict[str, Session] = {}
+        self._unused = Unused()
         self._client: AgentClient | None = None
         self._connecting = asyncio.Lock()
         self._clients = AsyncExitStack()
@@ -63,7 +65,12 @@ class Agent:
     async def aclose(self) -> None:
         for session in self._sessions.values():
             await session.feed.close()
+        await self.delete_unused()
         await self._clients.aclose()
+
+    async def delete_unused(self) -> None:
+        if self._client:
+            await self._unused.delete(self._client)
 
     async def initialize(
         self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
@@ -102,20 +109,23 @@ class Agent:
         client = await self._connected()
         unused = await hand_over(client, id, mcp_servers or ())
         await client.start(id=id, options=options)
+        if not flags.worktree:
+            self._unused.add(id)
         status = await client.wait_until_open(id)
-        await self._open(client, status, unused, replay=False)
+        await self._open(client, status, cwd, unused, replay=False)
         return schema.NewSessionResponse(session_id=id, modes=modes(status))
 
     @_explained
     async def load_session(
-        self, session_id: str, mcp_servers: Sequence[Server] | None = None, **_: Any
+        self, session_id: str, cwd: str, mcp_servers: Sequence[Server] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         """Only looking at a session does not resume it."""
         client = await self._connected()
+        await self._unused.keep(session_id)
         status = await client.status(session_id)
         unused = await hand_over(client, session_id, mcp_servers or ())
         waiting = [f"Not read yet: {queued.text}" for queued in status.inbox if queued.source == "user"]
-        await self._open(client, status, [*unused, *waiting], replay=True)
+        await self._open(client, status, cwd, [*unused, *waiting], replay=True)
         return schema.LoadSessionResponse(modes=modes(status))
 
     @_explained
@@ -136,18 +146,21 @@ class Agent:
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         await (await self._session(session_id)).set_mode(mode_id)
 
-    async def _open(self, client: AgentClient, status: Status, notes: Sequence[str], *, replay: bool) -> None:
+    async def _open(
+        self, client: AgentClient, status: Status, cwd: str, notes: Sequence[str], *, replay: bool
+    ) -> None:
         if earlier := self._sessions.pop(status.id, None):
             await earlier.feed.close()
         feed = Feed(self._editor, client, status)
         if replay:
             await feed.replay()
-        self._sessions[status.id] = Session(feed)
+        self._sessions[status.id] = Session(feed, cwd)
         feed.follow(client, after=asyncio.current_task(), notes=notes)
 
     async def _session(self, id: str) -> Session:
         if (session := self._sessions.get(id)) is None:
             raise UnknownSession(f"the session {id!r} is not open in this editor; load it first")
+        self._unused.use(id)
         if session.feed.failure:
             client = await self._connected()
             if session.feed.failure:

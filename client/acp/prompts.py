@@ -4,12 +4,14 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
 from ...core.errors import SetupError
 from ...core.messages import Text
+from ...core.options import Options
 from ...core.wire import Prompt
 from .markdown import fenced
 
@@ -27,7 +29,7 @@ _LINES = re.compile(r"L?(\d+)(?:[-:]L?(\d+))?")
 class Typed:
     """A linked file becomes an `@` mention, which the worker reads as it does for every front end.
 
-    Embedded text is taken as it is, since it may be a buffer that is not saved.
+    Embedded text is not read again, since it may be a buffer that is not saved.
     """
 
     text: str = ""
@@ -72,6 +74,31 @@ class Typed:
     def _write(self, text: str, gap: str = " ") -> None:
         touching = self.text[-1:].strip() and text[:1].strip()
         self.text += gap + text if touching else text
+
+
+def has_embedded_text(part: Part) -> bool:
+    return isinstance(getattr(part, "resource", None), schema.TextResourceContents)
+
+
+def without_secrets(parts: Sequence[Part], session: str, options: Options, root: Path) -> list[Part]:
+    """Masks embedded text. A file of secrets becomes a link, which the worker refuses as it does `@.env`."""
+    from ...host.masking import holds_secrets, mask_here
+
+    mask = mask_here(session, options, root)
+
+    def cleared(part: Part) -> Part:
+        match part:
+            case schema.EmbeddedResourceContentBlock(
+                resource=schema.TextResourceContents(uri=uri, text=text)
+            ):
+                if (place := _place(uri)) and holds_secrets(Path(place[0])):
+                    return schema.ResourceContentBlock(name=place[0], uri=uri)
+                masked = schema.TextResourceContents(uri=uri, text=mask.text(text))
+                return schema.EmbeddedResourceContentBlock(resource=masked)
+            case _:
+                return part
+
+    return list(map(cleared, parts))
 
 
 def _place(uri: str) -> tuple[str, str] | None:

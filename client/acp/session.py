@@ -5,12 +5,14 @@ import difflib
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from acp import schema
 
 from ...core import events as ev
 from ...core.errors import PerdureError
+from ...core.options import Options
 from ...core.segments import Head
 from ...core.wire import Status
 from ..chat.commands import command_in
@@ -21,7 +23,7 @@ from ..display import describe_end
 from ..follow import QUIET_SECONDS
 from .controls import commands_for_mode, known_commands
 from .feed import Feed
-from .prompts import Part, Typed
+from .prompts import Part, Typed, has_embedded_text, without_secrets
 
 STOP_SECONDS = 15
 """How long a cancel keeps the editor waiting for an agent that does not stop, as with no worker."""
@@ -31,8 +33,9 @@ Work = Callable[[], Awaitable[ev.EndReason | None]]
 
 
 class Session:
-    def __init__(self, feed: Feed) -> None:
-        self.feed, self._id = feed, feed.id
+    def __init__(self, feed: Feed, folder: str) -> None:
+        """`folder` is the editor's, which for a remote workspace is not the session's."""
+        self.feed, self._id, self._folder = feed, feed.id, folder
         self._sending = asyncio.Lock()
         """Keeps messages and cancels in the order in which the editor sent them."""
         self._cancel = asyncio.Event()
@@ -44,7 +47,7 @@ class Session:
         async with self._sending:
             await feed.catch_up()
             feed.asking.ask_again(feed.status.questions)
-            work = await self._begin(Typed.of(parts))
+            work = await self._begin(Typed.of(await self._masked(parts)))
         reason = await self._unless_needed(work, cancel)
         async with self._sending:
             await feed.catch_up()
@@ -71,6 +74,15 @@ class Session:
             if (done := await self._run(name, args)).kind == "error":
                 raise PerdureError(done.text or f"/{name} failed")
         await self.feed.catch_up()
+
+    async def _masked(self, parts: Sequence[Part]) -> Sequence[Part]:
+        """Here and not in the worker, or the log and Temporal's history would have the secrets."""
+        if not any(map(has_embedded_text, parts)):
+            return parts
+        [first], status = await self.feed.client.events(self._id, start=0, limit=1), self.feed.status
+        options = first.body.options if isinstance(first.body, ev.SessionOpened) else Options()
+        root = Path(status.cwd if status.cwd and not status.workspace else self._folder)
+        return await asyncio.to_thread(without_secrets, parts, self._id, options, root)
 
     async def _begin(self, typed: Typed) -> Work:
         feed = self.feed

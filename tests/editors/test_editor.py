@@ -16,6 +16,7 @@ from support.editor import FORMS, Editor, outside
 from support.waiting import eventually
 
 COLOURS = {"id": "colour", "question": "Which colour?", "options": [{"label": "Red"}, {"label": "Blue"}]}
+KEY = "q7Zp2LmX9vR4tKw8Bn3Y"
 NAME = {"id": "name", "question": "What name?"}
 
 
@@ -32,6 +33,7 @@ async def test_an_editor_killed_in_a_turn_loads_it_whole_and_follows_the_rest(wo
         hold(last, "All ", say("done.")),
     )
     first = await open_editor()
+    unused = (await first.new()).session_id
     await first.new()
     prompt = first.send("Count.")
     asked = await first.request()
@@ -45,6 +47,7 @@ async def test_an_editor_killed_in_a_turn_loads_it_whole_and_follows_the_rest(wo
     first.process.kill()
     with pytest.raises(ConnectionError):
         await prompt
+    assert await world.store.session(unused) is None
     streaming.release()
     await world.session(first.id).until("person/asked", 2)
 
@@ -86,6 +89,7 @@ async def test_an_editor_killed_in_a_turn_loads_it_whole_and_follows_the_rest(wo
 
 async def test_a_turn_takes_files_and_images_and_shows_diffs_places_and_a_plan(world, model, open_editor):
     (poem := world.cwd / "a poem.txt").write_text("".join(f"line {n}\n" for n in range(1, 21)))
+    (world.cwd / ".env").write_text(f"STRIPE_KEY={KEY}\n")
     model.add(
         calls(
             call("todo_write", todos=[{"content": "Mend it", "status": "in_progress"}]),
@@ -99,12 +103,19 @@ async def test_a_turn_takes_files_and_images_and_shows_diffs_places_and_a_plan(w
     editor = await open_editor()
     await editor.new()
     link = schema.ResourceContentBlock(name="poem", uri=f"{poem.as_uri()}#L3:4")
-    buffer = schema.TextResourceContents(uri="file:///notes.md", text="not saved yet")
+    buffer = schema.TextResourceContents(uri="file:///notes.md", text=f"not saved yet: {KEY}")
+    secrets = schema.TextResourceContents(
+        uri=(world.cwd / ".env").as_uri(), text="NEW_TOKEN=only-in-the-buffer"
+    )
     embedded = schema.EmbeddedResourceContentBlock(resource=buffer)
-    assert await editor.send("Mend", link, "with", embedded, picture()) == "end_turn"
+    refused = schema.EmbeddedResourceContentBlock(resource=secrets)
+    assert await editor.send("Mend", link, "with", embedded, refused, picture()) == "end_turn"
 
     sent = json.dumps(model.requests[0].body["messages"])
     assert "not saved yet" in sent and "data:image/" in sent
+    assert "[masked:STRIPE_KEY:" in sent and "it holds secrets" in sent
+    logged = json.dumps([event.to_data() for event in await world.session(editor.id).events()])
+    assert not any(secret in sent + logged for secret in (KEY, "only-in-the-buffer"))
     assert "line 4" in sent and "line 5" not in sent
     assert [who for who, *_ in editor.thread if who == "user"] == []
     said = "".join(text for who, text, *_ in editor.thread if who == "agent")
@@ -222,6 +233,15 @@ async def test_the_question_of_a_terminated_run_is_taken_back_and_not_asked_agai
     assert await editor.send("Go on.") == "end_turn"
     assert "session/request_permission" not in [one.get("method") for one in editor.received]
     assert editor.thread[1] == ("card", "bash: true", "failed")
+
+
+async def test_an_unused_panel_leaves_no_session_unless_another_editor_has_loaded_it(world, open_editor):
+    first, second = await open_editor(), await open_editor()
+    unused, loaded = [(await first.new()).session_id for _ in range(2)]
+    await second.load(loaded)
+    assert await first.close() == 0
+    assert await world.store.session(unused) is None
+    assert await world.store.session(loaded)
 
 
 async def test_with_no_model_the_editor_is_told_what_to_do_and_no_stack_starts(tmp_path):
