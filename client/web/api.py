@@ -118,6 +118,7 @@ class Api:
 
     def _saying(self, verb: Callable[[str, Prompt], Awaitable[str]]) -> Handler:
         async def say(request: Request) -> object:
+            await inbox.require_room(self._agents, part(request))
             return {"id": await verb(part(request), await self._compose(await body(request, shapes.Draft)))}
 
         return say

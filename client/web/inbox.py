@@ -6,11 +6,17 @@ from contextlib import aclosing, suppress
 from ...core.errors import PerdureError
 from ...core.events import Event, InboxSpliced, SignalRejected, Target
 from ...core.messages import Message
-from ...core.wire import Prompt
+from ...core.wire import MAX_PENDING_MESSAGES, Prompt
 from ..agents import AgentClient
 from ..sessions import SessionReader, newest_first
 
 _VERDICT_SECONDS = 5
+
+
+async def require_room(reader: SessionReader, id: str) -> None:
+    """The agent would reject the message only after the page had let go of it."""
+    if (stored := await reader.store.session(id)) and stored.status.queued >= MAX_PENDING_MESSAGES:
+        raise PerdureError(f"the inbox is full at {MAX_PENDING_MESSAGES:,} messages", code="INBOX_FULL")
 
 
 async def queued_message(reader: SessionReader, id: str, message_id: str) -> Message:

@@ -7,6 +7,8 @@ from playwright.async_api import expect
 from perdure.testing import call
 from support.folders import sh
 
+from .test_typing import lose_the_reply
+
 PLUGINS = ["budget", "local", "worktree", "checkpoints", "files", "rewind"]
 
 
@@ -77,6 +79,8 @@ async def test_a_rewind_lists_the_files_hides_what_it_drops_and_gives_the_messag
     await box.fill("/rewind")
     await page.keyboard.press("Enter")
     await expect(dialog.get_by_role("radio", name="Conversation only")).to_be_checked()
+    await lose_the_reply(page, "rewind")
     await button(dialog, "Rewind").click()
     await expect(box).to_have_value("First.")
+    await expect(dialog).to_have_count(0)
     await expect(said).to_have_count(0)

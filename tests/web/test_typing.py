@@ -12,10 +12,12 @@ from playwright.async_api import expect
 from perdure.client.drafts import Drafts, folder_of
 from perdure.client.web import inbox
 from perdure.core.errors import PerdureError
-from perdure.core.wire import Prompt
+from perdure.core.wire import MAX_PENDING_MESSAGES, Prompt
 from perdure.testing import Gate, call, error, hold
 from support.browser import WebProcess
+from support.stored_log import StoredLog
 from support.waiting import eventually
+from support.world import unique
 
 from .test_chat import button, said, type_in
 
@@ -113,6 +115,15 @@ async def test_an_edit_that_comes_after_the_agent_took_the_message_is_refused(wo
     session = await world.run({"id": "m-1", "text": "Old"}, using=[])
     with pytest.raises(PerdureError, match="no longer in the queue"):
         await inbox.rewrite(world.client, session.id, "m-1", Prompt(text="New"), None)
+
+
+async def test_a_message_for_a_full_inbox_stays_in_the_box(tab, world):
+    await StoredLog(world.store, id := unique("full"), phase="closed", queued=MAX_PENDING_MESSAGES).say("Go.")
+    page = await tab(id)
+    await type_in(page, "One more")
+    await expect(page.get_by_role("alert")).to_contain_text("inbox is full")
+    await expect(box(page)).to_have_value("One more")
+    await world.store.remove(id)
 
 
 async def test_failures_give_the_text_back_and_a_lost_reply_doubles_nothing(tab, world, model):

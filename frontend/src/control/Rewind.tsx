@@ -1,13 +1,13 @@
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { Losses } from "../changes/Rows";
 import { Steps } from "../changes/UndoDialog";
-import { get, send, sessionPath } from "../data/api";
+import { get, request, send, sessionPath } from "../data/api";
 import { useLoad } from "../data/load";
 import { route } from "../data/route";
 import type { Changes, Message, Status, Undone } from "../data/types";
 import { Button } from "../parts/Buttons";
 import { Dialog } from "../parts/Dialog";
-import { tell } from "../parts/Toasts";
+import { attempt, tell } from "../parts/Toasts";
 import { plural } from "../text/format";
 import { draftsOf, giveBack, useDraft } from "./drafts";
 import { Options } from "./Options";
@@ -27,15 +27,39 @@ export function RewindDialog({ status }: { status: Status }) {
   if (!wanted) return null;
   return (
     <Dialog title="Rewind to a message" onClose={close}>
-      <Points status={status} to={wanted.to} />
+      <Points status={status} to={wanted.to} asked={wanted.asked} />
     </Dialog>
   );
 }
 
-function Points({ status, to }: { status: Status; to?: number }) {
-  const { value: points, error } = useLoad(() => get<Point[]>(sessionPath(status.id, "rewind")), null);
+/** Ends a rewind whose answer was lost. The log still has the message. */
+async function finish(id: string, to: number) {
+  const [event] = await get<{ data: Message }[]>(sessionPath(id, "events"), { start: to, limit: 1 });
+  if (!event) return;
+  const whole = event.data.content.map(async (block) =>
+    block.type === "text" && block.blob
+      ? { ...block, text: await (await request(`/blobs/${block.blob.digest}`)).text() }
+      : block,
+  );
+  const content = await Promise.all(whole);
+  draftsOf(id).change(() => ({ rewind: undefined }));
+  await giveBack(id, { ...event.data, content });
+}
+
+function Points({ status, to, asked }: { status: Status; to?: number; asked?: boolean }) {
+  const [failed, setFailed] = useState(0);
+  const { value, error } = useLoad(() => get<Point[]>(sessionPath(status.id, "rewind")), failed);
+  // While the server is away, the form stays, with its button to try again.
+  const known = useRef(value);
+  known.current = value ?? known.current;
+  const points = known.current;
+  const point = to === undefined ? points?.at(-1) : points?.find(({ seq }) => seq === to);
+  const done = asked && points && !point ? to : undefined;
+  useEffect(() => {
+    if (done !== undefined) attempt(() => finish(status.id, done));
+  }, [done]);
   if (!points) return <p class="hint">{error ?? "Loading…"}</p>;
-  const point = to === undefined ? points.at(-1) : points.find(({ seq }) => seq === to);
+  if (done !== undefined) return <p>The conversation has been rewound.</p>;
   if (!point) return <p>There is no such message to go back to.</p>;
   return (
     <>
@@ -56,13 +80,15 @@ function Points({ status, to }: { status: Status; to?: number }) {
       {status.phase === "running" ? (
         <p class="banner">The agent is at work. Wait for it, or stop it first.</p>
       ) : (
-        <Form key={point.seq} status={status} point={point} />
+        <Form key={point.seq} status={status} point={point} onFailure={() => setFailed((n) => n + 1)} />
       )}
     </>
   );
 }
 
-function Form({ status: { id, commands }, point }: { status: Status; point: Point }) {
+type FormProps = { status: Status; point: Point; onFailure: () => void };
+
+function Form({ status: { id, commands }, point, onFailure }: FormProps) {
   const [failures, setFailures] = useState<string[]>([]);
   const [wanted, revise] = useDraft(id, "rewind");
   const undoes = commands.some(({ name }) => name === "undo");
@@ -83,6 +109,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
   });
   const act = async () => {
     const body = { to: point.seq, scope, expect: preview?.fingerprint };
+    revise((old) => ({ ...old, to: point.seq, asked: true }));
     const { message, undone, complete } = await send<Rewound>(sessionPath(id, "rewind"), body);
     revise(() => undefined);
     const problems = [...(undone?.conflicts ?? []), ...(undone?.lost ?? [])];
@@ -91,6 +118,10 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
     if (!complete) tell(`Some files could not be taken back.${left}`, true);
     else if (undone) tell(`Took back the changes to ${plural(undone.restored.length, "file")}.`);
     await giveBack(id, message);
+  };
+  const fail = (why: Error) => {
+    setFailures([...failures, why.message]);
+    onFailure();
   };
   const trouble = [
     failures.length && `Could not rewind: ${failures.at(-1)}.`,
@@ -125,11 +156,7 @@ function Form({ status: { id, commands }, point }: { status: Status; point: Poin
       )}
       <Losses lost={lost} />
       <div class="buttons">
-        <Button
-          class="primary"
-          disabled={!scope}
-          onClick={() => act().catch((why) => setFailures([...failures, why.message]))}
-        >
+        <Button class="primary" disabled={!scope} onClick={() => act().catch(fail)}>
           Rewind
         </Button>
       </div>

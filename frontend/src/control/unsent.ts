@@ -23,7 +23,8 @@ export type Unsent = {
   options?: Options;
   settings?: Record<string, string>;
   fork?: { id: string; at?: number; draft?: string; place?: "worktree" | "shared" };
-  rewind?: { to?: number; scope?: "both" | "conversation" | "files" };
+  /** Once `asked`, it may have been carried out with no answer. */
+  rewind?: { to?: number; scope?: "both" | "conversation" | "files"; asked?: boolean };
 };
 
 export const NOTHING: Typed = { text: "", images: [] };
