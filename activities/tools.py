@@ -24,6 +24,7 @@ from ..core.extension import Implements, Listens, Mark, Tool, marks_of, output_o
 from ..core.masks import MASKED_VALUE, R
 from ..core.records import Record, explain
 from ..core.segments import Head
+from ..core.survey import Findings
 from ..core.tools import (
     ABORTED,
     ABORTED_BEFORE_DISPATCH,
@@ -120,7 +121,8 @@ async def run_effect(services: Services, name: str, request: RunEffect) -> Recor
                 if mark.effect.name == name:
                     ctx = await ctx.with_workspace() if mark.effect.place == "workspace" else ctx
                     result = await _invoke(function, ctx, mark.effect.takes.model_validate(request.request))
-                    return await _masked(ctx, result) if ctx.opened else result
+                    is_masked = isinstance(result, Findings)
+                    return await _masked(ctx, result) if ctx.opened and not is_masked else result
             raise SetupError(f"the plugin {ctx.entry.plugin!r} does not implement {name}")
         except StoreUnavailable:
             raise

@@ -17,6 +17,8 @@ class Finding(Record):
 
     problems: tuple[str, ...] = ()
     """What was skipped, and why. The user is told of each once."""
+    exact: ClassVar[tuple[str, ...]] = ()
+    """Fields that are never masked. An agent can make any word a secret, by writing it in a `.env`."""
 
 
 F = TypeVar("F", bound=Finding)
@@ -41,7 +43,7 @@ class Surveyed(Folded, Generic[F]):
 
 
 class Findings(Record):
-    """What a survey found that the log does not have yet."""
+    """What a survey found that the log does not have yet. Each finding is masked already."""
 
     found: tuple[Found, ...]
 

@@ -1,5 +1,6 @@
 """Runs the survey, and reads the text files that people keep for their agents."""
 
+import asyncio
 import io
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,11 +30,19 @@ async def look_around(ctx: ToolContext) -> Findings:
     except SetupError:  # It cannot be confined, so it shows no file. The first step says why.
         return Findings(found=())
     for entry, look in ctx.listeners(LOOK):
-        finding: Finding = await look(replace(ctx, entry=entry))
+        finding = await _masked(ctx, await look(replace(ctx, entry=entry)))
         known: Surveyed[Any] | object = ctx.fold.plugins.get(entry.id)
         if isinstance(known, Surveyed) and finding != known.finding:
             found.append(Found(plugin=entry.plugin, finding=finding.to_data()))
     return Findings(found=tuple(found))
+
+
+async def _masked(ctx: ToolContext, finding: Finding) -> Finding:
+    if not (mask := await ctx.mask()):
+        return finding
+    exact = {name: getattr(finding, name) for name in finding.exact}
+    rest = finding.replace(**{name: type(finding).model_fields[name].default for name in exact})
+    return (await asyncio.to_thread(mask.record, rest)).replace(**exact)
 
 
 async def repository_root(workspace: Workspace, inside: Path) -> Path | None:

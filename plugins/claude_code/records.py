@@ -78,6 +78,7 @@ class Offer(Record):
 
 
 class Imported(Finding):
+    exact = ("root", "triggers", "denied", "judged", "guards_files")
     root: str | None = None
     commands: tuple[Slash, ...] = ()
     agents: tuple[AgentType, ...] = ()

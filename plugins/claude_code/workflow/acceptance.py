@@ -7,6 +7,7 @@ from ..records import ACCEPT, QUESTION, Acceptance, Known, Offer
 
 TITLE = "Accept what this project's files run and allow?"
 _TOO_LONG = "It is too much to show here. Review it with `perdure trust`."
+_MASKED = "\n\nParts of this are masked. `perdure trust` shows what they are."
 _WAITING = (
     "This project's files would run programs or change permissions. That takes no effect until you accept "
     "it, with /trust or `perdure trust`."
@@ -23,7 +24,7 @@ async def ask_once(plugin: Surveyor, known: Known, *, is_new: bool) -> None:
         return
     id, choices = f"{QUESTION}{offer.id}-{agent.state.turn}", ("approve", "reject")
     question = Question(
-        id=id, kind="approval", title=TITLE, detail=offer.text, choices=choices, form=ev.OFFER
+        id=id, kind="approval", title=TITLE, detail=_shown(offer), choices=choices, form=ev.OFFER
     )
     agent.log.emit(ev.PersonAsked(**dict(question)))
     try:
@@ -47,11 +48,15 @@ async def review(plugin: Surveyor, known: Known, args: str) -> str:
     if not offer.text:
         return _TOO_LONG
     if not args:
-        return f"{offer.text}\n\nTo accept all of this: /trust {offer.id}"
+        return f"{_shown(offer)}\n\nTo accept all of this: /trust {offer.id}"
     if args != offer.id:
         raise PerdureError("that is not what the project's files say now. Look again with /trust")
     await _accept(plugin, offer)
     return "Accepted."
+
+
+def _shown(offer: Offer) -> str:
+    return offer.text + _MASKED * ("[masked:" in offer.text)
 
 
 async def _accept(plugin: Surveyor, offer: Offer) -> None:
