@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -47,14 +48,22 @@ _OF_A_PROJECT = {".venv", "venv", "node_modules"}
 
 def on_path(name: str, *, outside: Path | None = None) -> Path | None:
     """Like `which`, for a program that runs unconfined: a project's folders are an agent's to write."""
-    projects = [Path(path).resolve() for path in (outside, os.environ.get("VIRTUAL_ENV")) if path]
-    for folder in map(Path, os.get_exec_path()):
-        if _OF_A_PROJECT.intersection(folder.parts) or not folder.is_absolute():
-            continue
-        found = shutil.which(name, path=folder)
-        if found and not any(way.is_relative_to(p) for way in (folder, folder.resolve()) for p in projects):
-            return Path(found)
-    return None
+    found = shutil.which(name, path=path_without(os.get_exec_path(), [outside] if outside else []))
+    return Path(found) if found else None
+
+
+def path_without(folders: Iterable[str], writable: Iterable[Path]) -> str:
+    """A `PATH` of those folders that are not a project's, nor within one that an agent can write."""
+    projects = [Path(path).resolve() for path in (*writable, os.environ.get("VIRTUAL_ENV")) if path]
+    return os.pathsep.join(
+        str(folder)
+        for folder in map(Path, folders)
+        if folder.is_absolute()
+        and not _OF_A_PROJECT.intersection(folder.parts)
+        and not any(
+            Path(way).is_relative_to(p) for way in (folder, os.path.realpath(folder)) for p in projects
+        )
+    )
 
 
 def installed(name: str, *, outside: Path | None = None) -> Path | None:

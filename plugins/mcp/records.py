@@ -7,6 +7,8 @@ from pydantic import JsonValue
 from ...plugin import Body, Effect, Event, Finding, Nothing, Record, Surveyed, ToolSchema, Typed, digest_of
 
 MAX_NAME = 64
+MAX_SCRIPT_BYTES = 16 * 1024 * 1024
+"""How much of a script its digest covers."""
 PROJECT_SERVERS = "project-mcp-servers.json"
 """A file in the session's folder, with a `ProjectServer` for each name."""
 
@@ -76,6 +78,12 @@ class Catalog(Surveyed[Brought]):
 
 
 LIST_TOOLS = Effect("list_mcp_tools", Nothing, Changes)
+
+
+def valid_name(name: str) -> str:
+    """Other programs allow any name. One that is too long ends in a hash, to stay distinct."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return plain if 0 < len(plain) <= 32 else f"{plain[:25]}_{digest_of(name.encode(errors='replace'))[:6]}"
 
 
 def public_name(server: str, tool: str) -> str:

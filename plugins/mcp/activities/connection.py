@@ -96,6 +96,10 @@ class Connection:
             text += f" (HTTP {self._status}{advice})"
         return one_line(self._target.redact(text.replace(url, "its URL") if url else text), 1000)
 
+    @property
+    def is_abandoned(self) -> bool:
+        return not (self._tasks or self._in_use) and time.monotonic() - self._used_at >= IDLE_SECONDS
+
     async def _note_status(self, response: httpx2.Response) -> None:
         """The library's errors leave the status out."""
         if response.request.method == "POST":
@@ -175,6 +179,9 @@ _connections: dict[tuple[str, bytes, str | None], Connection] = {}
 def connection_to(target: Target) -> Connection:
     key = (target.name, target.server.to_json(), target.within and target.within.key)
     if key not in _connections:
+        # One in a sandbox belongs to a session, and would keep all of its state in memory.
+        for old in [old for old, one in _connections.items() if one.is_abandoned]:
+            del _connections[old]
         _connections[key] = Connection(target)
     return _connections[key]
 

@@ -5,13 +5,12 @@ variable or header reaches the history or the log.
 """
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ....plugin import SessionFolder, SetupError, ToolContext, digest_of, read_if_there, replace_file
-from ..records import PROJECT_SERVERS, ProjectServer
+from ....plugin import SessionFolder, SetupError, ToolContext, read_if_there, replace_file
+from ..records import PROJECT_SERVERS, ProjectServer, valid_name
 from .servers import MAX_SERVERS, Server, read_entry
 
 _SUPPLIED = "supplied-mcp-servers.json"
@@ -46,12 +45,6 @@ def of_project(ctx: ToolContext) -> dict[str, ProjectServer]:
     """Those that the user has accepted."""
     entries = _entries(ctx.folder.path / PROJECT_SERVERS) or {}
     return {valid_name(name): ProjectServer.model_validate(entry) for name, entry in entries.items()}
-
-
-def valid_name(name: str) -> str:
-    """Other programs allow any name. One that is too long ends in a hash, to stay distinct."""
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return plain if 0 < len(plain) <= 32 else f"{plain[:25]}_{digest_of(name.encode(errors='replace'))[:6]}"
 
 
 def _entries(path: Path) -> dict[str, Any] | None:
