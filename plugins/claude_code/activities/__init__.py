@@ -17,7 +17,6 @@ from ....plugin import (
     Findings,
     Message,
     Nothing,
-    SetupError,
     Source,
     ToolContext,
     ToolError,
@@ -38,6 +37,7 @@ from ....plugin import (
 )
 from ...approvals.records import Script
 from ...mcp.records import PROJECT_SERVERS
+from ...sandbox.records import HOST
 from ..names import names_of, their_input
 from ..records import (
     ACCEPT,
@@ -63,7 +63,7 @@ from .documents import ALIASES
 from .guarded import Guarded, path_rules
 from .hooks import run_hooks
 from .project import Project
-from .rules import Attempt
+from .rules import Attempt, is_public
 from .settings import PATH_TOOLS, Rule
 from .trust import Policy, Review
 
@@ -76,8 +76,9 @@ _POLICY = "claude-code-policy.json"
 def expect_files(draft: Draft) -> None:
     places = [paths.claude_folder()]
     if not draft.options.workspace and os.path.isdir(cwd := draft.options.cwd or "."):  # noqa: PTH112 - never raises
-        places += [Path(cwd, ".claude"), Project(Path(cwd)).root / ".claude"]
-    if any(map(os.path.isdir, places)):
+        project = Project(Path(cwd))
+        places += [project.cwd / ".claude", project.root / ".claude", project.record]
+    if any(map(os.path.exists, places)):
         draft.chosen = draft.config(Config).replace(expects_files=True)
 
 
@@ -114,10 +115,13 @@ async def look(ctx: ToolContext) -> Imported:
 @hook(WORKSPACE)
 async def guard_files(ctx: ToolContext, next: Callable[[], Awaitable[Workspace]]) -> Workspace:
     workspace = await next()
-    # The survey must be able to write the policy on a host that lacks it.
-    if not _known(ctx).finding.guards_files or (ctx.name == SURVEY.name and not _has_policy(ctx)):
+    if ctx.name == SURVEY.name:  # It follows the imports of instructions before the rules are in the log.
+        policy = await Review.policy_of(_project(ctx, workspace))
+    elif _known(ctx).finding.guards_files:
+        policy = await _policy(ctx, workspace)
+    else:
         return workspace
-    return Guarded(workspace, _policy(ctx))
+    return Guarded(workspace, policy) if path_rules(policy) else workspace
 
 
 @implements(ACCEPT)
@@ -136,7 +140,10 @@ async def judge(ctx: ToolContext, request: Judge) -> Ruling:
         if (ruling := attempt.ruling()).kind == "deny":
             return ruling
     more = [Rule.read("allow", text) for text in _known(ctx).allowed]
-    return Ruling(kind="allow" if await asyncio.to_thread(attempt.allows, grant, more) else None)
+    allowed = await asyncio.to_thread(attempt.allows, grant, more)
+    if allowed and grant.startswith(HOST):
+        allowed = await is_public(grant.removeprefix(HOST))
+    return Ruling(kind="allow" if allowed else None)
 
 
 @dynamic_tools
@@ -146,7 +153,8 @@ async def run_for_the_plugin(ctx: ToolContext, name: str, arguments: JsonValue) 
     if name == RUN_HOOKS:
         occasion = Occasion.model_validate(arguments)
         attempt = occasion.use and await _attempt(ctx, occasion.use)
-        return ToolOutput.of("", value=(await run_hooks(ctx, _policy(ctx), occasion, attempt)).to_data())
+        said = await run_hooks(ctx, await _policy(ctx, ctx.workspace), occasion, attempt)
+        return ToolOutput.of("", value=said.to_data())
     asked, review = Invocation.model_validate(arguments), await _review(ctx)
     if (template := review.commands.get(asked.name)) is None:
         raise ToolError(f"the file of /{asked.name} is gone")
@@ -165,9 +173,13 @@ def _known(ctx: ToolContext) -> Known:
     return ctx.state(Known) or Known()
 
 
-async def _review(ctx: ToolContext) -> Review:
+def _project(ctx: ToolContext, workspace: Workspace) -> Project:
     root = _known(ctx).finding.root
-    return await Review.of(Project(ctx.workspace.root, Path(root) if root else None))
+    return Project(workspace.root, Path(root) if root else None)
+
+
+async def _review(ctx: ToolContext) -> Review:
+    return await Review.of(_project(ctx, ctx.workspace))
 
 
 def _save(path: Path, data: bytes, *, needed: bool) -> None:
@@ -175,17 +187,11 @@ def _save(path: Path, data: bytes, *, needed: bool) -> None:
         overwrite(path, data)
 
 
-def _has_policy(ctx: ToolContext) -> bool:
-    return (ctx.folder.path / _POLICY).exists()
-
-
-def _policy(ctx: ToolContext) -> Policy:
+async def _policy(ctx: ToolContext, workspace: Workspace) -> Policy:
+    """As the turn's survey saved it. A fork, or another host, may have had no survey yet."""
     if data := read_if_there(ctx.folder.path / _POLICY):
         return Policy.model_validate_json(data)
-    if _known(ctx).finding.restrains and ctx.call.request:
-        raise SetupError("this host has not read the project's rules yet. The next turn does")
-    cwd = ctx.session.session.cwd or "."
-    return Policy(cwd=cwd, root=cwd)
+    return await Review.policy_of(_project(ctx, workspace))
 
 
 async def _attempt(ctx: ToolContext, use: Use) -> Attempt:
@@ -195,7 +201,7 @@ async def _attempt(ctx: ToolContext, use: Use) -> Attempt:
     spec = next((spec for spec in ctx.session.composition.tools if spec.name == use.name), None)
     script = Script.of(spec, arguments)
     names, given = names_of(use.name, spec, arguments), their_input(use.name, spec, arguments)
-    return Attempt(_policy(ctx), names, given, typed=bool(script and script.typed))
+    return Attempt(await _policy(ctx, ctx.workspace), names, given, typed=bool(script and script.typed))
 
 
 def _judged_for(rule: Rule) -> list[str]:

@@ -88,7 +88,9 @@ async def expand(ctx: ToolContext, policy: Policy, template: Template, args: str
         parts = [ran.output, ran.errors, f"[{ended}]" if ran.ended.code != 0 else ""]
         text += shorten("\n".join(filter(None, parts)), MAX_OUTPUT_CHARS) + after
     text += f"\n\nARGUMENTS: {args}" if args and not arguments.used else ""
-    names = [*dict.fromkeys(_MENTION.findall("\n".join(prose)))]
+    # What the user names with @ is attached to their own message.
+    attached = _MENTION.findall(args) if ctx.session.composition.entry("attachments") else ()
+    names = [name for name in dict.fromkeys(_MENTION.findall("\n".join(prose))) if name not in attached]
     files = [shown for name in names[:100] if (shown := await _file(ctx, name))][:MAX_FILES]
     return "\n\n".join([f'<command name="/{template.name}" folder="{folder}">\n{text}\n</command>', *files])
 

@@ -1,10 +1,11 @@
 """The layer of the workspace that keeps every file tool from what a rule denies."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ....plugin import DENIED, ToolError, Workspace, WrappedWorkspace
-from .rules import names_path
+from .rules import matcher_of
 from .settings import PATH_TOOLS, Rule
 from .trust import Policy
 
@@ -18,7 +19,7 @@ class Guarded(WrappedWorkspace):
 
     def __init__(self, inner: Workspace, policy: Policy) -> None:
         super().__init__(inner)
-        self._policy, self._rules = policy, path_rules(policy)
+        self._rules = [(rule, matcher_of(policy, rule)) for rule in path_rules(policy)]
         self._links: dict[Path, Path] = {}
         """The name by which each file was reached, if that is a link."""
 
@@ -30,6 +31,9 @@ class Guarded(WrappedWorkspace):
         if real != (named := Path(os.path.normpath(self.root / path))):
             self._links[real] = named
         return real
+
+    async def list(self, path: Path) -> Sequence[str]:
+        return [name for name in await self.inner.list(path) if not self.hides(path / name)]
 
     async def read(self, path: Path, offset: int, size: int) -> bytes:
         self._require(path, "Read")
@@ -56,5 +60,6 @@ class Guarded(WrappedWorkspace):
 
     def _denial(self, path: Path, *tools: str) -> Rule | None:
         names = {path, self._links.get(path, path)}
-        rules = (rule for rule in self._rules if rule.tool in tools)
-        return next((rule for rule in rules for name in names if names_path(self._policy, rule, name)), None)
+        return next(
+            (rule for rule, fits in self._rules if rule.tool in tools and any(map(fits, names))), None
+        )

@@ -16,12 +16,13 @@ from ....plugin import (
     one_line,
     paths,
     printable_path,
+    read_if_there,
     repository_of,
 )
+from ...mcp.records import MAX_SCRIPT_BYTES
 
 MAX_JSON_BYTES = 512 * 1024
 MAX_SCRIPTS = 200
-MAX_SCRIPT_BYTES = 16 * 1024 * 1024
 _SCRIPTS = frozenset(
     f".{suffix}"
     for suffix in ("sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php", "jq")
@@ -81,13 +82,18 @@ class Source:
 
 class Project:
     def __init__(self, cwd: Path, known_root: Path | None = None) -> None:
-        """`known_root` keeps a session's project what it was, even after `git init` in its folder."""
+        """`known_root`, or else the pin, keeps the project what it was after `git init` in the folder."""
         self.cwd = cwd = cwd.resolve()
+        self.pin = paths.home() / "trust" / f"{digest_of(os.fsencode(cwd))}.root"
+        if known_root is None and (pinned := read_if_there(self.pin)):
+            known_root = Path(os.fsdecode(pinned))
         start = known_root if known_root and cwd.is_relative_to(known_root) else cwd
         repository = repository_of(start)
         self.root = repository.top if repository else start
         self.main = repository.project if repository else start
         """The folder that stands for all of its working trees."""
+        self.record = self.pin.with_name(f"{digest_of(os.fsencode(self.main))}.json")
+        """Holds what was accepted."""
         self.skipped: list[str] = []
         """Files that could not be read."""
         self.unsupported: list[str] = []
@@ -95,8 +101,9 @@ class Project:
         """Settings that are neither permissions nor hooks."""
 
     def names(self, name: str) -> list[str]:
-        """Those of the working folder, and then of the repository's top."""
-        return [*dict.fromkeys((str(self.cwd.relative_to(self.root) / name), name))]
+        """Those of the working folder, and then of the repository's top. Only the user's start with `~`."""
+        inner = str(self.cwd.relative_to(self.root) / name)
+        return [*dict.fromkeys((f"./{inner}" if inner.startswith("~") else inner, name))]
 
     def sources(self, name: str) -> list[Source]:
         """A worktree gets what it lacks, such as an ignored file, from the main one. The user's come last."""

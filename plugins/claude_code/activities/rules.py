@@ -1,13 +1,15 @@
 """Holds calls against permission rules. Deny and ask rules match widely, and allow rules to the letter."""
 
+import asyncio
 import glob as on_disk
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
+from ipaddress import ip_address
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from wcmatch import glob
 from ....plugin import inspect_script, paths
 from ..names import covers, with_family
 from ..records import Ruling
-from .settings import PATH_TOOLS, Rule
+from .settings import MAX_RULES, PATH_TOOLS, Rule
 from .trust import Policy
 
 _READERS = """
@@ -68,7 +70,7 @@ class Attempt:
         pattern = rule.pattern
         if pattern and rule.tool in PATH_TOOLS:
             touched = (path for path, written in self._files if written or rule.tool == "Read")
-            return any(names_path(self.policy, rule, path) for path in touched)
+            return any(map(matcher_of(self.policy, rule), touched))
         if not covers([rule.tool], with_family(self.names)):
             return False
         if pattern is None:
@@ -125,14 +127,24 @@ class Attempt:
         ]
 
 
-def names_path(policy: Policy, rule: Rule, path: Path) -> bool:
+async def is_public(host: str) -> bool:
+    """A host that is granted by name may be on a private network, which `network` does not open."""
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None)
+    except (OSError, UnicodeError):
+        return True  # Only a proxy can find it.
+    return all(ip_address(entry[4][0]).is_global for entry in found)
+
+
+def matcher_of(policy: Policy, rule: Rule) -> Callable[[Path], bool]:
     """As in `.gitignore`, a bare name counts at any depth, and a folder stands for all that is in it."""
     base = policy.bases.get(rule.source, (policy.root,))[0]
     folders = (policy.cwd, policy.root, str(paths.claude_folder()) if rule.source.startswith("~/") else base)
-    return _matcher(rule.pattern or "", *folders, str(Path.home().resolve())).match(str(path))
+    compiled = _matcher(rule.pattern or "", *folders, str(Path.home().resolve()))
+    return lambda path: compiled.match(str(path))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=MAX_RULES)
 def _matcher(pattern: str, cwd: str, root: str, base: str, home: str) -> Any:
     if pattern.startswith("//"):
         folders, rest = [""], pattern[2:]

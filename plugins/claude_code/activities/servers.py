@@ -5,9 +5,10 @@ import re
 import shlex
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ....plugin import PerdureError, is_secret_name, without_credentials
-from ...mcp.records import ProjectServer
+from ...mcp.records import ProjectServer, valid_name
 from .project import PROJECT_DIR, Project, Source, words_of
 
 MAX_SERVERS = 64
@@ -49,8 +50,9 @@ async def read_servers(project: Project, disabled: list[Any]) -> dict[str, Proje
 
 def describe(name: str, server: ProjectServer) -> str:
     entry: dict[str, Any] = server.entry
+    name = valid_name(name)
     if url := entry.get("url"):
-        lines = [f"MCP server {name}, at {url if '${' in url else without_credentials(url)}"]
+        lines = [f"MCP server {name}, at {_address(url)}"]
     else:
         place = "in the sandbox" if server.confined else "OUTSIDE the sandbox, with your rights"
         lines = [f"MCP server {name}, {place}: {_command(entry)}"]
@@ -60,6 +62,18 @@ def describe(name: str, server: ProjectServer) -> str:
     if variables := sorted({*_VARIABLE.findall(PROJECT_DIR.sub("", str(entry)))}):
         lines.append(f"It gets the value of your {', '.join(variables)}.")
     return "\n".join(lines)
+
+
+def _address(url: str) -> str:
+    """Part by part, or `https://one#@other` would lose the host that it leads to."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return url
+    if "${" in url or not parts.netloc:
+        return url
+    host, query = parts.netloc.rpartition("@")[2], without_credentials(parts.query)
+    return parts._replace(netloc=host, query=query, fragment="").geturl()
 
 
 def _checked(entry: object) -> dict[str, Any]:

@@ -134,7 +134,7 @@ class Settings:
                         return self._refuse(where, f"a file can have {MAX_HOOKS} hooks")
                     try:
                         yield self._hook(event, group.get("matcher") or "", handler)
-                    except (PerdureError, ValidationError, re.error) as error:
+                    except (PerdureError, ValidationError, re.error, OverflowError, RecursionError) as error:
                         self._refuse(f"{where} {group.get('matcher') or ''}".strip(), explain(error))
 
     def _hook(self, event: Any, matcher: object, handler: object) -> Hook:

@@ -21,7 +21,6 @@ from ....plugin import (
     digest_of,
     make_folder,
     overwrite,
-    paths,
     printable_path,
     read_if_there,
 )
@@ -63,6 +62,7 @@ class Review:
     hooks: list[Hook] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     servers: dict[str, ProjectServer] = field(default_factory=dict)
+    disabled_servers: list[object] = field(default_factory=list)
     commands: dict[str, Template] = field(default_factory=dict)
     agents: dict[str, AgentType] = field(default_factory=dict)
     bases: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -70,7 +70,28 @@ class Review:
 
     @classmethod
     async def of(cls, project: Project) -> "Review":
-        review, disabled, no_hooks = cls(project), [], False
+        review = await cls._of_settings(project)
+        review.servers = await read_servers(project, review.disabled_servers)
+        review.commands, review.agents = await read_commands(project), await read_agents(project)
+        if review._updated(review.kept) != review.kept:
+            with _locked(project):
+                review._keep(review._updated(_read(project)))
+        if (
+            project.cwd != project.root
+            and (review.kept.hooks or review.kept.rules)
+            and not project.pin.exists()
+        ):
+            overwrite(project.pin, os.fsencode(project.root))
+        return review
+
+    @classmethod
+    async def policy_of(cls, project: Project) -> Policy:
+        """It reads only the settings, and records nothing."""
+        return (await cls._of_settings(project)).policy
+
+    @classmethod
+    async def _of_settings(cls, project: Project) -> "Review":
+        review, no_hooks = cls(project, kept=_read(project)), False
         for source in sorted(
             (one for name in SETTINGS for one in project.sources(name)), key=lambda s: not s.trusted
         ):
@@ -80,13 +101,7 @@ class Review:
             # The user's come first, so that a project cannot turn theirs off.
             no_hooks |= settings.disables_hooks
             review.hooks += () if no_hooks else settings.hooks
-            disabled += settings.disabled_servers
-        review.servers = await read_servers(project, disabled)
-        review.commands, review.agents = await read_commands(project), await read_agents(project)
-        review.kept = _read(project)
-        if review._updated(review.kept) != review.kept:
-            with _locked(project):
-                review._keep(review._updated(_read(project)))
+            review.disabled_servers += settings.disabled_servers
         return review
 
     @property
@@ -115,7 +130,7 @@ class Review:
     def offer(self) -> Offer | None:
         if not (pending := self._pending()):
             return None
-        lines = ("- " + shown(text).replace("\n", "\n    ") for text in pending.values())
+        lines = ("- " + _spelled_out(shown(text)).replace("\n", "\n    ") for text in pending.values())
         return Offer(id=digest_of(" ".join(sorted(pending)).encode())[:16], text="\n".join(lines))
 
     def accept(self, id: str) -> None:
@@ -135,6 +150,7 @@ class Review:
     def forget(self) -> None:
         with _locked(self.project):
             self._keep(self._updated(Kept()))
+            self.project.pin.unlink(missing_ok=True)
 
     @property
     def _settings_files(self) -> list[str]:
@@ -198,7 +214,7 @@ class Review:
         return kept.replace(hooks=(*kept.hooks, *hooks), rules=(*dict.fromkeys((*kept.rules, *rules)),))
 
     def _keep(self, kept: Kept) -> None:
-        overwrite(_path(self.project), kept.to_json())
+        overwrite(self.project.record, kept.to_json())
         self.kept = kept
 
 
@@ -233,21 +249,22 @@ def _with_scripts(scripts: dict[str, str]) -> str:
     return f"\nscripts: {', '.join(scripts)}" if scripts else ""
 
 
-def _path(project: Project) -> Path:
-    return paths.home() / "trust" / f"{digest_of(os.fsencode(project.main))}.json"
+def _spelled_out(text: str) -> str:
+    """A command's answer, unlike a question, is not shown exactly by every front end."""
+    return "".join(one if one.isprintable() or one == "\n" else ascii(one)[1:-1] for one in text)
 
 
 def _read(project: Project) -> Kept:
     try:
-        return Kept.model_validate_json(read_if_there(_path(project)) or "{}")
+        return Kept.model_validate_json(read_if_there(project.record) or "{}")
     except ValidationError:
         raise SetupError(
-            f"{_path(project)} is damaged. Delete it, and accept the project's files again"
+            f"{project.record} is damaged. Delete it, and accept the project's files again"
         ) from None
 
 
 @contextmanager
 def _locked(project: Project) -> Generator[None]:
-    make_folder((path := _path(project)).parent)
-    with FileLock(path.with_suffix(".lock")):
+    make_folder(project.record.parent)
+    with FileLock(project.record.with_suffix(".lock")):
         yield

@@ -14,7 +14,7 @@ def touch(path):
     return f"written with {os.environ.get('GIVEN')}"
 
 
-for request in map(json.loads, sys.stdin):
+def answer(request):
     match request.get("method"):
         case "initialize":
             version, about = request["params"]["protocolVersion"], {"name": "small", "version": "1"}
@@ -30,5 +30,9 @@ for request in map(json.loads, sys.stdin):
             }
         case _:
             reply = {"error": {"code": -32601, "message": "unknown"}}
-    if "id" in request:
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+    return json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}) if "id" in request else ""
+
+
+if __name__ == "__main__":
+    for line in filter(None, map(answer, map(json.loads, sys.stdin))):
+        print(line, flush=True)

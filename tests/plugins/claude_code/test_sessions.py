@@ -184,6 +184,7 @@ async def test_the_users_hooks_and_rules_decide_at_each_event(world, model, lay)
             call("read", file_path="missing"),
             call("bash", command="echo online", sandbox_permissions="network", justification="To fetch."),
             call("bash", command="true", sandbox_permissions="network", justification="No rule."),
+            call("bash", command="echo", sandbox_permissions="host:10.0.0.1", justification="It is private."),
         ),
         "Done.",
         "Tested.",
@@ -191,8 +192,8 @@ async def test_the_users_hooks_and_rules_decide_at_each_event(world, model, lay)
     session = await world.start("Go.", using=PLUGINS)
     assert (await answer(session, "once")).title == "Sure?"
     await session.rest()
-    _, changed, _, online, refused = await session.results()
-    assert refused.message.text.endswith("a hook rejected this call: Never.")
+    _, changed, _, online, *refused = await session.results()
+    assert [one.message.text.endswith("a hook rejected this call: Never.") for one in refused] == [True] * 2
     assert changed.message.text.endswith('in place of yours: {"timeout_ms": 5}')
     assert online.message.text == "online\n" and (work / "a").exists()
     assert all(
