@@ -137,7 +137,7 @@ async def check_a_subagent(session, model):
     assert "You review {{strictly}}." in child.texts("system")[0] and child["model"].startswith(
         "claude-sonnet"
     )
-    assert {"read", "grep"} <= {*child.tools} <= {"read", "grep", "read_image", "load_tools"}
+    assert {"read", "grep"} <= {*child.tools} <= {"read", "grep", "read_image", "load_tools", "use_tool"}
     assert "the rule Read(./secrets/**) denies" in denied.text
     assert len(await session.events("person/asked")) == 1
 
