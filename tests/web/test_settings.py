@@ -8,6 +8,7 @@ from starlette.applications import Starlette
 
 from perdure.client.web.problems import answer_error
 from perdure.client.web.settings.api import SettingsApi
+from perdure.client.web.settings.servers import _veiled_words
 from perdure.core import keys
 from perdure.core.errors import PerdureError, SetupError
 
@@ -145,3 +146,9 @@ async def test_a_preset_is_checked_keeps_its_line_ends_and_stays_while_it_is_in_
     assert await page.send("PUT", "defaults/defaults", preset="") is None
     assert (await page.send("DELETE", "presets/mine"), path.exists()) == (None, False)
     assert (tmp_path / "config.toml").read_bytes().decode() == CONFIG
+
+
+def test_a_secret_within_an_argument_is_hidden():
+    hidden = ["Authorization: Bearer plain", "X-Api-Key:plain", '{"a":1,"apiKey":"plain"}', "a --token plain"]
+    shown = ["Authorization: Bearer ${TOKEN}", "quay.io/keycloak:26", "Accept: text/plain", "--keys"]
+    assert _veiled_words(["npx", *hidden, *shown]) == ["npx", *["••••"] * 4, *shown]

@@ -20,6 +20,7 @@ from ....core.secret_values import looks_random
 from .items import HIDDEN, Edit, Item, only_variables, require_whole, veiled_url, version_of
 
 _SEPARATORS = {"env": "=", "headers": ": "}
+_LABELLED = re.compile(r"""(?<![^\s"'{,])([\w-]+)(?:["']?:(?!//)|=|(?= ))\s*(?:Bearer |Basic )?(?=(\S*))""")
 
 
 def items() -> list[Item]:
@@ -89,6 +90,8 @@ def _veiled_words(words: list[str]) -> list[str]:
             return word
         if before.startswith("-") and is_secret_name(before) and "=" not in before and word[:1] != "-":
             return HIDDEN
+        if _holds_a_secret(word):
+            return HIDDEN
         if setting := SETTING.match(word):
             value = word.partition("=")[2]
             secret = is_secret_name(setting["name"]) and not only_variables(value)
@@ -98,6 +101,12 @@ def _veiled_words(words: list[str]) -> list[str]:
         return HIDDEN if looks_random(word) and not word.startswith(("/", "~", ".", "@")) else word
 
     return [*words[:1], *map(veiled, words, words[1:])]
+
+
+def _holds_a_secret(word: str) -> bool:
+    """A header, some JSON or a script. A lone `NAME=value` is not one, and keeps its name."""
+    found = [] if SETTING.fullmatch(word) else _LABELLED.findall(word)
+    return any(is_secret_name(name) and not only_variables(value) for name, value in found)
 
 
 async def save(edit: Edit) -> list[str]:
