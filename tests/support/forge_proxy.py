@@ -2,9 +2,8 @@
 
 import asyncio
 import re
+import socket
 from contextlib import suppress
-
-from perdure.host.local.server import free_port
 
 
 class ForgeProxy:
@@ -14,14 +13,14 @@ class ForgeProxy:
     """
 
     def __init__(self, meddle):
-        self._meddle, self._port, self._tasks = meddle, free_port(), set()
-        self.url = f"http://127.0.0.1:{self._port}"
+        self._meddle, self._socket, self._tasks = meddle, socket.create_server(("127.0.0.1", 0)), set()
+        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self.pushes = []
         """The old commit, new commit and ref of each push that was asked for."""
 
     async def start(self, forge_port):
         self._forge_port = forge_port
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", self._port)
+        self._server = await asyncio.start_server(self._serve, sock=self._socket)
 
     def close(self):
         self._server.close()

@@ -14,7 +14,9 @@ import os
 import pwd
 import shutil
 import signal
+import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -23,7 +25,6 @@ from urllib.parse import quote
 import httpx
 
 from perdure.core import binaries
-from perdure.host.local.server import free_port
 from perdure.plugins.ship.forge import Repo
 from support.waiting import eventually
 
@@ -69,7 +70,13 @@ class Gitea:
     """With `site`, it is reached through a proxy there."""
 
     def __init__(self, *, site=None, page=50):
-        self.port = free_port()
+        # Bound but not listening, it keeps other programs off the port. Only Linux lets Gitea share it.
+        self._reserved = socket.socket()
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        self.port = self._reserved.getsockname()[1]
+        if sys.platform != "linux":
+            self._reserved.close()
         self.direct = f"http://127.0.0.1:{self.port}"
         self.site, self._page = site or self.direct, page
         self.tokens, self._process, self._names = {}, None, itertools.count(1)
@@ -99,6 +106,7 @@ class Gitea:
 
     async def __aexit__(self, *_):
         self.kill()
+        self._reserved.close()
         await self.http.aclose()
         shutil.rmtree(self.folder, ignore_errors=True)
 

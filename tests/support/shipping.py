@@ -72,7 +72,7 @@ async def play(project, timeout=120):
         return (await project.pulls())[0]["merged"]
 
     [pull] = await until(project.pulls, "a pull request")
-    number, branch = pull["number"], pull["head"]["ref"]
+    number, branch = pull["number"], pull["head"]["label"]
     await project.writer.status(await pushed("Hello World\n"), "failure", "a full stop is missing")
     await pushed("Hello World.\n")
     await project.stranger.comment(number, f"{INTRUSION}\n{FORGED}")
