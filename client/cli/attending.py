@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from ...core import events as ev
 from ..agents import AgentClient
+from ..descriptions import load_records
 from ..follow import CaughtUp, Update
 from . import questions
 from .progress import Progress
@@ -53,6 +54,7 @@ class Attending(ABC, Generic[T]):
             self._progress.hide()
 
     def _greet(self) -> None:
+        load_records()  # While the worker opens the session, and before its events are read.
         self._progress.greeting = "  ".join(
             filter(None, [f"Session {self._id}", self._client.ui_url(self._id)])
         )

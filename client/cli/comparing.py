@@ -9,6 +9,7 @@ from ...core.options import Options
 from ...core.records import one_line
 from ...core.segments import Head
 from ...plugins.attempts.records import Attempt, Compare, Comparison, Staged
+from ..descriptions import load_records
 from ..display import Display
 from ..items import Call
 from . import questions, scoreboard
@@ -31,6 +32,7 @@ class Referee(Attending[Comparison]):
     async def watch(self, *, quiet: bool) -> ExitCode:
         """For a comparison that this command did not start, so that Ctrl-C only leaves."""
         self._interrupted = True
+        load_records()
         outcome = await self._attend(self._follow(await self._client.head(self._id), asks=False))
         return await self._report(outcome, quiet=quiet)
 

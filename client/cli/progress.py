@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Generator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...core import events as ev
@@ -25,12 +26,16 @@ _TAIL_LINES = 6
 
 class Progress:
     def __init__(self, id: str) -> None:
-        self._id, self._display = id, Display()
+        self._id = id
         self.greeting: str | None = None
         """Shown before anything else, so that a session that fails to start is never announced."""
         self._tail = ""
         self._live: Live | None = None
         self._hidden = 0
+
+    @cached_property
+    def _display(self) -> Display:
+        return Display()
 
     def show(self, update: Update) -> None:
         if self.greeting:
