@@ -10,7 +10,12 @@ _JOINER = "\u2060"
 """It has no width, and breaks whatever a forge or a bot would recognise."""
 _UNSEEN = re.compile(r"[\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
 _HIDDEN = re.compile(
-    r"(?P<code>^(```|~~~).*?(?:^\2|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE
+    r"""
+    (?P<shown>^(```|~~~).*?(?:^\2|\Z) | \\[\\`] | `[^`\n]+`)                  # code, or an escape
+    | <!--.*?(?:-->|\Z)
+    | ^[ ]{0,3}\[[^\]^\n]{1,999}\]:[ \t]*(?:\#|<>)[ \t]+[("'][^\n]*           # [//]: # (a comment)
+    """,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 _ACTIVE = re.compile(
     r"""
@@ -33,8 +38,8 @@ def quoted(text: str, limit: int) -> str:
 
 
 def as_people_see_it(markdown: str) -> str:
-    """Without what a page hides from the person who chose to act on it."""
-    return _HIDDEN.sub(lambda found: found["code"] or "", _UNSEEN.sub("", markdown))
+    """Without comments and invisible characters, which the person who chose to act on it has not seen."""
+    return _HIDDEN.sub(lambda found: found["shown"] or "", _UNSEEN.sub("", markdown))
 
 
 def inert(text: str) -> str:
