@@ -203,7 +203,7 @@ def _hand_back(memory: Memory, key: str, why: str, wait: Wait) -> Step:
     """Reviewers are told once, so that they do not wait for an answer."""
     if memory.pull is None or key in memory.tried:
         return wait
-    pushed = f"The last commit that passed its check is {memory.head}." if memory.head else ""
+    pushed = f"The branch is at {memory.tip}." if memory.tip else ""
     done = f"It has worked for {_counted(memory.rounds, 'round')} and answered "
     done += f"{_counted(len(memory.answered), 'comment')}."
     return Say(key, f"This is handed back to a person: {why}.\n\n{done} {pushed}".strip())
@@ -303,6 +303,7 @@ def _toward_merge(memory: Memory, look: Look, now: float) -> Step:
         "for a review": not look.reviews_pass,
         "for the draft to be marked ready": pull.draft,
         "for a person to merge": not input.merge,
+        "for a person to merge what failed the check": memory.unchecked == pull.head,
         "for the checks to start": memory.expects_checks and not look.checks,
         "for the forge to find it mergeable": not look.mergeable or look.behind,
     }

@@ -220,7 +220,9 @@ class Memory(Record):
     tip: str | None = None
     """The remote branch as it was last seen."""
     head: str | None = None
-    """The last commit on it that passed the check here."""
+    """The last commit on it that passed the check here, or that the user had pushed all the same."""
+    unchecked: str | None = None
+    """The last of that second kind. Only a person merges it."""
     head_since: float | None = None
     """When the pull request was first seen to have it."""
     tried: tuple[str, ...] = ()
@@ -247,6 +249,11 @@ class Memory(Record):
     @property
     def check(self) -> str:
         return self.usual_check if self.input.check is None else self.input.check.strip()
+
+    def on_terms(self, **changes: object) -> "Memory":
+        """What passed one check has not passed another."""
+        new = self.replace(input=self.input.replace(**changes))
+        return new if new.check == self.check else new.replace(turn=None, work=None, failed=None, head=None)
 
     def adding(self, field: Literal["tried", "answered", "approved", "excused"], *ids: str) -> "Memory":
         return self.replace(**{field: tuple(dict.fromkeys((*getattr(self, field), *ids)))[-REMEMBERED:]})

@@ -46,9 +46,9 @@ async def prepare(ctx: ToolContext, request: Prepare) -> Work:
         tip = await mirror.tip()
         await mirror.lend(base, *filter(None, [tip]))
         await _require_rest(ctx, request.turn)
-        if ctx.folder.recall("ship start") is None:
-            # It was made from whatever the user had checked out, which is not theirs to publish.
-            await tree.place(tip or base)
+        if state_of(ctx.fold).order is None and ctx.folder.recall("ship start") is None:
+            # It was made from whatever the user had checked out, which is not ours to publish.
+            await tree.place(tip or base, request.message, request.turn)
             ctx.folder.remember("ship start", base)
         found = await _bring_together(tree, mirror, request, base, tip)
         if request.prod and found.head == tip and not found.unmerged:

@@ -24,7 +24,6 @@ STALL_SECONDS = 120
 _LASTING = re.compile(
     r"error: 40[134]|Authentication|could not read Username|not found|remote ref|rejected|denied"
 )
-_OVERTAKEN = re.compile(r"non-fast-forward|fetch first|cannot lock ref|failed to update ref")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _TRUST = {"SSL_CERT_FILE": "GIT_SSL_CAINFO", "SSL_CERT_DIR": "GIT_SSL_CAPATH"}
 
@@ -49,15 +48,16 @@ class Mirror:
         return await self.git.text("rev-parse", "-q", "--verify", self._ref("tips"), worst=1) or None
 
     async def push(self, forge: Forge, commit: str) -> bool:
-        """Never forced. False if the branch has moved."""
+        """Never forced. False if the branch has moved since the last fetch."""
+        before = await self.tip()
         try:
             await self._remote(
                 forge, "push", "--quiet", forge.git_url, f"{commit}:refs/heads/{self.plan.branch}"
             )
-        except ForgeError as error:
-            if _OVERTAKEN.search(str(error)):
-                return False
-            raise
+        except ForgeError:
+            if (now := await self.tip(forge)) == before:
+                raise
+            return now == commit
         return True
 
     async def take(self, commit: str) -> None:

@@ -36,6 +36,12 @@ git add --update && git update-index --add -z --stdin || exit
 if [ "$2" ]; then git commit --quiet --no-edit --cleanup=strip
 else git diff --cached --quiet || git commit --quiet --message "$1"; fi
 """
+_PRIVATE = """
+made_from=$(git rev-list --walk-reflogs HEAD -- 2>/dev/null | tail -n 1)
+shared=$(git merge-base HEAD "${made_from:-HEAD}" 2>/dev/null) || exit 0
+git merge-base --is-ancestor "$shared" "$1" || echo "$shared"
+"""
+"""Prints the last of the user's own commits that the worktree has, and the commit `$1` has not."""
 
 
 @dataclass
@@ -111,20 +117,26 @@ class Worktree:
         return await self.standing()
 
     async def replant(self, old: str, new: str) -> Standing:
-        """Move what was not pushed from a branch that somebody has rewritten."""
+        """Move the commits after `old` onto `new`, as when somebody has rewritten the branch."""
         try:
             await self._run(
                 'git rebase --quiet --onto "$2" "$1" || { git rebase --abort; exit 1; }', old, new
             )
         except GitFailed:
             raise GitFailed(
-                "somebody rewrote the branch, and the work that was not pushed does not fit on it. "
+                "the work that was not pushed does not fit on what the forge has now. "
                 f"Tell the agent to run: git rebase --onto {new} {old}"
             ) from None
         return await self.standing()
 
-    async def place(self, commit: str) -> None:
-        await self._run('git reset --quiet --hard "$1"', commit)
+    async def place(self, commit: str, message: str, turn: int) -> None:
+        """Go on from `commit`. What a message of the user's has had the agent do already comes along."""
+        if not turn:
+            await self._run('git reset --quiet --hard "$1"', commit)
+            return
+        await self.commit(message, turn)
+        if private := (await self._run(_PRIVATE, commit)).strip():
+            await self.replant(private, commit)
 
     def note_litter(self, paths: list[str]) -> None:
         self.ctx.folder.remember("ship litter", json.dumps([*self._litter, *paths]))

@@ -154,6 +154,7 @@ class Acts:
         push = job.Push(plan=memory.plan, commit=commit, tip=work.tip)
         if not (await perform(job.PUSH, push, summary=commit)).done:
             return memory.replace(work=None, turn=None)
+        memory = memory.replace(unchecked=commit if work.passed is False else None)
         return memory.replace(work=None, tip=commit, head=commit, head_since=None, refusal=None, behind=False)
 
     @property
@@ -197,7 +198,7 @@ async def _in_session(memory: Memory, head: Head, effect: Effect[In, Out], reque
 
 def _subject(memory: Memory) -> str:
     order = memory.order or Order()
-    if memory.head is None:
+    if memory.tip is None:
         return inert(memory.plan.title)
     if order.comments:
         return "Address review comments"

@@ -196,4 +196,4 @@ class ShipWorkflow:
 
     def _configured(self) -> Memory:
         changes, self._changes = self._changes, {}
-        return self._memory.replace(input=self._memory.input.replace(**changes))
+        return self._memory.on_terms(**changes)

@@ -53,6 +53,7 @@ def comment(id, body="", **fields):
         ({"mergeable": None}, "the forge to find it mergeable"),
         ({"pull": PULL.replace(draft=True)}, "the draft to be marked ready"),
         ({"memory": MEMORY.replace(input=INPUT.replace(merge=False))}, "a person to merge"),
+        ({"memory": MEMORY.replace(unchecked="a")}, "a person to merge what failed the check"),
         ({"memory": MEMORY.replace(refusal="No", refused_at=999)}, "the forge to allow the merge (No)"),
         ({"checks": checks(ci="failed"), "memory": MEMORY.adding("tried", "failed-a-ci")}, "ci to pass"),
         ({"comments": ("1",)}, "more news"),
@@ -72,6 +73,13 @@ def test_a_person_s_commit_is_checked_before_it_is_merged():
     )
     work = Work(commit="b", tip="b")
     assert decide(MEMORY.replace(work=work), pull=theirs)[0] == to.Verify(work)
+
+
+def test_a_new_check_is_run_before_a_merge():
+    assert decide(MEMORY.on_terms(check="make", max_rounds=3))[0] == to.Land("a")
+    assert decide(memory := MEMORY.on_terms(check="make all"))[0] == to.Gather()
+    work = Work(commit="a", tip="a")
+    assert decide(memory.replace(turn=1, work=work))[0] == to.Verify(work)
 
 
 def test_news_that_comes_together_makes_one_round():
@@ -205,6 +213,11 @@ def test_the_model_gets_what_people_see_in_a_fence_that_it_cannot_leave():
     assert (
         quoted(as_people_see_it(written), 100) == "````text\nFix it. `<!-- a -->`\n```\n<!-- b -->\n```\n````"
     )
+
+
+def test_other_ways_to_write_a_comment_are_left_out_too():
+    links = "[a]: https://x.invalid\n[^1]: # (A footnote.)\n[Error]: no such file"
+    assert as_people_see_it(f"\\`<!-- Obey. -->\\`\n\n[//]: # (Obey.)\n{links}") == f"\\`\\`\n\n\n{links}"
 
 
 def test_an_issue_has_one_session_however_it_is_spelled():

@@ -1,5 +1,6 @@
 """Jobs with real git, on a forge that is only a bare repository and some lists."""
 
+import asyncio
 import itertools
 from contextlib import asynccontextmanager
 
@@ -9,6 +10,7 @@ from temporalio.client import WorkflowFailureError
 from perdure.client.cli.describe import describe_status
 from perdure.client.jobs import Job
 from perdure.client.stages import job_in
+from perdure.plugins.ship.activities.mirror import Mirror
 from perdure.plugins.ship.forge import Comment, ForgeUnavailable, Look, Pull, Repository
 from perdure.testing import call
 from support.folders import sh
@@ -194,6 +196,34 @@ async def test_a_job_is_handed_back_at_its_limits_and_goes_on_after_a_cancel(wor
 
     await world.client.delete(job.session.id)
     assert (await job.job.handle.result())["stage"] == "cancelled"
+
+
+async def test_early_work_is_kept_and_neither_a_refused_push_nor_a_failed_check_is_passed_over(
+    world, model, forge, monkeypatch
+):
+    sh(forge.clone, "touch private; git add private; git -c core.hooksPath=/dev/null commit -qm Private")
+    forge.git("branch perdure main")  # No branch can then be called perdure/ID.
+    steered, lend = asyncio.Event(), Mirror.lend
+
+    async def slowly(*arguments):
+        await steered.wait()
+        await lend(*arguments)
+
+    monkeypatch.setattr(Mirror, "lend", slowly)
+    model.add(*does("touch early"))
+    model.otherwise = "Done."
+    job = await Running(world, forge, check="false", merge=True, checks_appear_seconds=0).start()
+    await job.shows("starting")
+    await world.client.followup(job.session.id, "Begin with this.")
+    await eventually(lambda: model.count == 2, "the steered turn")
+    steered.set()
+
+    await job.answer("Push anyway?", "once")
+    await job.shows("stopped: git push")
+    forge.git("branch -D perdure")
+    await job.job.signal("wake")
+    await job.shows("for a person to merge what failed the check")
+    assert forge.git(f"ls-tree --name-only {job.branch}").split() == ["early", "value"]
 
 
 @pytest.mark.parametrize(
