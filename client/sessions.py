@@ -17,6 +17,7 @@ from .display import Display
 from .errors import unknown_session
 from .follow import Follower, Update
 from .runs import Runs
+from .stages import wanted_of_user
 from .status import as_closed, read_status
 
 _PAGE = 64
@@ -58,9 +59,9 @@ class SessionReader:
     async def overview(self, *, limit: int | None = None) -> list[StoredSession]:
         """As `sessions`, and then any older ones that wait for a person, with the sessions above them."""
         listed = {stored.header.id: stored for stored in await self.sessions(limit=limit)}
-        asking = await self.store.asking() if len(listed) == limit else []
+        asking = await self.store.asking(wanted_of_user) if len(listed) == limit else []
         older = await self._as_they_stand([stored for stored in asking if stored.header.id not in listed])
-        for stored in [each for each in (*listed.values(), *older) if each.status.questions]:
+        for stored in [each for each in (*listed.values(), *older) if wanted_of_user(each.status)]:
             listed[stored.header.id] = stored
             while stored.header.origin == "subagent" and (parent := await parent_of(self.store, stored)):
                 if parent.header.id in listed:

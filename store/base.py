@@ -1,7 +1,7 @@
 """The log store, on either database."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -96,15 +96,15 @@ class Store:
         """How many sessions there are."""
         return await self._log.read(lambda sql: sql.rows("SELECT COUNT(*) FROM sessions")[0][0])
 
-    async def asking(self) -> list[StoredSession]:
-        """Those whose last status has a question. Asking again decodes only what has changed."""
+    async def asking(self, asks: Callable[[Status], object]) -> list[StoredSession]:
+        """Those whose last status `asks` for a person. Keep to one test, since it sees only changes."""
 
         def read(sql: Sql) -> list[StoredSession]:
             versions = set(sql.rows("SELECT id, digest, updated_at FROM sessions"))
             found: dict[Row, StoredSession] = {}
             for version in versions - self._not_asking:
                 for stored in map(self._stored, sql.rows(f"{_SESSIONS} WHERE id = ?", version[0])):
-                    if stored.status.questions:
+                    if asks(stored.status):
                         found[version] = stored
             self._not_asking = versions - found.keys()
             return sorted(found.values(), key=lambda stored: -stored.updated_at)

@@ -8,18 +8,18 @@ from ...core.records import one_line
 from ...core.wire import Status
 from ...plugins.attempts.records import comparison_in
 from ..display import describe_end
-from ..stages import job_in
+from ..stages import job_in, wanted_of_user, works_between_turns
 from .lines import first_lines
 
 
 def describe_state(status: Status) -> str:
     reason = status.last_reason
-    if status.questions:
+    if wanted_of_user(status):
         return "needs you"
     if status.phase in ("idle", "closed") and (job := job_in(status)):
-        return "needs you" if job.stage == "stopped" else job.stage
-    if status.phase in ("idle", "closed") and (tried := comparison_in(status)) and not tried.over:
-        return "running" if tried.busy else "needs you"
+        return job.stage
+    if status.phase in ("idle", "closed") and works_between_turns(status):
+        return "running"
     if status.phase in ("idle", "closed") and reason and reason.kind in ("error", "blocked"):
         return "failed" if reason.kind == "error" else "blocked"
     return status.phase

@@ -12,7 +12,7 @@ from ...store.base import StoredSession
 from ...store.text import fold
 from ..places import place_of, short_names
 from ..sessions import is_parent
-from ..stages import job_in
+from ..stages import job_in, wanted_of_user
 from . import describe
 from .terminal import printable, say
 
@@ -75,7 +75,7 @@ def _as_tree(sessions: Sequence[StoredSession]) -> _Branch:
 
     def walk(parent: str | None, depth: int) -> _Branch:
         branches = [[(depth, stored), *walk(stored.header.id, depth + 1)] for stored in children[parent]]
-        branches.sort(key=lambda branch: not any(stored.status.questions for _, stored in branch))
+        branches.sort(key=lambda branch: not any(wanted_of_user(stored.status) for _, stored in branch))
         return [row for branch in branches for row in branch]
 
     return walk(None, 0)

@@ -27,6 +27,7 @@ async def ls(
     json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, latest first.")] = False,
 ) -> None:
     """List the sessions: those that need you, and then the latest."""
+    from ..stages import wanted_of_user
     from .listing import fits, print_table
 
     filtered = bool(text or state)
@@ -39,7 +40,7 @@ async def ls(
             say_json(stored.to_json())
     elif sessions:
         print_table(sessions)
-        if unseen := sum(bool(stored.status.questions) for stored in matching[len(sessions) :]):
+        if unseen := sum(bool(wanted_of_user(stored.status)) for stored in matching[len(sessions) :]):
             note(f"Older sessions that need you: {unseen:,}. To see them: perdure ls --state needs-you")
     else:
         note("No session matches." if filtered else 'No sessions yet. Start one with: perdure run "TASK"')

@@ -10,7 +10,7 @@ from ...core.records import Typed, one_line
 from ...store.base import Query, StoredSession
 from ..agents import AgentClient
 from ..places import place_of, short_names
-from ..stages import job_in
+from ..stages import job_in, wanted_of_user, works_between_turns
 from . import shapes
 from .routing import part, route
 from .shapes import Seq, query
@@ -68,9 +68,11 @@ def routes(agents: AgentClient) -> list[Route]:
 
 
 def _summary(stored: StoredSession) -> dict[str, Any]:
-    questions = stored.status.questions
-    asked = {"question": one_line(questions[0].title, 200)} if questions else {}
+    wanted = wanted_of_user(stored.status)
+    asked: dict[str, object] = {"question": one_line(wanted, 200)} if wanted else {}
+    if works_between_turns(stored.status):
+        asked["busy"] = True
     if job := job_in(stored.status):
         asked["job"] = job.line
-    facts = {"header": stored.header, "updated_at": stored.updated_at, "waiting": bool(questions)}
+    facts = {"header": stored.header, "updated_at": stored.updated_at, "waiting": bool(wanted)}
     return stored.status.model_dump(include=_SUMMARY, exclude_none=True) | facts | asked

@@ -21,10 +21,14 @@ async def test_attempts_stand_side_by_side_ask_their_questions_and_one_is_applie
     await expect(long.locator(".line.add").first).to_contain_text("right")
     await expect(cheat).to_contain_text("changed the check's own script tests/run.sh")
     await expect(asker).to_contain_text("needs you")
+    await expect(
+        page.locator(".session-link[aria-current]").get_by_role("img", name="Working")
+    ).to_be_visible()
     await asker.get_by_label("Your own answer").fill("quince")
     await asker.get_by_role("button", name="Answer").click()
     await expect(page.locator(".summary")).to_contain_text("Attempt 1 has the smallest passing diff.")
     await expect(asker).to_contain_text("changed nothing")
+    await expect(page.locator(".needs-you [aria-current]")).to_contain_text("Pick one of the attempts")
 
     await long.get_by_role("button", name="Apply").click()
     await expect(page.locator(".summary")).to_contain_text("Attempt 1 was applied")

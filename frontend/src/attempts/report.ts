@@ -9,10 +9,3 @@ export const isOver = ({ stage }: Report) => ["applied", "discarded", "failed"].
 
 export const isOpen = ({ stage, by_person }: Report) =>
   stage === "undecided" || (stage === "running" && !by_person);
-
-/** A session that has no turn of its own at hand is in the state of its attempts. */
-export function stateOfAttempts(status: Status) {
-  const report = reportOf(status);
-  if (!report || isOver(report) || status.status === "running") return undefined;
-  return report.stage === "undecided" ? "waiting" : "running";
-}

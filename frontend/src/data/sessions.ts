@@ -1,12 +1,13 @@
 import { get } from "./api";
 import { Store } from "./store";
-import type { Summary } from "./types";
+import type { Status, Summary } from "./types";
 
 const PAGE = 200;
 export const MAX_LISTED = 5000;
+const BUSY_STAGES = ["starting", "working", "checking", "preparing", "running", "applying", "clearing"];
 
-/** `folder` is as much of its path as tells it from the other folders. */
-export type Listed = Summary & { folder?: string; question?: string };
+/** `folder` is as much of its path as tells it from the other folders. `busy` is work between turns. */
+export type Listed = Summary & { folder?: string; question?: string; busy?: boolean };
 
 /** The latest sessions, and all that wait for a person. */
 export const sessions = new Store<Listed[] | undefined>(undefined);
@@ -62,8 +63,17 @@ export function childrenOf(all: Listed[], id: string) {
 
 export type State = "waiting" | "running" | "failed" | "idle" | "closed";
 
-export function stateOf(session: Pick<Summary, "phase" | "last_reason">, waiting: boolean): State {
+/** As `stateOf` has it for the same session in the list. */
+export function stateOfStatus(status: Status): State {
+  const { ship, attempts } = status.plugins as { ship?: { stage: string }; attempts?: { stage: string } };
+  const stages = ["idle", "closed"].includes(status.phase) ? [ship?.stage, attempts?.stage] : [];
+  const waiting = stages.includes("stopped") || stages.includes("undecided");
+  const busy = stages.some((stage) => BUSY_STAGES.includes(stage ?? ""));
+  return stateOf({ ...status, busy }, waiting || !!status.questions.length);
+}
+
+export function stateOf(session: Pick<Listed, "phase" | "last_reason" | "busy">, waiting: boolean): State {
   if (waiting) return "waiting";
-  if (session.phase !== "idle" && session.phase !== "closed") return "running";
+  if (session.busy || (session.phase !== "idle" && session.phase !== "closed")) return "running";
   return ["error", "blocked"].includes(session.last_reason?.kind ?? "") ? "failed" : session.phase;
 }

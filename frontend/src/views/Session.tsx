@@ -1,7 +1,7 @@
 import { PanelRight } from "lucide-preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { AttemptsBanner, AttemptsView } from "../attempts/AttemptsView";
-import { reportOf, stateOfAttempts } from "../attempts/report";
+import { reportOf } from "../attempts/report";
 import { Chat } from "../chat/Chat";
 import { Controls } from "../control/Controls";
 import { draftsOf, useDraftsLoaded } from "../control/drafts";
@@ -12,7 +12,7 @@ import { get, sessionPath } from "../data/api";
 import { Feed } from "../data/feed";
 import { useLoad } from "../data/load";
 import { linkTo, type View } from "../data/route";
-import { refreshSessions, sessions, stateOf } from "../data/sessions";
+import { refreshSessions, sessions, stateOfStatus } from "../data/sessions";
 import { useStore } from "../data/store";
 import { IconButton } from "../parts/Buttons";
 import { STATE_NAMES, StateMark } from "../parts/StateMark";
@@ -49,7 +49,7 @@ export function Session({ id, view, at }: { id: string; view: View; at?: number 
     if (covers) setDetailed(false);
     return covers;
   });
-  const state = status && (stateOfAttempts(status) ?? stateOf(status, !!status.questions.length));
+  const state = status && stateOfStatus(status);
   const absent = { terminals: !status?.plugins.terminals, attempts: !(status && reportOf(status)) };
   const views = VIEWS.filter(([each]) => each === view || !absent[each as keyof typeof absent]);
   useEffect(() => void (state && refreshSessions()), [state, status?.title]);

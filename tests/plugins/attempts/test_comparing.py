@@ -84,6 +84,7 @@ async def test_with_no_pass_all_is_kept_until_a_person_picks_and_a_conflict_chan
     ]
     assert (await session.status()).steps == len(model.requests) == 1 + 2 + 2 + 3
     assert describe_state(await session.status()) == "needs you"
+    assert session.id in [stored.header.id for stored in await world.client.overview(limit=0)]
     with pytest.raises(SetupError, match="still open"):
         await world.client.compare(session.id, Compare(prompt="Again."))
     with pytest.raises(PerdureError, match="numbered 1 to 3"):
