@@ -86,3 +86,8 @@ def _show(status: "QueueStatus", *, json: bool) -> None:
         say(f"  Could not begin {failure}", color="yellow")
     if status.ignored:
         say(f"  Left alone, since the label is from someone without write access: {status.ignored}")
+    if status.unread:
+        numbers = ", ".join(f"#{number}" for number in status.unread)
+        say(
+            f"  Changed since the label. Read each, then comment or label it again: {numbers}", color="yellow"
+        )

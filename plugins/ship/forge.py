@@ -103,6 +103,8 @@ class Labelled(Record):
     """Who gave the label last."""
     can_write: bool
     """Whether they have write access."""
+    unread: bool = False
+    """A stranger wrote it, and may have edited it since anyone with write access labelled or answered it."""
 
 
 class Check(Record):

@@ -12,6 +12,7 @@ from .records import JobStatus, ShipInput
 QUEUE_TYPE = "AgentShipQueue"
 """The name by which Temporal starts a queue."""
 MAX_FAILURES_SHOWN = 10
+MAX_UNREAD_SHOWN = 20
 STARTING = "starting"
 """What a queue waits for until it has looked at the forge on its present terms."""
 
@@ -78,6 +79,8 @@ class QueueStatus(Record):
     backlog: int = 0
     ignored: int = 0
     """Issues that wait for their turn, and those labelled by someone without write access, when last seen."""
+    unread: tuple[int, ...] = ()
+    """The first issues by strangers that have changed since someone with write access last acted on them."""
     failures: tuple[str, ...] = ()
     """The latest jobs that could not begin. Their issues are tried again when the queue is started again."""
 
@@ -131,6 +134,7 @@ class Found(Record):
     """Those of `Search.known` that still have the label."""
     backlog: int = 0
     ignored: int = 0
+    unread: tuple[int, ...] = ()
 
 
 class Start(Record):

@@ -12,6 +12,10 @@ STATES = {"COMMENT": "COMMENTED", "APPROVED": "APPROVED", "REQUEST_CHANGES": "CH
 _ids = itertools.count(1000)
 
 
+def _moment(id):
+    return datetime.fromtimestamp(1_800_000_000 + 60 * id, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 class Failed(Exception):
     """With a status and a message."""
 
@@ -60,9 +64,15 @@ class Project:
             "user": {"login": login},
         }
         self.issues[number] |= {"state": "open", "labels": [], "html_url": f"{self.repo.url}/{kind}/{number}"}
+        self.touch(number)
         for table in (self.talk, self.reviews, self.lines, self.events):
             table[number] = []
         return number
+
+    def touch(self, number):
+        """Date a change to an issue. Each comes a minute after the last."""
+        self.issues[number]["updated_at"] = moment = _moment(next(_ids))
+        return moment
 
     def add_check_run(self, sha, name, conclusion, *, suite=1, app="github-actions", log=None, **output):
         run = {"id": next(_ids), "name": name, "head_sha": sha, "conclusion": conclusion, "output": output}
@@ -81,12 +91,11 @@ class Project:
 
     def written(self, login, body, when="created_at", **more):
         id = next(_ids)
-        moment = datetime.fromtimestamp(1_800_000_000 + id, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         return {
             "id": id,
             "user": {"login": login},
             "body": body,
-            when: moment,
+            when: _moment(id),
             "html_url": f"{self.repo.url}#{id}",
         } | more
 
@@ -268,13 +277,14 @@ class Person:
     async def label(self, number, name):
         self.project.issues[number]["labels"].append({"name": name})
         event = {"event": "labeled", "actor": {"login": self.login}, "label": {"name": name}}
-        self.project.events[number].append(event)
+        self.project.events[number].append(event | {"created_at": self.project.touch(number)})
 
     async def close(self, number):
         self.project.issues[number]["state"] = "closed"
 
     async def comment(self, number, text):
-        self.project.talk[number].append(self.project.written(self.login, text))
+        self.project.talk[number].append(comment := self.project.written(self.login, text))
+        self.project.issues[number]["updated_at"] = comment["created_at"]
 
     async def review(self, number, verdict="COMMENT", text="", lines=()):
         self.project.add_review(self.login, number, verdict, text, lines)

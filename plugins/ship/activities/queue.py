@@ -34,12 +34,12 @@ async def search(services: Services, request: Search) -> Found:
     async with reach(request.repo) as forge:
         issues = await forge.labelled(request.label)
     known = set(request.known)
-    fresh, running = list[int](), list[Taken]()
+    fresh, unread, running = list[int](), list[int](), list[Taken]()
     for issue in issues:
         if issue.can_write and issue.number not in known:
             session = session_of_issue(request.repo, issue.number)
             if not await _was_taken(services, session):
-                fresh.append(issue.number)
+                (unread if issue.unread else fresh).append(issue.number)
             elif await _is_running(session):
                 running.append(await _as_stored(services, Taken(number=issue.number, session=session)))
     return Found(
@@ -47,6 +47,7 @@ async def search(services: Services, request: Search) -> Found:
         running=tuple(running),
         known=tuple(issue.number for issue in issues if issue.number in known),
         backlog=len(fresh),
+        unread=tuple(unread[: queue.MAX_UNREAD_SHOWN]),
         ignored=sum(not issue.can_write for issue in issues),
     )
 

@@ -111,6 +111,7 @@ class QueueWorkflow:
         found = await perform(queue.SEARCH, search)
         self._failed = tuple(sorted({*self._failed} & {*found.known}))
         self._set(jobs=(*self._status.jobs, *found.running), backlog=found.backlog, ignored=found.ignored)
+        self._set(unread=found.unread)
         for number in found.fresh:
             if self._obstacle() or self._changes:
                 break

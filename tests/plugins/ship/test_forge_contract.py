@@ -57,8 +57,8 @@ async def test_issues_say_who_wrote_and_labelled_them_and_whether_they_may_direc
     assert [(each.author, each.can_write) for each in issue.comments] == [
         ("owner", True), ("writer", True), ("reader", False), ("stranger", False),
     ]  # fmt: skip
-    assert [(each.number, each.by, each.can_write) for each in labelled] == [
-        (number, "writer", True) for number in (first, *rest[1:4])
+    assert [(each.number, each.by, each.can_write, each.unread) for each in labelled] == [
+        (number, "writer", True, False) for number in (first, *rest[1:4])
     ]
     assert missing.value.code == "FORGE_NOT_FOUND"
 

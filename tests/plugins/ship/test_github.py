@@ -222,3 +222,23 @@ async def test_a_label_counts_only_if_the_last_to_give_it_has_write_access(proje
     assert [(each.number, each.by, each.can_write) for each in await forge.labelled("perdure")] == [
         (number, "reader", False)
     ]
+
+
+async def test_a_stranger_s_issue_that_changed_after_its_label_waits_until_a_writer_has_seen_it(
+    project, forge
+):
+    async def unread():
+        return [each.number for each in await forge.labelled("perdure") if each.unread]
+
+    theirs, ours = await project.stranger.open_issue("Please"), await project.writer.open_issue("Ours")
+    for number in (theirs, ours):
+        await project.writer.label(number, "perdure")
+    assert await unread() == []
+    for see in (project.writer.comment, project.owner.label):
+        for number in (theirs, ours):
+            project.touch(number)  # As an edit does.
+        await project.stranger.comment(theirs, "Nothing has changed.")
+        await project.reader.label(theirs, "triaged")
+        assert await unread() == [theirs]
+        await see(theirs, "fine")
+        assert await unread() == []

@@ -12,7 +12,7 @@ from .....plugin import shorten, warn
 from ...forge import Check, Comment, Look, MergeMethod, Pull, Repo
 from .api import Api, Refused
 from .logs import end_of
-from .reading import Data, Reviews, Verdict, login_of, not_begun, standing
+from .reading import Data, Labelling, Reviews, Verdict, login_of, moment, not_begun, standing
 from .shared import RestForge
 from .tokens import Login
 
@@ -83,14 +83,16 @@ class Gitea(RestForge):
     async def _issues_with(self, label: str) -> list[Data]:
         return await self.every("/issues", {"state": "open", "type": "issues", "labels": label})
 
-    async def _labellings(self, number: int) -> list[tuple[str, str]]:
+    async def _labellings(self, number: int) -> list[Labelling]:
         """A page of the timeline can be short before its end, since hidden entries are dropped from it."""
         events: list[Data] = []
         size, path = await self._page_size(), f"{self.path}/issues/{number}/timeline"
         async for page in self.api.pages(path, {"limit": size}, size, until_empty=True):
             events += page
         given = (each for each in events if each["type"] == "label" and each["body"] == "1" and each["label"])
-        return [(each["label"]["name"], login_of(each)) for each in given]
+        return [
+            Labelling(each["label"]["name"], login_of(each), moment(each["created_at"])) for each in given
+        ]
 
     async def _pulls_for(self, branch: str, mark: str) -> AsyncIterator[Data]:
         """No list can be filtered by branch."""

@@ -8,7 +8,7 @@ import httpx
 from ...forge import Check, Comment, Look, MergeMethod, Pull, Repo
 from . import github_checks
 from .api import Api, Refused
-from .reading import Data, Reviews, Verdict, login_of, not_begun, standing
+from .reading import Data, Labelling, Reviews, Verdict, login_of, moment, not_begun, standing
 from .shared import RestForge
 from .tokens import Login, is_hosted
 
@@ -54,10 +54,12 @@ class GitHub(RestForge):
     async def _issues_with(self, label: str) -> list[Data]:
         return await self.every("/issues", {"state": "open", "labels": label, "direction": "asc"})
 
-    async def _labellings(self, number: int) -> list[tuple[str, str]]:
+    async def _labellings(self, number: int) -> list[Labelling]:
         events = await self.every(f"/issues/{number}/events")
         return [
-            (each["label"]["name"], login_of(each, "actor")) for each in events if each["event"] == "labeled"
+            Labelling(each["label"]["name"], login_of(each, "actor"), moment(each["created_at"]))
+            for each in events
+            if each["event"] == "labeled"
         ]
 
     async def _pulls_for(self, branch: str, mark: str) -> AsyncIterator[Data]:

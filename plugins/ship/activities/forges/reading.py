@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
 
 from .....plugin import shorten
 from ...forge import Check
@@ -16,6 +17,16 @@ Data = dict[str, Any]
 Verdict = Literal["approved", "changes", "commented"]
 Reviews = list[tuple[Data, Verdict | None]]
 """Oldest first. One that was dismissed has no verdict."""
+
+
+class Labelling(NamedTuple):
+    name: str
+    by: str
+    at: float
+
+
+def moment(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
 
 
 def marked(text: str, mark: str) -> str:

@@ -3,7 +3,6 @@
 import base64
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from datetime import datetime
 from typing import Any, ClassVar, Literal
 from urllib.parse import quote
 
@@ -23,9 +22,11 @@ from ...forge import (
 )
 from .api import Api, Query, Refused
 from .logs import failing_part
-from .reading import Data, Reviews, Verdict, last_mark, login_of, marked, text_of
+from .reading import Data, Labelling, Reviews, Verdict, last_mark, login_of, marked, moment, text_of
 
 HUNK_LINES = 12
+SAME_ACT_SECONDS = 5
+"""How much later than a label or a comment a forge may date the change that it makes to its issue."""
 NO_LOG = "[The log could not be read. It may have expired, or the token may lack access.]"
 _METHODS: dict[MergeMethod, tuple[str, ...]] = {
     "squash": ("allow_squash_merge",),
@@ -101,12 +102,11 @@ class RestForge(ABC):
             if not data.get("pull_request") and any(
                 each["name"].lower() == label.lower() for each in data["labels"]
             ):
-                givers = [
-                    by for name, by in await self._labellings(data["number"]) if name.lower() == label.lower()
-                ]
-                by = givers[-1] if givers else ""
+                given = await self._labellings(data["number"])
+                by = next((each.by for each in reversed(given) if each.name.lower() == label.lower()), "")
                 about = {"number": data["number"], "url": data["html_url"], "title": data["title"]}
-                found.append(Labelled(**about, by=by or None, can_write=await self.can_write(by)))
+                unread = (can_write := await self.can_write(by)) and await self._is_unread(data, given)
+                found.append(Labelled(**about, by=by or None, can_write=can_write, unread=unread))
         return found
 
     async def find_pull(self, branch: str, mark: str) -> Pull | None:
@@ -213,6 +213,16 @@ class RestForge(ABC):
                 raise
         return []
 
+    async def _is_unread(self, issue: Data, given: list[Labelling]) -> bool:
+        """Neither REST API says when a text was edited, so any change to the issue counts."""
+        if await self.can_write(login_of(issue)):
+            return False
+        changed = moment(issue["updated_at"]) - SAME_ACT_SECONDS
+        if any([await self.can_write(each.by) for each in given if each.at >= changed]):
+            return False
+        talk = await self._conversation(issue["number"])
+        return not any(each.can_write and not each.mark and each.created >= changed for each in talk)
+
     async def _settled(self, number: int, head: str) -> MergeResult | None:
         pull = self._pull(await self.api.get(f"{self.path}/pulls/{number}"))
         if pull.state == "merged":
@@ -247,7 +257,7 @@ class RestForge(ABC):
             can_write=await self.can_write(login_of(data)),
             mark=await self._mark_of(data),
             body=text_of(data),
-            created=datetime.fromisoformat(data.get("created_at") or data["submitted_at"]).timestamp(),
+            created=moment(data.get("created_at") or data["submitted_at"]),
             url=data["html_url"],
             path=data.get("path"),
             hunk=shorten(hunk, 4000) or None,
@@ -289,8 +299,8 @@ class RestForge(ABC):
     async def _issues_with(self, label: str) -> list[Data]: ...
 
     @abstractmethod
-    async def _labellings(self, number: int) -> list[tuple[str, str]]:
-        """Each time that a label was given, its name and who gave it, oldest first."""
+    async def _labellings(self, number: int) -> list[Labelling]:
+        """Each time that a label was given, oldest first."""
 
     @abstractmethod
     def _pulls_for(self, branch: str, mark: str) -> AsyncIterator[Data]:
