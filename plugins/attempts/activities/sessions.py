@@ -1,20 +1,16 @@
 """Starts, follows and ends the sessions of attempts, from outside them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Generator
-from contextlib import aclosing, contextmanager, suppress
-from datetime import timedelta
-from typing import Any
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
 
 from temporalio import activity
 from temporalio.client import WorkflowFailureError
-from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
 
 from ....plugin import (
     WORKFLOW_TYPE,
-    AgentInput,
     Context,
     EndReason,
     Failure,
@@ -23,11 +19,13 @@ from ....plugin import (
     Services,
     Store,
     StoredSession,
-    StoreUnavailable,
+    asking_temporal,
     explain,
     implements,
     performs,
     shorten,
+    signal_session,
+    start_workflow,
 )
 from ....plugin.events import CommandDone, SignalRejected
 from .. import effects
@@ -37,7 +35,6 @@ from ..records import Comparison, Ending
 ANSWER_CHARS = 2000
 CLOSE_SECONDS = 30
 MOVE_SECONDS = 120
-_TASK_TIMEOUT = timedelta(seconds=5)
 
 
 @implements(effects.ATTEMPT)
@@ -45,7 +42,9 @@ async def run_attempt(ctx: Context, launch: effects.Launch) -> Ending:
     id = launch.session
     if launch.input:
         with suppress(WorkflowAlreadyStartedError):
-            await _start(id, launch.input, id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE)
+            await start_workflow(
+                WORKFLOW_TYPE, id, launch.input, id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE
+            )
     failure = await (_result(id) if launch.input else _close(id))
     stored = await ctx.store.session(id)
     reason = EndReason(kind="error", failure=failure) if failure else None
@@ -86,7 +85,7 @@ async def release_attempts(ctx: Context, release: effects.Release) -> Nothing:
                 return command["id"] in [body.command_id async for body in bodies]
 
         if not await is_done(before):
-            await _send(id, release.input, "command", command)
+            await signal_session(id, "command", command, input=release.input)
             try:
                 await asyncio.wait_for(_until(ctx.store, id, is_done), MOVE_SECONDS)
             except TimeoutError:
@@ -114,7 +113,7 @@ async def run_attempts(services: Services, run: shared.Run) -> Comparison:
         return False
 
     if not ours(before):
-        await _send(id, AgentInput(), shared.SIGNAL, request.to_data())
+        await signal_session(id, shared.SIGNAL, request)
     found = ours(await _until(store, id, rests))
     assert found
     return found
@@ -135,34 +134,10 @@ async def _until(store: Store, id: str, holds: Callable[[StoredSession], Awaitab
     raise PerdureError(f"the session {id!r} has been deleted")
 
 
-@contextmanager
-def _asking_temporal() -> Generator[None]:
-    """A run that is not there is no error. An outage fails the activity in a way that is retried."""
-    try:
-        yield
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise StoreUnavailable(f"cannot reach Temporal: {error.message}") from error
-
-
-async def _start(id: str, input: AgentInput, **how: Any) -> None:
-    queue = activity.info().task_queue
-    with _asking_temporal():
-        await activity.client().start_workflow(
-            WORKFLOW_TYPE, input.to_data(), id=id, task_queue=queue, task_timeout=_TASK_TIMEOUT, **how
-        )
-
-
-async def _send(id: str, input: AgentInput, signal: str, argument: object) -> None:
-    """It resumes a session that is closed."""
-    policy = WorkflowIDConflictPolicy.USE_EXISTING
-    await _start(id, input, id_conflict_policy=policy, start_signal=signal, start_signal_args=[argument])
-
-
 async def _result(id: str) -> Failure | None:
     """Wait for the end of its run, and say why if that was not orderly."""
     try:
-        with _asking_temporal():
+        with asking_temporal():
             await activity.client().get_workflow_handle(id, result_type=RawValue).result()
     except WorkflowFailureError as error:
         return Failure(message=explain(error.cause), code=getattr(error.cause, "type", None) or "UNKNOWN")
@@ -171,7 +146,7 @@ async def _result(id: str) -> Failure | None:
 
 async def _close(id: str) -> Failure | None:
     handle = activity.client().get_workflow_handle(id)
-    with _asking_temporal():
+    with asking_temporal():
         await handle.signal("close")
         try:
             return await asyncio.wait_for(_result(id), CLOSE_SECONDS)

@@ -1,16 +1,22 @@
 """What a queue sees and does. An issue has been taken if the store has, or ever had, its session."""
 
-from collections.abc import Generator
-from contextlib import contextmanager, suppress
-from datetime import timedelta
+from contextlib import suppress
 
 from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
-from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
-from ....plugin import Nothing, Services, SetupError, explain, one_line, pack, performs
+from ....plugin import (
+    Nothing,
+    Services,
+    SetupError,
+    asking_temporal,
+    explain,
+    one_line,
+    performs,
+    start_workflow,
+)
 from .. import queue
 from ..forge import Repo
 from ..queue import Clone, Found, Jobs, Search, Start, Taken
@@ -56,16 +62,8 @@ async def search(services: Services, request: Search) -> Found:
 async def start(services: Services, request: Start) -> Nothing:
     """The job is no child of the queue, since it goes on when the queue is stopped."""
     if not await _was_taken(services, request.session):
-        with _again_without_temporal():
-            await activity.client().start_workflow(
-                JOB_TYPE,
-                pack(request.input),
-                id=job_of(request.session),
-                task_queue=activity.info().task_queue,
-                task_timeout=timedelta(seconds=5),
-                static_summary=request.input.issue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            )
+        input = request.input
+        await start_workflow(JOB_TYPE, job_of(request.session), input, static_summary=input.issue)
     return Nothing()
 
 
@@ -98,14 +96,10 @@ async def _as_stored(services: Services, job: Taken) -> Taken:
 
 
 async def _is_running(session: str) -> bool:
-    with _again_without_temporal():
-        try:
-            described = await activity.client().get_workflow_handle(job_of(session)).describe()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            return False
-    return described.status == WorkflowExecutionStatus.RUNNING
+    with asking_temporal():
+        described = await activity.client().get_workflow_handle(job_of(session)).describe()
+        return described.status == WorkflowExecutionStatus.RUNNING
+    return False
 
 
 async def _why_it_failed(session: str) -> str:
@@ -116,11 +110,3 @@ async def _why_it_failed(session: str) -> str:
             cause = error.cause
             return one_line(cause.message if isinstance(cause, ApplicationError) else explain(cause), 300)
     return "it ended before it began"
-
-
-@contextmanager
-def _again_without_temporal() -> Generator[None]:
-    try:
-        yield
-    except RPCError as error:
-        raise ApplicationError(f"Temporal does not answer: {error}") from None

@@ -2,12 +2,9 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import timedelta
 
 from temporalio import activity
 from temporalio.client import WorkflowFailureError
-from temporalio.common import WorkflowIDConflictPolicy
-from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from ....plugin import (
@@ -21,13 +18,12 @@ from ....plugin import (
     Services,
     SetupError,
     explain,
-    pack,
     performs,
+    signal_session,
+    start_workflow,
 )
 from ..job import DELETED, SHOW, Show
 from ..records import ENTRY, ShipState
-
-_TASK_TIMEOUT = timedelta(seconds=5)
 
 
 async def read_session(services: Services, session: str) -> tuple[Head, Fold]:
@@ -45,7 +41,7 @@ def state_of(fold: Fold) -> ShipState:
 
 async def open_session(services: Services, session: str, input: AgentInput, title: str) -> None:
     """Start it, and wait until the store has it."""
-    await _start(session, input, title)
+    await start_workflow(WORKFLOW_TYPE, session, input, static_summary=title or None)
     handle = activity.client().get_workflow_handle(session)
     while await services.store.session(session) is None:
         try:
@@ -60,10 +56,7 @@ async def tell(services: Services, session: str, signal: str, argument: Record) 
     """A session that has closed is resumed for it."""
     if (stored := await services.store.session(session)) is None:
         raise PerdureError(f"the session {session} has been deleted", code=DELETED)
-    previous = None
-    with suppress(RPCError):
-        previous = (await activity.client().get_workflow_handle(session).describe()).run_id
-    await _start(session, AgentInput(previous_run=previous), stored.status.title, signal, argument)
+    await signal_session(session, signal, argument, title=stored.status.title)
 
 
 @performs(SHOW)
@@ -75,22 +68,3 @@ async def show(services: Services, request: Show) -> Nothing:
         with suppress(WorkflowFailureError, RPCError):
             await activity.client().get_workflow_handle(request.session).result(follow_runs=False)
     return Nothing()
-
-
-async def _start(
-    session: str, input: AgentInput, title: str, signal: str | None = None, *args: Record
-) -> None:
-    try:
-        await activity.client().start_workflow(
-            WORKFLOW_TYPE,
-            pack(input),
-            id=session,
-            task_queue=activity.info().task_queue,
-            task_timeout=_TASK_TIMEOUT,
-            static_summary=title or None,
-            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            start_signal=signal,
-            start_signal_args=[pack(each) for each in args],
-        )
-    except RPCError as error:
-        raise ApplicationError(f"Temporal does not answer: {error}") from None  # So it is tried again.

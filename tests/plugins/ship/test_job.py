@@ -5,7 +5,8 @@ import itertools
 from contextlib import asynccontextmanager
 
 import pytest
-from temporalio.client import WorkflowFailureError
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client.cli.describe import describe_status
 from perdure.client.jobs import Job
@@ -198,18 +199,30 @@ async def test_a_job_is_handed_back_at_its_limits_and_goes_on_after_a_cancel(wor
     assert (await job.job.handle.result())["stage"] == "cancelled"
 
 
-async def test_early_work_is_kept_and_neither_a_refused_push_nor_a_failed_check_is_passed_over(
+async def test_a_job_survives_an_early_message_a_lost_answer_a_failed_check_and_a_refused_push(
     world, model, forge, monkeypatch
 ):
     sh(forge.clone, "touch private; git add private; git -c core.hooksPath=/dev/null commit -qm Private")
     forge.git("branch perdure main")  # No branch can then be called perdure/ID.
-    steered, lend = asyncio.Event(), Mirror.lend
+    steered, lend, start_workflow, orders = (
+        asyncio.Event(),
+        Mirror.lend,
+        Client.start_workflow,
+        itertools.count(),
+    )
 
     async def slowly(*arguments):
         await steered.wait()
         await lend(*arguments)
 
+    async def loses_one_answer(client, *arguments, **how):
+        handle = await start_workflow(client, *arguments, **how)
+        if how.get("start_signal") == "ship_order" and next(orders) == 0:
+            raise RPCError("The answer is lost.", RPCStatusCode.UNAVAILABLE, b"")
+        return handle
+
     monkeypatch.setattr(Mirror, "lend", slowly)
+    monkeypatch.setattr(Client, "start_workflow", loses_one_answer)
     model.add(*does("touch early"))
     model.otherwise = "Done."
     job = await Running(world, forge, check="false", merge=True, checks_appear_seconds=0).start()
@@ -224,6 +237,7 @@ async def test_early_work_is_kept_and_neither_a_refused_push_nor_a_failed_check_
     await job.job.signal("wake")
     await job.shows("for a person to merge what failed the check")
     assert forge.git(f"ls-tree --name-only {job.branch}").split() == ["early", "value"]
+    assert model.count == 4  # The message, in two steps, the task once, and the failed check.
 
 
 @pytest.mark.parametrize(
