@@ -80,7 +80,7 @@ chaos-ship: $(READY)
 soak-polls: $(READY)
 	$(BIN)/pytest -s -m soak tests/plugins/ship/test_job.py
 
-.PHONY: bench bench-peers bench-endurance record-histories record-sample
+.PHONY: bench bench-peers bench-endurance record-histories record-sample record-release
 bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/everyday.py $(ONLY)
 
@@ -95,6 +95,9 @@ record-histories: $(READY)
 
 record-sample: $(READY)
 	PYTHONPATH=tests $(BIN)/python scripts/record_sample.py
+
+record-release: $(READY)
+	$(BIN)/python scripts/record_release.py
 
 .PHONY: bench-gate
 bench-gate: $(READY)

@@ -34,11 +34,14 @@ from support.waiting import eventually
 from support.world import unique
 
 ROOT = Path(__file__).parents[2]
-with tarfile.open(ROOT / "tests" / "upgrades" / "manuals" / "v1.tar.xz") as archive:
-    RELEASE = {each.name: archive.extractfile(each).read().decode() for each in archive if each.isfile()}
-SURFACE = json.loads(RELEASE.pop("surface.json"))
+RELEASED, SURFACES = [], []
+for manual in sorted((ROOT / "tests" / "upgrades" / "manuals").glob("*.tar.xz")):
+    with tarfile.open(manual) as archive:
+        pages = {each.name: archive.extractfile(each).read().decode() for each in archive if each.isfile()}
+    SURFACES.append(json.loads(pages.pop("surface.json")))
+    RELEASED += pages.values()
 TODAY = [path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]]
-MANUALS = "\n".join([*TODAY, *RELEASE.values()])
+MANUALS = "\n".join([*TODAY, *RELEASED])
 COMMANDS = typer.main.get_command(app).commands
 
 
@@ -73,11 +76,12 @@ async def execute(example, **names):
     return names
 
 
-def test_every_command_flag_and_export_of_the_release_is_still_there():
-    for name, flags in SURFACE["commands"].items():
+@pytest.mark.parametrize("surface", SURFACES, ids=range(len(SURFACES)))
+def test_every_command_flag_and_export_of_a_release_is_still_there(surface):
+    for name, flags in surface["commands"].items():
         known = {flag for each in COMMANDS[name].params for flag in each.opts + each.secondary_opts}
         assert set(flags) <= known, name
-    for module, names in SURFACE["exports"].items():
+    for module, names in surface["exports"].items():
         assert [name for name in names if not hasattr(importlib.import_module(module), name)] == []
 
 

@@ -10,6 +10,7 @@ from temporalio.worker import Replayer
 
 from perdure.core.registry import PluginDefinition
 from perdure.host.discovery import load_plugins
+from perdure.workflows.looking import LookWorkflow
 from perdure.workflows.preparing import build_validators
 from perdure.workflows.workflow import AgentWorkflow
 from support.gates import Gates
@@ -48,8 +49,9 @@ def replayer():
     registry = load_plugins()
     registry.add(PluginDefinition("gates", half=Gates))
     build_validators(registry)
+    workflows = [AgentWorkflow, LookWorkflow, *registry.workflows().values()]
     # Otherwise a step that takes two seconds, on a busy machine or under coverage, counts as a deadlock.
-    return Replayer(workflows=[AgentWorkflow], build_id="replay", debug_mode=True)
+    return Replayer(workflows=workflows, build_id="replay", debug_mode=True)
 
 
 async def replay(histories):

@@ -6,6 +6,7 @@ import os
 import uuid
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 import tomli_w
@@ -35,16 +36,23 @@ class World:
             "TEMPORAL_ADDRESS": temporal.service_client.config.target_host,
             "PERDURE_TASK_QUEUE": queue,
         }
-        self._ids = []
+        self._ids, self._began = [], datetime.now(UTC)
         cwd.mkdir(exist_ok=True)
 
     async def __aenter__(self):
         return self
 
     async def __aexit__(self, *_):
+        if folder := os.environ.get("CAPTURE_HISTORIES"):
+            others = f"WorkflowType != 'Agent' AND StartTime >= '{self._began.isoformat()}'"
+            with suppress(RPCError):
+                capture(
+                    [each async for each in self.temporal.list_workflows(others).map_histories()],
+                    Path(folder),
+                )
         for id in self._ids:
             with suppress(RPCError):
-                if folder := os.environ.get("CAPTURE_HISTORIES"):
+                if folder:
                     capture(await Session(self, id).histories(), Path(folder))
                 await self.temporal.get_workflow_handle(id).terminate()
 

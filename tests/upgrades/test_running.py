@@ -54,7 +54,8 @@ async def test_agents_at_rest_in_a_command_and_at_a_question_go_on(
             return len(await resting.histories()) > 1
 
         await eventually(continued, "the resting agent to continue as new")
-        assert "relocate" not in [command.name for command in (await resting.status()).commands]
+        first = release.name == "v1.tar.xz"  # It had no /relocate, and let unknown arguments pass.
+        assert ("relocate" not in [command.name for command in (await resting.status()).commands]) == first
         old.kill(signal.SIGTERM)
 
         new.start()
@@ -69,7 +70,8 @@ async def test_agents_at_rest_in_a_command_and_at_a_question_go_on(
         for session, turns in ((resting, 2), (running, 2), (asking, 1)):
             check_log(await session.events())
             assert await session.endings() == ["completed"] * turns
-            assert not any(result.error for result in await session.results())
+            failed = [result.name for result in await session.results() if result.error]
+            assert failed == ["get_goal"] * (session is asking and not first)
 
         client = AgentClient(temporal, world.store, task_queue=world.queue)
         assert (await client.undo(resting.id, paths=["note.txt"])).restored == ("note.txt",)
