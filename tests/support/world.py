@@ -5,8 +5,7 @@ import inspect
 import os
 import uuid
 from contextlib import contextmanager, suppress
-from datetime import timedelta
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import tomli_w
