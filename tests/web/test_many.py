@@ -15,6 +15,7 @@ from perdure.store import open_store
 from support.browser import WebProcess
 from support.stored_log import StoredLog, reply
 from support.terminal import Terminal
+from support.waiting import eventually
 from support.world import unique
 
 A, B = "/work/client-a/app", "/work/client-b/app"
@@ -153,6 +154,19 @@ async def test_a_hit_shows_its_word_marked_and_again_at_a_second_click(tab):
     await page.get_by_label("Conversation", exact=True).evaluate("box => box.scrollTo(0, 0)")
     await hit.click()
     await page.wait_for_function(SHOWN, arg="quokka")
+
+
+async def test_a_session_that_loads_late_does_not_take_the_keys_from_the_search_box(tab):
+    page, held = await tab(), []
+    await page.route("**/api/drafts?session=old", lambda route: held.append(route))
+    await page.locator(".session-link", has_text="Old books").click()
+    await page.get_by_label("Search", exact=True).press_sequentially("wom")
+    await eventually(lambda: held, "the page to ask for the session's drafts")
+    await held[0].continue_()
+    await expect(page.locator(".bubble")).to_have_text("Where is the invoice?")
+    await expect(page.get_by_label("Message", exact=True)).to_be_visible()
+    await page.keyboard.type("bat")
+    await expect(page.get_by_label("Search", exact=True)).to_have_value("wombat")
 
 
 async def test_a_deleted_session_leaves_every_tab_and_takes_its_subagents(tab, many):

@@ -75,7 +75,9 @@ export function Composer({ session, placeholder, commands = [], onStop, onSend, 
   };
 
   useLayoutEffect(() => {
-    if (matchMedia("(pointer: fine)").matches) box.current?.focus();
+    // It may appear late, while the user already types in the search box.
+    const typing = document.activeElement?.matches("input, textarea");
+    if (!typing && matchMedia("(pointer: fine)").matches) box.current?.focus();
   }, []);
   useLayoutEffect(() => {
     box.current?.style.removeProperty("height");
