@@ -7,7 +7,6 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -56,15 +55,6 @@ def for_commands(environ: Mapping[str, str], settings: Settings) -> dict[str, st
     named = settings.section("local", Passing).pass_env
     addresses = {route.base_url_env for route in routes(settings.providers, {}).values()}
     keys = {*key_variables(settings.providers), *FORGE_TOKENS} - addresses - set(named)
-    return dict(_for_commands(tuple(environ.items()), named, frozenset(keys)))
-
-
-@lru_cache(maxsize=64)
-def _for_commands(
-    variables: tuple[tuple[str, str], ...], named: tuple[str, ...], keys: frozenset[str]
-) -> Mapping[str, str]:
-    """Each call of a tool asks several times."""
-    environ = dict(variables)
     kept = {name: value for name, value in scrub(environ, named).items() if name not in keys}
     left_out = {*environ, *environ.get(WITHHELD, "").split()} - kept.keys() - _OF_ONE_SHELL
     return kept | {WITHHELD: " ".join(sorted(name for name in left_out if not name.startswith(_OURS)))}
