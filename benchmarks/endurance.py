@@ -66,7 +66,11 @@ async def cancel() -> None:
 
     writers: list[asyncio.StreamWriter] = []
 
-    def stream(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def stream(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if b"/chat/completions" not in await reader.readline():  # A session first asks about the model.
+            writer.write(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+            writer.close()
+            return
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
         opened.put_nowait(reader)
         writers.append(writer)  # A writer that is collected closes its connection.

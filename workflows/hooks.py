@@ -1,6 +1,7 @@
 """The workflow's hooks: their names, what listeners get and may answer, and how they are run."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
@@ -181,9 +182,11 @@ class Hooks:
         for listener in self._of(hook):
             invoke_now(listener, *arguments)
 
-    async def serial(self, hook: Hook, *arguments: Any) -> None:
+    async def serial(self, hook: Hook, *arguments: Any, despite: tuple[type[Exception], ...] = ()) -> None:
+        """An exception in `despite` ends only the listener that raised it."""
         for listener in self._of(hook):
-            await invoke(listener, *arguments)
+            with suppress(*despite):
+                await invoke(listener, *arguments)
 
     async def waterfall(self, hook: Hook, *arguments: Any, default: Callable[[], T | Awaitable[T]]) -> T:
         listeners = self._of(hook)

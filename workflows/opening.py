@@ -24,6 +24,7 @@ from .inbox import return_claimed
 from .log import Log, now_ms
 from .questions import withdraw_questions
 from .scheduler import answer_open_calls
+from .scope import Cancelled
 from .signals import Signals
 from .turn import run_turn
 from .verbs import take_signals
@@ -99,7 +100,8 @@ async def open_session(input: AgentInput, signals: Signals) -> Agent:
 
 async def _create(agent: Agent, *, resumed: bool) -> None:
     try:
-        await agent.hooks.serial(hooks.CREATED, "resume" if resumed else "startup")
+        # A cancel is meant for the turn that waits, and is no reason to refuse the session.
+        await agent.hooks.serial(hooks.CREATED, "resume" if resumed else "startup", despite=(Cancelled,))
     except Exception as error:
         await agent.log.flush()
         raise refusal(error) from None

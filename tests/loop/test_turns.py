@@ -214,6 +214,28 @@ async def test_an_exception_while_being_created_fails_the_workflow(world):
     assert failure.value.cause.message == "cannot set up"
 
 
+async def test_a_cancel_while_the_session_opens_ends_its_first_turn_and_not_the_session(world, model):
+    class Slow(Plugin):
+        @hook(hooks.CREATED)
+        async def created(self, source):
+            note(self, "looking")
+            await self.agent.scope.wait(lambda: False)
+
+    class Next(Plugin):
+        @hook(hooks.CREATED)
+        def created(self, source):
+            note(self, "set up")
+
+    model.add("Here.")
+    session = await world.start("go", using=[Gates, Slow, Next])
+    await session.when(lambda status: status.status == "running")
+    await session.signal("cancel")
+    await session.until("turn/end")
+    await session.ask()
+    assert await session.endings() == ["aborted", "completed"]
+    assert await notes(session) == ["looking", "set up"]
+
+
 async def test_a_failing_watcher_affects_no_other_and_a_listener_hears_only_its_agent(world, model):
     class Breaks(Plugin):
         @hook(hooks.EVENT)
