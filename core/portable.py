@@ -28,7 +28,7 @@ def portable(schema: Any) -> Any:
         return {} if schema is True else schema
     result, notes = {}, []
     for key, value in schema.items():
-        if _says_nothing(key, value):
+        if _says_nothing(schema, key, value):
             continue
         if _breaks_grammars(key, value):
             notable = value < _NOTABLE_BOUND if isinstance(value, int | float) else value != r"\S"
@@ -52,9 +52,16 @@ def portable(schema: Any) -> Any:
     return _filled(result)
 
 
-def _says_nothing(key: str, value: object) -> bool:
+def _says_nothing(schema: Json, key: str, value: object) -> bool:
     """These cost tokens in every request, and change no call that a model would make."""
-    return (key, value) == ("minLength", 1) or (key == "default" and (value is False or value == ""))
+    named_model = (
+        key == "title" and isinstance(value, str) and value.isidentifier() and "properties" in schema
+    )
+    return (
+        named_model
+        or (key, value) == ("minLength", 1)
+        or (key == "default" and (value is False or value == ""))
+    )
 
 
 def _breaks_grammars(key: str, value: object) -> bool:
