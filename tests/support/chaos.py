@@ -269,7 +269,7 @@ class Chaos:
 
     async def _break_model(self):
         """Turns then fail between their claim and their request."""
-        await self._insist("configure", self.cancelled, Adjustable(model="no-such-model"))
+        await self._insist("configure", self.cancelled, Adjustable(model="no-such-model", base_url=None))
         await self._stop()
         await self._send(self.cancelled, "followup")
         await asyncio.sleep(1)
