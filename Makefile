@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 # More processes than cores, since a test often waits for a timeout. One that is done takes another's tests.
-SPREAD := -n 5 --dist worksteal
+SPREAD := -n 4 --dist worksteal
 QUICK := tests/test_layers.py tests/loop/test_turns.py tests/loop/test_tools.py tests/models/test_chat_completions.py \
 	tests/config/test_composition.py tests/plugins/files
 # The tests start hundreds of processes, which would each compile the source again.
