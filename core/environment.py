@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,8 @@ WITHHELD = "PERDURE_WITHHELD"
 _OURS = ("TEMPORAL_", "PERDURE_")
 """With these, a command could drive agents or read their logs."""
 _OF_ONE_SHELL = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
+_without_credentials = lru_cache(maxsize=1024)(without_credentials)
+"""Each tool call scrubs the same values."""
 
 
 class Passing(Typed):
@@ -46,7 +49,7 @@ def scrub(environ: Mapping[str, str], named: Sequence[str] = ()) -> dict[str, st
         elif any(fnmatchcase(name, pattern) for pattern in named):
             kept[name] = value
         elif is_harmless(name, value):
-            kept[name] = without_credentials(value)
+            kept[name] = _without_credentials(value)
     return kept
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 from .credentials import is_secret_name
 
@@ -30,11 +31,14 @@ _OF_A_TOOLCHAIN = re.compile(rf"({'|'.join(_FAMILIES.split())}).*|[A-Z]*FLAGS")
 
 def is_harmless(name: str, value: str) -> bool:
     """Any variable that only names files which exist is a path."""
+    if (known := _by_name(name)) is not None:
+        return known
+    paths = value.split(os.pathsep)
+    return all(path.startswith("/") for path in paths) and any(os.access(path, os.F_OK) for path in paths)
+
+
+@lru_cache(maxsize=4096)
+def _by_name(name: str) -> bool | None:
     if name.upper() in _KNOWN:
         return True
-    if is_secret_name(name):
-        return False
-    paths = value.split(os.pathsep)
-    return bool(_OF_A_TOOLCHAIN.fullmatch(name.upper())) or (
-        all(path.startswith("/") for path in paths) and any(os.access(path, os.F_OK) for path in paths)
-    )
+    return False if is_secret_name(name) else True if _OF_A_TOOLCHAIN.fullmatch(name.upper()) else None

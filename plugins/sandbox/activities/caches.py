@@ -18,6 +18,7 @@ from .pinning import make_folders, pinned
 KEEP_SECONDS = 30 * 86400
 SWEEP_SECONDS = 86400
 _STATX_BTIME = 0x800
+_LIBC = ctypes.CDLL(None)
 
 _CACHES = {
     "XDG_CACHE_HOME": "xdg",
@@ -59,14 +60,15 @@ def project_id(root: Path) -> str:
 
 def share_caches(layout: Layout, root: Path, *, writable: bool) -> None:
     """A session that may not change its project may not change what the project is built from."""
+    caches = all_caches()
     with suppress(OSError):
-        all_caches().mkdir(0o700, parents=True, exist_ok=True)
-    if not all_caches().is_dir():
+        caches.mkdir(0o700, parents=True, exist_ok=True)
+    if not caches.is_dir():
         return
-    layout.rules[all_caches()] = "hide"
+    layout.rules[caches] = "hide"
     with suppress(OSError):
         folder = cache_of(root)
-        if os.access(all_caches(), os.W_OK) and (writable or folder.is_dir()):
+        if os.access(caches, os.W_OK) and (writable or folder.is_dir()):
             layout.packages, layout.rules[folder] = folder, "write" if writable else "read"
 
 
@@ -158,7 +160,7 @@ def _identity(folder: Path) -> str:
 
 def _birth_on_linux(folder: Path) -> bytes | None:
     """Python has no `statx`. None where the file system keeps no such time."""
-    statx, found = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
+    statx, found = getattr(_LIBC, "statx", None), ctypes.create_string_buffer(256)
     if statx is None or statx(-1, os.fsencode(folder), 0, _STATX_BTIME, found) != 0:
         return None
     is_known = int.from_bytes(found.raw[:4], sys.byteorder) & _STATX_BTIME

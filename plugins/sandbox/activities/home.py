@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .layout import ROOT, Layout
 from .secrets import XDG_FOLDERS, all_in_home, in_home
+from .spelling import is_under
 from .toolchains import USUAL, absolute_paths, installed_with, named_toolchains
 
 _NOBODYS = frozenset(map(Path, ("/", "/bin", "/dev", "/etc", "/opt", "/tmp", "/usr", "/usr/sbin", "/var")))
@@ -40,10 +41,11 @@ class Home:
                 self.hidden.append(path)
 
     def show_toolchains(self, environment: Mapping[str, str]) -> None:
+        home = in_home("")
         self.show([*all_in_home(USUAL), *named_toolchains(environment)])
         for folder in absolute_paths(environment.get("PATH", "")):
-            if self._covers(Path(os.path.realpath(folder))) and self._way_to(folder):
-                self.show([folder, *installed_with(folder)])
+            if os.access(folder, os.F_OK) and (way := self._way_to(folder)) and self._covers(way[-1]):
+                self.show([folder, *installed_with(folder, home)])
 
     def show_with_links(self, folder: Path) -> None:
         """A folder, and what its entries link to."""
@@ -57,23 +59,23 @@ class Home:
             if not os.access(path, os.F_OK) or not (way := self._way_to(path)):
                 continue
             *links, real = way
-            if _is_under(real, self.secrets):
+            if is_under(real, self.secrets):
                 continue
             layout.links |= {link: link.readlink() for link in links if self._covers(link)}
             if layout.ruling(real) in self.hidden and (whole or not _is_shared(real)):
                 layout.rules[real] = "read"
 
     def _covers(self, path: Path) -> bool:
-        return _is_under(path, self.hidden)
+        return is_under(path, self.hidden)
 
     def _way_to(self, path: Path) -> list[Path]:
         """The links on the way, and where it leads. Nothing, if the session could have laid that way."""
         try:
-            way = [path] if os.path.realpath(path, strict=True) == str(path) else Layout(ROOT).walk(path)
+            way = Layout(ROOT).walk(path)
         except OSError:
             return []
         changeable = (
-            _is_under(step, [folder]) and not self._is_hidden_within(step, folder)
+            is_under(step, [folder]) and not self._is_hidden_within(step, folder)
             for step in way
             for folder in self.folders
         )
@@ -81,11 +83,6 @@ class Home:
 
     def _is_hidden_within(self, path: Path, folder: Path) -> bool:
         return any(path.is_relative_to(hidden) and folder in hidden.parents for hidden in self.hidden)
-
-
-def _is_under(path: Path, folders: Iterable[Path]) -> bool:
-    """As `is_relative_to` for any of them, which is many times slower."""
-    return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
 
 
 def _is_shared(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import errno
 import os
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -48,7 +49,7 @@ class Layout:
         return [path for path, other in self.rules.items() if other == mode]
 
     def ruling(self, path: Path) -> Path:
-        return path if path in self.rules else next(above for above in path.parents if above in self.rules)
+        return next(filter(self.rules.__contains__, _lineage(path)))
 
     def mode(self, path: Path) -> Mode:
         return self.rules[self.ruling(path)]
@@ -91,7 +92,7 @@ class Layout:
         at, ruling, todo, links = ROOT, ROOT, list(reversed(path.parts[1:])), list[Path]()
         while todo:
             name = todo.pop()
-            at = at.parent if name == ".." else at / name
+            at = _step(at, name)
             ruling = self.ruling(at) if name == ".." or at in self.rules else ruling
             target = self.links.get(at) if self.rules[ruling] == "hide" else _link(self.on_host(at, ruling))
             if target is not None:
@@ -109,9 +110,23 @@ class Layout:
         A mount point cannot be renamed, so those keep a command from moving a rule's path away.
         """
         pins: dict[Path, Mode] = {
-            above: "write" for path in self.rules for above in path.parents if self.mode(above) == "write"
+            above: "write"
+            for path in self.rules
+            for above in _lineage(path)[1:]
+            if self.mode(above) == "write"
         }
         return sorted((pins | self.rules).items(), key=lambda rule: (len(rule[0].parts), rule[0]))
+
+
+# Making paths is most of what a layout costs, and each call makes the same ones.
+@lru_cache(maxsize=4096)
+def _lineage(path: Path) -> tuple[Path, ...]:
+    return (path, *path.parents)
+
+
+@lru_cache(maxsize=4096)
+def _step(at: Path, name: str) -> Path:
+    return at.parent if name == ".." else at / name
 
 
 def _link(path: Path) -> Path | None:

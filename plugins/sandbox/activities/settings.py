@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ....plugin import digest_of, is_secret_name, replace_file, without_credentials
-from .secrets import in_home
+from .secrets import all_in_home, in_home
 
 MAX_BYTES = 256 * 1024
 MAX_INCLUDE_DEPTH = 10
@@ -49,11 +49,11 @@ class ToolSettings:
     def collect(self) -> None:
         for variable, names in _REDIRECTED_BY.items():
             chosen = self.environment.get(variable) or self.environment.get(variable.upper())
-            for path in [Path(chosen)] if chosen else map(in_home, names):
+            for path in [Path(chosen)] if chosen else all_in_home(names):
                 if (usable := self._usable(path)) != path:
                     self.variables |= dict.fromkeys((variable, variable.upper()), str(usable))
-        for name in _OTHERS.split():
-            self._usable(in_home(name))
+        for path in all_in_home(tuple(_OTHERS.split())):
+            self._usable(path)
         if (maven := self._usable(usual := in_home(".m2/settings.xml"))) != usual:
             self.variables["MAVEN_ARGS"] = f"-s {maven} {self.environment.get('MAVEN_ARGS', '')}".strip()
         self.cargo = self._usable(
@@ -118,7 +118,9 @@ def _sets_a_credential(line: str) -> bool:
 
 def _read(path: Path) -> str | None:
     try:
-        if not path.is_absolute() or not path.is_file() or path.stat().st_size > MAX_BYTES:
+        if not (path.is_absolute() and os.access(path, os.F_OK) and path.is_file()):
+            return None
+        if path.stat().st_size > MAX_BYTES:
             return None
         return path.read_bytes().decode("utf-8-sig", "surrogateescape")
     except (OSError, ValueError):

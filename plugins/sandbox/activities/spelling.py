@@ -2,12 +2,18 @@
 
 import os
 import unicodedata
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
 
 def folded(name: str) -> str:
     return unicodedata.normalize("NFD", name).casefold()
+
+
+def is_under(path: Path, folders: Iterable[Path]) -> bool:
+    """As `is_relative_to` for any of them, which is many times slower."""
+    return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
 
 
 def lies_in(path: Path, outer: Path) -> bool:

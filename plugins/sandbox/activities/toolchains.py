@@ -46,14 +46,15 @@ def named_toolchains(environment: Mapping[str, str]) -> Iterator[Path]:
     yield from (path / "pkg" for path in absolute_paths(environment.get("GOPATH", "")))
 
 
-def absolute_paths(listed: str) -> list[Path]:
-    return [Path(entry) for entry in dict.fromkeys(listed.split(os.pathsep)) if entry.startswith("/")]
+@lru_cache(maxsize=256)
+def absolute_paths(listed: str) -> tuple[Path, ...]:
+    return tuple(Path(entry) for entry in dict.fromkeys(listed.split(os.pathsep)) if entry.startswith("/"))
 
 
-def installed_with(folder: Path) -> tuple[Path, ...]:
+def installed_with(folder: Path, home: Path) -> tuple[Path, ...]:
     """What the programs in a folder need: the libraries beside it, and the same for those that are links."""
     try:
-        return _installed_with(folder, folder.stat().st_mtime_ns, Path.home())
+        return _installed_with(folder, folder.stat().st_mtime_ns, home)
     except OSError:
         return ()
 
