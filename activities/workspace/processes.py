@@ -6,11 +6,9 @@ import marshal
 import math
 import os
 import shutil
-import subprocess
-import sys
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,10 +17,12 @@ from ...core.private_files import make_folder, write_once
 from ...core.records import one_line
 from .base import Command, Exit
 from .folders import file_name
+from .launching import launcher_for, split_program
 
-SUPERVISOR = Path(__file__).with_name("supervisor.py")
 STOP_SECONDS = 10
 """Longer than a supervisor takes to end a tree, so only a paused one is given up on."""
+LOOK_SECONDS = 1
+"""The longest time between two looks at a command. A supervisor need not have the FIFO `running`."""
 
 
 class SupervisedProcess:
@@ -44,9 +44,10 @@ class SupervisedProcess:
 
     async def wait(self, timeout: float | None = None) -> Exit | None:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        while (ended := self._exit()) is None and (now := time.monotonic()) < deadline:
-            # So an end is noticed within a small share of the command's time, and a long one costs little.
-            await asyncio.sleep(min(max((now - self._since) / 25, 0.001), 0.1, deadline - now))
+        with self._news_of_the_end() as news:
+            while (ended := self._exit()) is None and (now := time.monotonic()) < deadline:
+                pause = min(max((now - self._since) / 25, 0.01), LOOK_SECONDS, deadline - now)
+                await (asyncio.sleep(pause) if news.done() else asyncio.wait([news], timeout=pause))
         return ended
 
     async def size(self) -> int:
@@ -84,24 +85,40 @@ class SupervisedProcess:
     def _launch(self, command: Command, environment: Mapping[str, str]) -> None:
         make_folder(self.folder)
         variables = {**environment, **command.env, "PWD": str(command.cwd)}
+        loaded, argv = split_program(command.argv)
         plain = vars(command) | {
-            "argv": [os.fsencode(argument) for argument in command.argv],
+            "folder": os.fsencode(self.folder),
+            "module": loaded[1] if loaded else None,
+            "argv": [os.fsencode(argument) for argument in argv],
             "cwd": os.fsencode(command.cwd),
             "writes": None,
             "env": {os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
         }
-        # It returns once the supervisor has made its claim and detached.
-        done = subprocess.run(
-            [sys.executable, "-I", "-S", SUPERVISOR, self.folder],
-            input=marshal.dumps(plain),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
-            start_new_session=True,
-        )
-        if self._link("claim") is None:
-            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise ToolError(f"the command could not be started: {one_line(cause, 300) or done.returncode}")
+        order, launcher, cause = marshal.dumps(plain), None, ""
+        # The claim lets only one of the tries run the command.
+        for _ in range(2):
+            launcher = launcher_for(loaded, failed=launcher)
+            cause = launcher.launch(order)
+            if self._link("claim") is not None:
+                return
+        raise ToolError(f"the command could not be started: {one_line(cause, 300) or 'its supervisor died'}")
+
+    @contextmanager
+    def _news_of_the_end(self) -> Generator[asyncio.Future[None]]:
+        """Only a hint, which saves the wait for the next look."""
+        loop = asyncio.get_running_loop()
+        news: asyncio.Future[None] = loop.create_future()
+        try:
+            running = os.open(self.folder / "running", os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            yield news
+            return
+        loop.add_reader(running, lambda: (loop.remove_reader(running), news.set_result(None)))
+        try:
+            yield news
+        finally:
+            loop.remove_reader(running)
+            os.close(running)
 
     def _exit(self) -> Exit | None:
         claim = self._link("claim")

@@ -1,11 +1,12 @@
 """Runs one command, detached from the worker, and leaves its output and exit status on disk.
 
-A script: `python -I -S supervisor.py FOLDER`, with the command marshalled on standard input. It starts
-once for every command, so it imports nothing of Perdure and only what loads quickly. In FOLDER:
+`launcher.py` forks one for each command, which comes marshalled on standard input. It imports nothing of
+Perdure, so that the fork is small. In the command's folder:
 
     claim     a link to "run" or "never", made by whoever comes first
     control   a FIFO, read for as long as the supervisor lives: "s" stops the command, "i" announces input,
               and each "w" puts the deadline off by a second, for a command that waits for a person
+    running   a FIFO, whose only writer closes it when the command has ended
     input/    what to write to the command's standard input
     output    its standard output and errors
     exit      a link to "REASON CODE SIZE"
@@ -14,14 +15,17 @@ A link is written atomically with its text, and needs no data block on a full di
 for a pid, which another process may have after a reboot.
 """
 
-# Importing pathlib and contextlib would double the start-up time.
+# A small process forks faster.
 # ruff: noqa: PTH116, PTH123, PTH208, PTH211, SIM105
 
+import ctypes
 import marshal
 import os
 import select
 import sys
 import time
+
+import _signal  # isort: skip  # pyright: ignore[reportMissingImports]
 
 SIGKILL, SIGTERM = 9, 15
 KILL_GRACE_SECONDS = 3.0
@@ -29,6 +33,9 @@ LAST_WORDS_SECONDS = 0.05
 """How long after the command's end output is awaited from what it left in the background."""
 TAIL_BYTES = 256 * 1024
 PR_SET_CHILD_SUBREAPER = 36
+HANDLED = ("SIGCHLD", "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGPIPE", "SIGXFSZ")
+
+libc = ctypes.CDLL(None)
 
 
 class Output:
@@ -57,8 +64,8 @@ class Output:
 
 
 class Supervisor:
-    def __init__(self, command: dict, control: int) -> None:
-        self.command, self.control = command, control
+    def __init__(self, command: dict, control: int, running: int) -> None:
+        self.command, self.control, self.running = command, control, running
         self.output = Output(command["max_output"])
         self.unsent, self.sent = bytearray(command["input"] or b""), set()
         self.code: int | None = None
@@ -82,6 +89,7 @@ class Supervisor:
         self._pump(0)
         self.output.add_tail()
         os.symlink(f"{reason} {128 + SIGKILL if self.code is None else self.code} {self.output.size}", "exit")
+        os.close(self.running)
         self._linger()
 
     def _linger(self) -> None:
@@ -170,13 +178,11 @@ class Supervisor:
 
 def _watch_signals() -> int:
     """A pipe that receives the number of each signal."""
-    import _signal  # pyright: ignore[reportMissingImports]
-
     readable, writable = os.pipe()
     os.set_blocking(writable, False)
     _signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
     # A handled signal is reset for the command, whereas an ignored one would be inherited.
-    for name in ("SIGCHLD", "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGPIPE", "SIGXFSZ"):
+    for name in HANDLED:
         _signal.signal(getattr(_signal, name), lambda number, frame: None)
     return readable
 
@@ -192,6 +198,8 @@ def _spawn(command: dict) -> tuple[int, int | None, int | None]:
             for source, target in ((their_input, 0), (their_output, 1), (their_output, 2)):
                 os.dup2(source, target)
             os.chdir(command["cwd"])
+            if command["module"]:
+                _call_main(command)
             os.execvpe(command["argv"][0], command["argv"], command["env"])
         except (OSError, ValueError) as error:
             os.write(2, os.fsencode(f"could not run {os.fsdecode(command['argv'][0])}: {error}\n"))
@@ -205,12 +213,32 @@ def _spawn(command: dict) -> tuple[int, int | None, int | None]:
     return pid, stdin, stdout
 
 
+def _call_main(command: dict) -> None:
+    """Become what a new Python would be, and never return."""
+    _signal.set_wakeup_fd(-1)
+    for name in HANDLED:
+        ignored = name in ("SIGPIPE", "SIGXFSZ")
+        _signal.signal(getattr(_signal, name), _signal.SIG_IGN if ignored else _signal.SIG_DFL)
+    os.closerange(3, 1024)
+    os.environb.clear()
+    os.environb.update(command["env"])
+    sys.argv, code = [*map(os.fsdecode, command["argv"])], 0
+    try:
+        sys.modules[command["module"]].main()
+    except SystemExit as ended:
+        code = ended.code or 0
+    except Exception as error:
+        code = f"{type(error).__name__}: {error}"
+    if not isinstance(code, int):
+        print(code, file=sys.stderr)
+    sys.stdout.flush()
+    os._exit(code if isinstance(code, int) else 1)
+
+
 def _adopt_orphans() -> None:
     """On Linux, even a child that detaches itself then stays in this process's tree."""
     if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _groups_below() -> set[int]:
@@ -237,29 +265,28 @@ def _kill(pid: int, number: int) -> bool:
     return True
 
 
-def main() -> None:
-    command = marshal.loads(sys.stdin.buffer.read())
-    os.chdir(sys.argv[1])
+def _fifo(name: str) -> int:
     try:
-        os.mkfifo("control", 0o600)
+        os.mkfifo(name, 0o600)
     except FileExistsError:
         pass
+    return os.open(name, os.O_RDWR | os.O_NONBLOCK)
+
+
+def main() -> None:
+    command = marshal.loads(sys.stdin.buffer.read())
+    os.chdir(command["folder"])
     # Opened before the claim, so that a claim with no reader always means a supervisor that is gone.
-    control = os.open("control", os.O_RDWR | os.O_NONBLOCK)
+    control, running = _fifo("control"), _fifo("running")
     try:
         os.symlink("run", "claim")
     except FileExistsError:
         return
     os.fsync(os.open(".", os.O_RDONLY))
     if os.fork():
-        os._exit(0)
+        return
     null = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(null, stream)
     _adopt_orphans()
-    Supervisor(command, control).run()
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    main()
+    Supervisor(command, control, running).run()

@@ -1,5 +1,6 @@
 import os
 import stat
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -7,6 +8,7 @@ import psutil
 from perdure.activities.workspace.base import Command
 from perdure.activities.workspace.cleanup import discard_all, sweep
 from perdure.activities.workspace.folders import SessionFolder
+from perdure.activities.workspace.launching import LAUNCHER, python_program
 from perdure.activities.workspace.processes import SupervisedProcess
 from perdure.core import paths
 from perdure.core.environment import save_environment
@@ -108,6 +110,35 @@ async def test_a_flood_keeps_its_start_and_its_end_within_the_limit(tmp_path):
     data = await process.read(0, ended.size)
     assert data.startswith(b"1\n") and data.endswith(b"\n500000\n") and b"dropped" in data
     assert ended.code == 0 and ended.size < 300_000
+
+
+async def test_a_python_program_runs_in_a_fork_as_it_would_in_a_python_of_its_own(tmp_path):
+    (tmp_path / "greeter.py").write_text(
+        "import os, sys\nheard = []\n"
+        "def main():\n"
+        "    heard.extend(sys.argv[1:])\n"
+        "    print(heard, os.environ.get('NAME'), os.getcwd(), sorted(os.listdir('/dev/fd')), flush=True)\n"
+        "    sys.exit('no more')\n"
+    )
+    for name, environment in (("é 1", {"NAME": "first"}), ("2", {})):
+        argv = [*python_program(tmp_path, "greeter"), name]
+        process = SupervisedProcess(tmp_path / name)
+        await process.start(Command(argv, tmp_path), environment)
+        ended = await process.wait()
+        alone = subprocess.run(argv, cwd=tmp_path, env=environment, capture_output=True)
+        assert (ended.code, await process.read(0, ended.size)) == (1, alone.stdout + b"no more\n")
+        assert alone.stdout.decode().startswith(f"[{name!r}] {environment.get('NAME')} {tmp_path}")
+
+
+async def test_killing_the_launcher_harms_neither_a_running_command_nor_the_next(tmp_path):
+    first, second = (SupervisedProcess(tmp_path / name) for name in "ab")
+    await first.start(Command(["/bin/sh", "-c", "read code; exit $code"], tmp_path, interactive=True), {})
+    (launcher,) = (one for one in psutil.Process().children() if one.cmdline()[-1:] == [LAUNCHER])
+    launcher.kill()
+    await second.start(Command(["/bin/sh", "-c", "echo once >>count"], tmp_path), {})
+    await first.send("code", b"7\n")
+    assert [(await each.wait()).code for each in (first, second)] == [7, 0]
+    assert (tmp_path / "count").read_text() == "once\n"
 
 
 async def test_a_sweep_removes_old_records_and_all_of_a_removed_session(tools, tmp_path):

@@ -19,7 +19,15 @@ from urllib.parse import parse_qs, urlsplit
 import psutil
 from temporalio import activity
 
-from ....plugin import SessionFolder, WriteLog, file_name, read_if_there, without_credentials, write_once
+from ....plugin import (
+    SessionFolder,
+    WriteLog,
+    file_name,
+    python_program,
+    read_if_there,
+    without_credentials,
+    write_once,
+)
 from ..records import split_host
 from .companion.proxy import Endpoint, Policy, is_forbidden
 
@@ -29,11 +37,7 @@ Kind = Literal["namespace", "signed", "machine"]
 _DIRECT = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
 VARIABLES = {"NO_PROXY": _DIRECT, "no_proxy": _DIRECT, "NODE_USE_ENV_PROXY": "1"}
 """The session's own servers, and the granted ports of this machine, are reached with no proxy."""
-_ENTER = (
-    *(sys.executable, "-I", "-S", "-c"),
-    "import sys; sys.path.append(sys.argv.pop(1)); from companion.enter import main; main()",
-    str(Path(__file__).parent),
-)
+_ENTER = python_program(Path(__file__).parent, "companion.enter", "companion.watcher", "relink", "restrict")
 _OUR_PROGRAMS = re.compile(r"(.*/)?(temporal|temporal-server|perdure(\.[\w.]+)?)")
 
 

@@ -88,8 +88,8 @@ async def test_the_proxy_outlives_the_worker_and_ends_with_its_command(box, site
 
     await eventually(lambda: box.text("begun"), "the command")
     await first.give_up()
-    lines = {process: " ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])}
-    mine = [process for process, line in lines.items() if "companion.enter" in line and site.url in line]
+    commands = network.Network.of(SessionFolder.of(box.session)).folder / "commands"
+    mine = [psutil.Process(int(here.read_text().split()[2])) for here in commands.glob("*/here")]
     assert mine
     assert psutil.Process() not in mine[0].parents()
     box.put("go", "")
@@ -229,7 +229,7 @@ async def test_a_sessions_commands_share_servers_but_no_grant(box, sites, backen
     box.put("go", "")
     assert [(await holder).text for holder in holders] == ["hello from the site" * 2] * 2
 
-    mine, folder = box.session, str(network.Network.of(SessionFolder.of(box.session)).folder)
+    mine, folder = box.session, str(network.network.Network.of(SessionFolder.of(box.session)).folder)
     await box.under()
     failure = await box.fails(f"curl -sS --connect-timeout 0.5 127.0.0.1:{port}")
     assert "served" not in failure
