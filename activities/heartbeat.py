@@ -10,6 +10,7 @@ from temporalio import activity
 
 from ..core.errors import SetupError
 from ..core.hurrying import on_hurry
+from ..core.paths import STACK_WORKER
 
 QUICK_SECONDS = 0.05
 """The pace while a cancel is expected."""
@@ -18,8 +19,9 @@ FIRST_SECONDS = 0.1
 
 
 def heartbeat_seconds() -> float:
-    """The usual pace. Some servers bill or limit heartbeats."""
-    text = os.environ.get("PERDURE_HEARTBEAT_MS", "").strip() or "1000"
+    """The usual pace. A local stack has one worker, so no cancel has to wait for it there."""
+    usual = "2000" if STACK_WORKER in os.environ else "1000"
+    text = os.environ.get("PERDURE_HEARTBEAT_MS", "").strip() or usual
     if not (text.isdecimal() and len(text) <= 4 and 100 <= int(text) <= 2000):
         raise SetupError(f"PERDURE_HEARTBEAT_MS must be a number from 100 to 2000, not {text!r}")
     return int(text) / 1000

@@ -19,7 +19,15 @@ from ..activities.workspace.git import GitFailed, git_binary, see_through
 from ..activities.workspace.launching import python_program
 from ..activities.workspace.local import LocalWorkspace
 from ..activities.workspace.names import as_it_looks, find_path, look_alike
-from ..activities.workspace.output import LIVE_SECONDS, LiveOutput, head_and_tail, masked, shortened, spill
+from ..activities.workspace.output import (
+    LIVE_SECONDS,
+    LiveOutput,
+    head_and_tail,
+    masked,
+    pause_since,
+    shortened,
+    spill,
+)
 from ..activities.workspace.reading import (
     Window,
     observe,
@@ -55,9 +63,9 @@ __all__ = [
     "Process", "ProvidesWorkspace", "Revise", "Screen", "SessionFolder", "Terminal", "Window", "Workspace",
     "WrappedWorkspace", "WriteLog", "as_it_looks", "as_utf8", "change_file", "check_script", "edit_file",
     "file_name", "find_path", "git_binary", "head_and_tail", "holds_secrets", "in_terminal", "is_dotenv",
-    "line_end_at", "look_alike", "make_folder", "masked", "observe", "provides_workspace", "python_program",
-    "read_cells", "read_if_there", "read_window", "remove_folder", "replace_text", "report_exit",
-    "require_file", "require_same_encoding", "require_text", "revise_text", "rewrite_text", "see_through",
-    "shortened", "show_window", "spill", "unified_diff", "version_of", "why_unseen", "with_line_ends",
-    "wrappers_of", "write_file",
+    "line_end_at", "look_alike", "make_folder", "masked", "observe", "pause_since", "provides_workspace",
+    "python_program", "read_cells", "read_if_there", "read_window", "remove_folder", "replace_text",
+    "report_exit", "require_file", "require_same_encoding", "require_text", "revise_text", "rewrite_text",
+    "see_through", "shortened", "show_window", "spill", "unified_diff", "version_of", "why_unseen",
+    "with_line_ends", "wrappers_of", "write_file",
 ]  # fmt: skip

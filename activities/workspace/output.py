@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import os
+import time
 
 import structlog
 
@@ -14,6 +15,12 @@ from .context import ToolContext
 LIVE_SECONDS = 0.1
 """How often a running command's output is passed on."""
 LIVE_BYTES = 16 * 1024
+SLOWEST_LOOK_SECONDS = 1
+
+
+def pause_since(news: float) -> float:
+    """How long to wait before looking again at what last changed at this `time.monotonic`."""
+    return min(max((time.monotonic() - news) / 10, LIVE_SECONDS), SLOWEST_LOOK_SECONDS)
 
 
 async def spill(workspace: Workspace, data: bytes) -> str | None:
@@ -72,6 +79,9 @@ class LiveOutput:
         await self._ctx.show(gap + self._decoder.decode(data))
 
     async def until_exit(self) -> Exit:
-        while (ended := await self._process.wait(LIVE_SECONDS)) is None:
-            await self.catch_up(until=await self._process.size())
+        printed = time.monotonic()
+        while (ended := await self._process.wait(pause_since(printed))) is None:
+            if (size := await self._process.size()) > self._offset:
+                printed = time.monotonic()
+                await self.catch_up(until=size)
         return ended

@@ -46,7 +46,7 @@ class SupervisedProcess:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         with self._news_of_the_end() as news:
             while (ended := self._exit()) is None and (now := time.monotonic()) < deadline:
-                pause = min(max((now - self._since) / 25, 0.01), LOOK_SECONDS, deadline - now)
+                pause = min(max((now - self._since) / 10, 0.01), LOOK_SECONDS, deadline - now)
                 await (asyncio.sleep(pause) if news.done() else asyncio.wait([news], timeout=pause))
         return ended
 

@@ -8,7 +8,7 @@ from ...core.errors import PerdureError
 from .parts import trim
 from .stack import Stack, State
 
-TICK_SECONDS = 0.5
+TICK_SECONDS = 1
 MAX_PAUSE_SECONDS = 30
 
 

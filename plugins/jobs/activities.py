@@ -6,9 +6,6 @@ import codecs
 from ...plugin import Exit, Nothing, ToolContext, implements, masked, shortened
 from .records import READ_JOB, STOP_JOBS, WATCH_JOB, Ending, Printed, Read, Stop, Watch
 
-POLL_SECONDS = 0.2
-"""A job may run for days, so it is looked at less often than a command in the foreground."""
-
 
 @implements(WATCH_JOB)
 async def watch_job(ctx: ToolContext, request: Watch) -> Ending:
@@ -16,8 +13,8 @@ async def watch_job(ctx: ToolContext, request: Watch) -> Ending:
     if not await process.started():
         # The run that logged the job was terminated before it could start it.
         return _ending(await process.stop())
-    while (ended := await process.wait(0)) is None:
-        await asyncio.sleep(POLL_SECONDS)
+    ended = await process.wait()
+    assert ended is not None
     return _ending(ended)
 
 

@@ -56,6 +56,8 @@ async def test_the_doctor_passes_a_sound_setup_and_says_how_to_mend_a_broken_one
 def test_the_heartbeat_interval_comes_from_the_environment_within_limits(monkeypatch):
     monkeypatch.delenv("PERDURE_HEARTBEAT_MS", raising=False)
     assert heartbeat_seconds() == 1
+    monkeypatch.setenv("PERDURE_STACK_WORKER", "1")
+    assert heartbeat_seconds() == 2
     monkeypatch.setenv("PERDURE_HEARTBEAT_MS", " 500 ")
     assert heartbeat_seconds() == 0.5
     for wrong in ("1s", "99", "5000", "9" * 5000):

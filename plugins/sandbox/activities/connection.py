@@ -3,17 +3,17 @@
 import asyncio
 import re
 import sys
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
-from ....plugin import Command, NeedsApproval, ToolContext, ToolOutput
+from ....plugin import Command, NeedsApproval, ToolContext, ToolOutput, pause_since
 from ..records import LEFT_RUNNING, Access, host_of
 from .backends import Backend
 from .companion import roll
 from .network import Network, Reach, company_proxies, open_ports, policy_for
 from .wants import Wants, is_askable
 
-POLL_SECONDS = 0.1
 _EDITING_TOOLS = ("write", "edit", "str_replace_editor")
 """An edit waits for no question, whatever a language server wants meanwhile."""
 _NO_SERVER = re.compile(
@@ -80,9 +80,9 @@ class Connection:
         if self._ctx.call.runs_on or self._ctx.name in _EDITING_TOOLS:
             return await body()
         self._attending = True
-        work = asyncio.ensure_future(body())
+        work, asked = asyncio.ensure_future(body()), time.monotonic()
         try:
-            while not (await asyncio.wait([work], timeout=POLL_SECONDS))[0]:
+            while not (await asyncio.wait([work], timeout=pause_since(asked)))[0]:
                 for folder in map(self._network.command, tuple(self.touched)):
                     if (folder / "wants").exists() and not self._ctx.cancelled:
                         with suppress(FileNotFoundError):
