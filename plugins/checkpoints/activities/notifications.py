@@ -14,6 +14,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from .disk import is_direct
+
 if sys.platform == "linux":
     from inotify_simple import INotify, flags
 
@@ -57,6 +59,8 @@ class Notifications:
         """
         with self._lock:
             try:
+                if not is_direct(self._root + b"/"):
+                    raise Unwatchable
                 found = os.stat(self._root)  # noqa: PTH116
                 if (self._skipped, self._identity) != (skipped, identity := (found.st_dev, found.st_ino)):
                     self._skipped, self._identity = frozenset(skipped), identity
@@ -104,7 +108,9 @@ class Notifications:
             else:
                 self._changed[folder + name] = self._count = self._count + 1
         for folder in appeared:
-            self._watch(folder)
+            # Through a link, the watch of another folder would get this name.
+            if is_direct(self._root + b"/" + folder[:-1]):
+                self._watch(folder)
 
     def _watch(self, top: bytes) -> None:
         """A folder is watched before it is listed, so that no folder made meanwhile is passed over."""

@@ -24,7 +24,11 @@ MAX_FILES, MAX_BYTES = 200, 16 * 2**20
 MAX_RECENT = 2000
 """Only a listing clears `Snapshot.recent`, which each look must load."""
 MAX_REMEMBERED = 256
+MAX_SKIPPED = 2000
+"""Their names must fit in a command line."""
 _AFFECT_OTHERS = (b".gitignore", b".git", b"pyvenv.cfg", b"CACHEDIR.TAG")
+_REFUSED_BY_GIT = frozenset((b".git", b".gitmodules"))
+"""In either case of letters. A tree may be given such a name, but then no index can be read from it."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class _Taken:
     rules: bytes
     limits: Config
     mark: Bookmark
+    skipped: set[bytes]
 
 
 _taken: OrderedDict[tuple[Path, Path], _Taken] = OrderedDict()
@@ -56,20 +61,51 @@ def take_snapshot(
         before = _taken.pop((git.folder, git.root), None)
     if last is None:  # Which folders to leave unwatched is not known yet.
         return scan(git, last, limits, tracked, file)
-    in_step = before and (before.snapshot, before.rules, before.limits) == (last, rules, limits)
-    skipped = {path for path in last.unkept if path.endswith(b"/")}
-    mark, changed = notifications_of(git.root).since(before.mark if before and in_step else None, skipped)
+    if before and (before.snapshot, before.rules, before.limits) == (last, rules, limits):
+        mark, skipped = before.mark, before.skipped
+    else:
+        mark, skipped = None, _needing_no_watch(git, last, file)
+    mark, changed = notifications_of(git.root).since(mark, skipped)
     now = None
     thorough = thorough or bool(tracked) or len(last.recent) > MAX_RECENT
     if changed is not None and not thorough and len(changed) <= MAX_FILES:
         with suppress(GitFailed, disk.Unreadable):
             now = _Patch(git, last, limits).run(changed, file) if changed else last
-    now = now or scan(git, last, limits, tracked, file)
+    if now is None:
+        now = scan(git, last, limits, tracked, file)
+        skipped = _needing_no_watch(git, now, file)
     with _lock:
-        _taken[git.folder, git.root] = _Taken(now, rules, limits, mark)
+        _taken[git.folder, git.root] = _Taken(now, rules, limits, mark, skipped)
         if len(_taken) > MAX_REMEMBERED:
             _taken.popitem(last=False)
     return now
+
+
+def _needing_no_watch(git: Git, snapshot: Snapshot, rules: Path) -> set[bytes]:
+    """The folders without a copy that hold no tracked file, and in which any new file is ignored.
+
+    Git also lists a folder as ignored if only its files are, and a source may yet join them.
+    """
+    # With a slash, a folder would match the rules for what is in it.
+    folders = [path[:-1] for path in sorted(_folders_without_copy(snapshot))[:MAX_SKIPPED]]
+    try:
+        ignored = _ignored(git, folders, rules)
+        kept = git.files(snapshot.tree, ignored) if ignored else {}
+    except GitFailed:  # A link has taken a folder's place.
+        return set()
+    return {path + b"/" for path in ignored if not any(file.startswith(path + b"/") for file in kept)}
+
+
+def _folders_without_copy(snapshot: Snapshot) -> tuple[bytes, ...]:
+    return tuple(path for path in snapshot.unkept if path.endswith(b"/"))
+
+
+def _ignored(git: Git, paths: list[bytes], rules: Path) -> set[bytes]:
+    if not paths:
+        return set()
+    asking = ("-c", f"core.excludesFile={rules}", "check-ignore", "--no-index", "-z", "--stdin")
+    answer = git.run(*asking, input=joined(b"./" + path for path in paths), worst=1)
+    return {path.removeprefix(b"./") for path in names(answer)}
 
 
 class _Patch(Examination):
@@ -77,9 +113,14 @@ class _Patch(Examination):
         """None if other files than these may be affected."""
         if any(path.rpartition(b"/")[2] in _AFFECT_OTHERS for path in changed):
             return None
+        if not all(_REFUSED_BY_GIT.isdisjoint(path.lower().split(b"/")) for path in changed):
+            return None
         known = self.git.files(self.last.tree, changed)
         unknown = [path for path in changed if path not in known and os.path.lexists(self.root + path)]
-        ignored = self._ignored(unknown, rules)
+        ignored = _ignored(self.git, unknown, rules)
+        uncopied = _folders_without_copy(self.last)
+        if any(path.startswith(uncopied) for path in {*unknown} - ignored):
+            return None
         if any(not (is_made_again(path) or path in self.last.unkept) for path in ignored):
             return None
         self.unkept = {path: stamp for path, stamp in self.last.unkept.items() if path not in changed}
@@ -101,10 +142,3 @@ class _Patch(Examination):
         if written or self.gone:
             seen |= {"tree": self.git.changed_tree(self.last.tree, written, self.gone), "index_lags": True}
         return self.last.model_copy(update=seen)
-
-    def _ignored(self, paths: list[bytes], rules: Path) -> set[bytes]:
-        if not paths:
-            return set()
-        asking = ("-c", f"core.excludesFile={rules}", "check-ignore", "--no-index", "-z", "--stdin")
-        answer = self.git.run(*asking, input=joined(b"./" + path for path in paths), worst=1)
-        return {path.removeprefix(b"./") for path in names(answer)}

@@ -139,3 +139,61 @@ def test_a_turn_begins_with_a_listing_which_finds_what_the_kernel_does_not_tell(
     bench.agent("rm a")
     bench.undo()
     assert (bench.root / "a").read_text() == "1\nmine\n"
+
+
+def test_a_source_is_seen_in_a_folder_that_had_only_ignored_files(bench):
+    bench.user("mkdir bin; echo 1 > bin/tool.exe; echo '*.exe' > .gitignore")
+    settle(bench)
+    bench.user("echo mine > bin/run.sh")
+    bench.agent("rm bin/run.sh")
+    bench.undo()
+    assert (bench.root / "bin/run.sh").read_text() == "mine\n"
+
+
+def test_a_folder_that_is_itself_ignored_and_has_no_copy_is_not_watched(bench, listings):
+    bench.user("mkdir -p d/node_modules/x; touch d/a d/node_modules/x/a; echo node_modules/ > .gitignore")
+    settle(bench)
+    listings.clear()
+    with bench.call():
+        (bench.root / "d/node_modules/x/b").touch()
+    assert ({*notifications.notifications_of(bench.root).folders.values()}, listings) == ({b"", b"d/"}, [])
+
+
+def test_a_file_is_followed_once_it_is_tracked_in_a_folder_that_has_no_copy(bench):
+    bench.user("git init -q; mkdir dist; echo 1 > dist/app.js; echo dist > .gitignore")
+    settle(bench)
+    bench.agent("git add -f dist/app.js")
+    with bench.call():
+        (bench.root / "dist/app.js").write_text("2")
+    assert [edit.path for edit in last_edits(bench)] == [b"dist/app.js"]
+
+
+@pytest.mark.parametrize("script", ["touch .GIT", "ln -s a .gitmodules", "touch .Git/a"])
+def test_a_name_that_git_refuses_does_not_end_the_checkpoints(bench, script):
+    bench.user("mkdir .Git; echo 1 > a")
+    settle(bench)
+    with bench.call():
+        sh(bench.root, f"{script}; echo 2 > a")
+    bench.turn += 1
+    settle(bench)
+    assert bench.notices == [] and [edit.path for edit in last_edits(bench)] == [b"a"]
+
+
+def test_a_folder_is_not_watched_under_the_name_of_a_link_to_it(bench):
+    bench.user("mkdir old")
+    settle(bench)
+    with bench.call():
+        sh(bench.root, "for n in $(seq 20); do mkdir old/$n; touch old/$n/a; done; mv old new; ln -s new old")
+    with bench.call():
+        sh(bench.root, "rm new/*/a")
+    assert sum(edit.after is None for edit in last_edits(bench)) == 20
+
+
+def test_a_folder_that_was_moved_and_left_a_link_in_its_place_is_listed(bench):
+    bench.user("echo 1 > a")
+    settle(bench)
+    bench.user("cp -a ../work ../moved; rm -r ../work; ln -s moved ../work")
+    settle(bench)
+    with bench.call():
+        (bench.root / "a").write_text("2")
+    assert [edit.path for edit in last_edits(bench)] == [b"a"]
