@@ -18,7 +18,7 @@ class StoredView(Record):
     code: str
     fold: Snapshot
     header: Header | None = None
-    late: tuple[str, ...]
+    late_since: dict[str, int]
     surface: tuple[Event, ...]
     introductions: dict[int, Message]
     """By seq, the messages that describe late tools."""
@@ -26,9 +26,16 @@ class StoredView(Record):
 
 
 def code_of(fold: Fold) -> str:
-    """A digest of the modules that define its states."""
-    kinds = [type(fold.session), *map(type, fold.plugins.values())]
-    return digest_of(repr([source_digest(kind) for kind in kinds]).encode())
+    """A digest of the code that folds every log, and of the modules that define this one's plugin states."""
+    plugins = [source_digest(type(state)) for state in fold.plugins.values()]
+    return digest_of(repr([shared_digest(), *plugins]).encode())
+
+
+@cache
+def shared_digest() -> str:
+    core = Path(inspect.getfile(Fold)).parent
+    files = [*sorted(core.rglob("*.py")), Path(__file__).with_name("views.py")]
+    return digest_of(b"".join(file.read_bytes() for file in files if file.is_file()))
 
 
 @cache

@@ -17,9 +17,8 @@ from ..core.messages import Message
 from ..core.registry import Registry
 from ..core.requests import Header, ToolSchema
 from ..core.segments import Head, Segment
-from ..core.state import SessionState
 from ..store.base import Store
-from .stored_views import StoredView, code_of, source_digest
+from .stored_views import StoredView, code_of, shared_digest, source_digest
 
 MAX_SESSIONS = 256
 MAX_TOKENS = 8_000_000
@@ -48,8 +47,8 @@ class View:
     fold: Fold
     head: Head | None = None
     header: Header | None = None
-    late: tuple[str, ...] = ()
-    """Those of its tools that requests describe in a message, and do not list."""
+    late_since: dict[str, int] = field(default_factory=dict)
+    """For each of the `late` tools, the seq of the header that added it."""
     surface: list[Shown] = field(default_factory=list)
     request_seq: int = -1
     """The last event that changed what a request would be."""
@@ -57,8 +56,11 @@ class View:
     """What one request leaves for the next."""
     stored_seq: int = 0
     """How much of it the store has."""
-    _joining: list[ToolSchema] = field(default_factory=list)
-    """Late tools, between their header and the message that names them."""
+
+    @property
+    def late(self) -> tuple[str, ...]:
+        """Those of the header's tools that requests describe in a message, and do not list."""
+        return tuple(self.late_since)
 
     @classmethod
     def restore(cls, registry: Registry, head: Head, data: bytes) -> "View":
@@ -71,14 +73,16 @@ class View:
             for event in stored.surface
             if event.message
         ]
-        return cls(fold, head, stored.header, stored.late, shown, stored.request_seq, stored_seq=head.seq)
+        return cls(
+            fold, head, stored.header, stored.late_since, shown, stored.request_seq, stored_seq=head.seq
+        )
 
     def pack(self) -> bytes:
         return StoredView(
             code=code_of(self.fold),
             fold=self.fold.snapshot(),
             header=self.header,
-            late=self.late,
+            late_since=self.late_since,
             introductions={s.event.seq: s.message for s in self.surface if s.message is not s.event.message},
             surface=tuple(shown.event for shown in self.surface),
             request_seq=self.request_seq,
@@ -87,15 +91,19 @@ class View:
     def apply(self, event: Event) -> None:
         if event.message is not None and surface.adds_node(event):
             message = event.message
-            if self._joining and isinstance(event.body, DeveloperMessage) and event.body.header_seq:
-                message, self._joining = late_tools.introduced(message, self._joining), []
+            if isinstance(event.body, DeveloperMessage) and (tools := self._added_by(event.body.header_seq)):
+                message = late_tools.introduced(message, tools)
             self.surface[surface.span(self.fold.session.nodes, event)] = [Shown(event, message)]
             self.request_seq = event.seq
         elif isinstance(event.body, RequestHeader):
-            late, tools = late_tools.late_after(self.header, self.late, event.body), event.body.header.tools
-            self._joining = [tool for tool in tools or () if tool.name in late and tool.name not in self.late]
-            self.header, self.late, self.request_seq = event.body.header, late, event.seq
+            late = late_tools.late_after(self.header, self.late, event.body)
+            self.late_since = {name: self.late_since.get(name, event.seq) for name in late}
+            self.header, self.request_seq = event.body.header, event.seq
         self.fold.apply(event)
+
+    def _added_by(self, header_seq: int | None) -> list[ToolSchema]:
+        names = {name for name, seq in self.late_since.items() if seq == header_seq}
+        return [tool for tool in (self.header and self.header.tools) or () if tool.name in names]
 
     async def advance(self, store: Store, head: Head) -> None:
         async for event in store.read(head, start=self.fold.session.next_seq):
@@ -121,9 +129,10 @@ class Views:
         self._slots: OrderedDict[str, _Slot] = OrderedDict()
         self._storing: set[asyncio.Task[None]] = set()
         # Now, since an upgrade may replace the files while this process runs.
-        halves = (plugin.half for plugin in registry.plugins.values() if plugin.half)
-        for kind in (SessionState, *(half.State for half in halves if half.State)):
-            source_digest(kind)
+        shared_digest()
+        for plugin in registry.plugins.values():
+            if plugin.half and plugin.half.State:
+                source_digest(plugin.half.State)
 
     @asynccontextmanager
     async def at(self, session: str, head: Head, *, exact: bool = False) -> AsyncGenerator[View]:
@@ -171,9 +180,9 @@ class Views:
 
     async def _stored(self, session: str, head: Head) -> View | None:
         """The one in the store, if it lies on the way to `head`."""
-        if head.seq >= STORE_EVERY_EVENTS and (found := await self._store.last_view(session)):
-            at, data = found
-            with suppress(ValueError, PerdureError):
+        with suppress(ValueError, PerdureError):
+            if head.seq >= STORE_EVERY_EVENTS and (found := await self._store.last_view(session)):
+                at, data = found
                 if at.seq <= head.seq and await self._store.shared_length(at, head) > at.seq:
                     return View.restore(self._registry, at, data)
         return None

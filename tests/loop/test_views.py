@@ -1,9 +1,15 @@
 """A worker's cache of folded logs, and the copy of each that the store keeps."""
 
+from pathlib import Path
+
 import pytest
 
-from perdure.activities import views
-from perdure.activities.views import Views
+from perdure.activities import stored_views, views
+from perdure.activities.views import View, Views
+from perdure.core import late_tools, surface
+from perdure.core.encryption import WrongKey
+from perdure.core.fold import Fold
+from perdure.core.segments import Head
 from perdure.testing import call
 from support.gates import Gates
 from support.waiting import eventually
@@ -26,10 +32,12 @@ async def cold(services, id, head, monkeypatch):
             services.store, "read", lambda head, start: starts.append(start) or read(head, start=start)
         )
         async with Views(services.store, services.registry).at(id, head) as view:
-            events = [shown.event.to_data() for shown in view.surface]
-            return (view.fold.snapshot(), view.header, view.request_seq, events), min(
-                starts, default=head.seq
-            )
+            return contents(view), min(starts, default=head.seq)
+
+
+def contents(view):
+    shown = [(each.event.to_data(), each.message.to_data()) for each in view.surface]
+    return view.fold.snapshot(), view.header, view.late, view.request_seq, shown
 
 
 async def test_a_new_worker_goes_on_from_the_stored_view_unless_that_does_not_fit(
@@ -46,6 +54,40 @@ async def test_a_new_worker_goes_on_from_the_stored_view_unless_that_does_not_fi
     await store.remove(id)
     await store.keep_view(id, head, b"late")
     assert await store.last_view(id) is None
+
+
+async def test_a_stored_view_that_cannot_be_decrypted_is_passed_over(services, long_session, monkeypatch):
+    async def damaged(session):
+        raise WrongKey("it was altered")
+
+    id, head = long_session.header.id, long_session.head
+    restored, _ = await cold(services, id, head, monkeypatch)
+    monkeypatch.setattr(services.store, "last_view", damaged)
+    assert await cold(services, id, head, monkeypatch) == (restored, 0)
+
+
+@pytest.mark.parametrize("module", [views, surface, late_tools])
+def test_a_view_does_not_fit_once_any_code_that_folds_it_has_changed(services, module, monkeypatch):
+    head, view, read = Head(digest="0", seq=0), View(Fold(services.registry)), Path.read_bytes
+    data = view.pack()
+    assert contents(View.restore(services.registry, head, data)) == contents(view)
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * path.samefile(module.__file__))
+    monkeypatch.setattr(stored_views, "shared_digest", stored_views.shared_digest.__wrapped__)
+    with pytest.raises(ValueError, match="other code"):
+        View.restore(services.registry, head, data)
+
+
+async def test_a_view_that_is_stored_at_any_event_goes_on_as_the_log_does(world, model, services):
+    model.add(call("load_tools", names=["schedule_list"]), call("schedule_list"), "done")
+    session = await world.run(using=["on_demand", "schedule"])
+    whole, resumed = View(Fold(services.registry)), View(Fold(services.registry))
+    for event in await session.events():
+        whole.apply(event)
+        resumed.apply(event)
+        resumed = View.restore(services.registry, Head(digest="0", seq=event.seq), resumed.pack())
+        assert contents(resumed) == contents(whole)
+    assert "schedule_list" in whole.late
+    assert sum("Call them with use_tool" in shown.message.text for shown in whole.surface) == 1
 
 
 async def test_sessions_at_work_stay_cached_past_the_size_at_which_resting_ones_go(
