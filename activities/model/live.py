@@ -27,11 +27,13 @@ UNFOLLOWED_SECONDS = 0.25
 _withheld: deque[str] = deque(maxlen=1000)
 """The streams of which nothing was published, and which so need no end."""
 _sending: set[asyncio.Task[None]] = set()
+_published: set[str] = set()
+"""The streams that are followed, and so share the writes."""
 
 
 def batch_seconds() -> float:
     """The least time between two frames of chunks. A chunk that comes after a pause goes out at once."""
-    return min(max(len(_sending) / FRAMES_A_SECOND, MIN_BATCH_SECONDS), MAX_BATCH_SECONDS)
+    return min(max(len(_published) / FRAMES_A_SECOND, MIN_BATCH_SECONDS), MAX_BATCH_SECONDS)
 
 
 @asynccontextmanager
@@ -47,11 +49,18 @@ async def broadcast(
         wake.set()
 
     async def send() -> None:
-        nonlocal pending
         while not (listeners or await store.is_followed(session)):
             if await _within(UNFOLLOWED_SECONDS, ending):
                 _withheld.append(start.stream)
                 return
+        _published.add(start.stream)
+        try:
+            await publish()
+        finally:
+            _published.discard(start.stream)
+
+    async def publish() -> None:
+        nonlocal pending
         # A quick model's first chunks share one write with the start.
         await _within(batch_seconds(), wake)
         frames = [start]

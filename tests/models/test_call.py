@@ -218,14 +218,16 @@ async def test_an_image_is_read_from_the_store_once_while_the_worker_has_room_fo
     assert ["cGl4ZWxz" in json.dumps(request.messages) for request in model.requests] == [True] * 4
 
 
-async def test_the_more_replies_a_worker_streams_the_less_often_each_sends_a_frame(log_store):
+async def test_the_more_followed_replies_a_worker_streams_the_less_often_each_sends_a_frame(log_store):
     async with AsyncExitStack() as streams:
-        pauses = []
-        for number in range(150):
-            start = Frame(kind="start", stream=str(number), turn=1, step=1)
-            await streams.enter_async_context(live.broadcast(log_store, f"busy-{number}", start, []))
-            pauses.append(live.batch_seconds())
-    assert pauses[0] < 0.1 < pauses[49] < pauses[-1] == 1
+        for number, session in enumerate(["few"] * 50 + ["many"] * 100):
+            start = Frame(kind="start", stream=f"busy-{number}", turn=1, step=1)
+            await streams.enter_async_context(live.broadcast(log_store, session, start, []))
+        assert live.batch_seconds() < 0.1
+        await streams.enter_async_context(log_store.subscribe("few"))
+        await until(lambda: live.batch_seconds() == 0.5, 60, "fifty streams to share the writes")
+        await streams.enter_async_context(log_store.subscribe("many"))
+        await until(lambda: live.batch_seconds() == 1, 60, "the slowest pace")
     await until(lambda: live.batch_seconds() == 0.02, 60, "the last frames")
 
 
