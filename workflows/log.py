@@ -12,12 +12,12 @@ from ..core.events import Body, Event, Notice, Replace, SessionClosed, SurfaceBo
 from ..core.fold import FOLD, Fold
 from ..core.logs import warn
 from ..core.messages import Message
-from ..core.options import HistoryLimits
 from ..core.records import check_nesting
 from ..core.segments import Head, Segment, Writer
 from ..core.wire import Status
 from . import hooks
 from .activities import Activities, ActivityFailed
+from .growth import Growth
 from .scope import Scope
 
 REPLAY = "replay"
@@ -60,8 +60,7 @@ class Log:
         self._blobs: blobs.Blobs = {}
         self._carrier: Carrier | None = None
         self._appending = False
-        self._full = self.history_filling()
-        self._opening_bytes = workflow.info().get_current_history_size()
+        self._growth = Growth()
 
     @property
     def durable(self) -> bool:
@@ -116,18 +115,6 @@ class Log:
         finally:
             if self._carrier is carrier:
                 self._carrier = None
-
-    def history_filling(self) -> Callable[[], bool]:
-        """A check of whether the run's history has grown by a whole run's worth from now."""
-        info = workflow.info()
-        events, size = info.get_current_history_length(), info.get_current_history_size()
-
-        def full() -> bool:
-            limits = self.fold.session.options.history or HistoryLimits()
-            length, bytes = info.get_current_history_length(), info.get_current_history_size()
-            return length - events >= limits.events or bytes - size >= limits.bytes
-
-        return full
 
     async def write(self, describe: Callable[[], tuple[Status, int]]) -> NoReturn:
         """Store what is pending whenever the workflow has nothing else to do, one segment at a time.
@@ -192,11 +179,10 @@ class Log:
 
     def _outgrown(self) -> bool:
         """What it took to load the session does not count, since the next run would need it too."""
-        info = workflow.info()
-        size = info.get_current_history_size() - self._opening_bytes
-        suggested = info.is_continue_as_new_suggested() and size > self._opening_bytes // 2
+        info, growth = workflow.info(), self._growth
+        suggested = info.is_continue_as_new_suggested() and growth.bytes > growth.bytes_before // 2
         outdated = info.is_target_worker_deployment_version_changed()
-        return self._full() or suggested or outdated
+        return growth.fills_a_run(self.state.options) or suggested or outdated
 
     async def _append(self, request: Append) -> Appended:
         carrier, self._carrier, waited = self._carrier, None, 0.0

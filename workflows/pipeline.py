@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from temporalio import workflow
 
@@ -28,6 +29,7 @@ from .activities import ActivityFailed
 from .agent import Agent
 from .call import Call, Offered
 from .changes import changed
+from .growth import Growth
 from .guard import invoke
 from .scope import Cancelled
 
@@ -121,11 +123,13 @@ async def _across_runs(agent: Agent, call: Call, running: Awaitable[ToolOutput])
     """Continue as new if signals fill a history while a command runs. The next run attaches to it."""
     handing_over = False
 
+    def due(growth: Growth) -> bool:
+        return growth.fills_a_run(agent.state.options) and agent.continuation.possible
+
     async def watch() -> None:
         nonlocal handing_over
         while True:
-            filled = agent.log.history_filling()
-            await workflow.wait_condition(lambda filled=filled: filled() and agent.continuation.possible)
+            await workflow.wait_condition(partial(due, Growth()))
             if not changed("continue-in-command", agent.state):
                 return
             handing_over = True
