@@ -5,11 +5,14 @@ import os
 import random
 from collections import Counter
 
+import pytest
+
 from perdure import worker
 from perdure.core import fold
 from perdure.core.events import Question
 from perdure.core.extension import hook, tool
 from perdure.core.messages import Message
+from perdure.core.options import HistoryLimits
 from perdure.testing import call, calls, error
 from perdure.workflows import hooks
 from perdure.workflows.call import Call
@@ -85,6 +88,27 @@ async def test_a_long_reply_is_answered_across_runs_with_each_call_once_and_in_o
     assert await session.types("step/start") == ["step/start"] * 2
     assert max(map(count_of("write"), await session.histories())) <= 12
     check_log(await session.events())
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["read", "bash"])
+async def test_a_reply_of_a_thousand_calls_keeps_every_history_within_its_limits(world, model, name):
+    for number in range(1000):
+        (world.cwd / str(number)).write_text(f"<{number}>\n" + ("x" * 127 + "\n") * 16)
+    key, value = ("file_path", "{0}") if name == "read" else ("command", "echo {0} >> ran; cat {0}")
+    model.add(calls(*(call(name, **{key: value.format(number)}) for number in range(1000))), "done")
+    session = await world.start("go", using=["local", "files", "shell"], once=True)
+    assert (await session.handle.result())["answer"] == "done"
+    texts = [result.message.text for result in await session.results()]
+    assert len(texts) == 1000 and all(f"<{number}>" in text for number, text in enumerate(texts))
+    assert min(map(len, texts)) >= 2000
+    if name == "bash":
+        assert (world.cwd / "ran").read_text().split() == [*map(str, range(1000))]
+    check_log(await session.events())
+    histories = [history.events for history in await session.histories()]
+    events, size = max(map(len, histories)), max(sum(each.ByteSize() for each in run) for run in histories)
+    print(f"\n{name}: {len(histories)} runs, the largest of {events:,} events and {size:,} bytes")
+    assert events < HistoryLimits().events * 1.1 and size < HistoryLimits().bytes * 1.1
 
 
 def count_of(activity):
