@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import PydanticSerializationError, core_schema, to_json, to_jsonable_python
 
 from .activity_types import Effect, Operation
@@ -102,8 +102,22 @@ def adapter(protocol: str) -> Callable[[F], F]:
 class _PlainSchema(GenerateJsonSchema):
     """Leaves out what costs tokens and tells a model nothing."""
 
+    def generate(self, schema: core_schema.CoreSchema, mode: JsonSchemaMode = "validation") -> dict[str, Any]:
+        result = super().generate(schema, mode)
+        for model in (result, *result.get("$defs", {}).values()):
+            if model is result or model.get("title", "").isidentifier():
+                model.pop("title", None)
+        return result
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def str_schema(self, schema: core_schema.StringSchema) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in super().str_schema(schema).items()
+            if (name, value) != ("minLength", 1)
+        }
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> dict[str, Any]:
         return self.generate_inner(schema["schema"])
@@ -148,9 +162,7 @@ class Tool(Mark):
 
     @cached_property
     def _schema(self) -> dict[str, Any]:
-        schema = self.arguments.model_json_schema(schema_generator=_PlainSchema)
-        del schema["title"]
-        return schema
+        return self.arguments.model_json_schema(schema_generator=_PlainSchema)
 
     def spec(self, plugin: str, *, in_workflow: bool) -> ToolSpec:
         return ToolSpec(

@@ -28,8 +28,8 @@ def portable(schema: Any) -> Any:
         return {} if schema is True else schema
     result, notes = {}, []
     for key, value in schema.items():
-        if _says_nothing(schema, key, value):
-            continue
+        if key == "default" and (value is False or value == ""):
+            continue  # A model assumes these. A tool's own schema keeps them, for its signature in a program.
         if _breaks_grammars(key, value):
             notable = value < _NOTABLE_BOUND if isinstance(value, int | float) else value != r"\S"
             notes += [f"{key}: {value}"] if notable else []
@@ -50,18 +50,6 @@ def portable(schema: Any) -> Any:
     if notes:
         result["description"] = f"{result.get('description') or ''} ({', '.join(notes)})".lstrip()
     return _filled(result)
-
-
-def _says_nothing(schema: Json, key: str, value: object) -> bool:
-    """These cost tokens in every request, and change no call that a model would make."""
-    named_model = (
-        key == "title" and isinstance(value, str) and value.isidentifier() and "properties" in schema
-    )
-    return (
-        named_model
-        or (key, value) == ("minLength", 1)
-        or (key == "default" and (value is False or value == ""))
-    )
 
 
 def _breaks_grammars(key: str, value: object) -> bool:

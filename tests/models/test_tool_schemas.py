@@ -4,7 +4,7 @@ import json
 from typing import Annotated
 
 import pytest
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from perdure.core.errors import ToolError
 from perdure.core.extension import CallContext, marks_of, tool
@@ -45,6 +45,20 @@ def test_a_schema_is_mended_at_any_depth(own, sent):
         return holding(list={"type": "array", "items": holding(a=field)}) | {"$defs": {"b": field}}
 
     assert portable(nested(own)) == nested(sent)
+
+
+def test_what_tells_a_model_nothing_is_left_out():
+    class Row(BaseModel):
+        title: Annotated[str, Field(min_length=1)]
+
+    @tool
+    def add(row: Row, quiet: bool = False, note: str | None = None): ...
+
+    (mark,) = marks_of(add)
+    own = mark.spec("", in_workflow=False).parameters
+    assert own["$defs"] == {"Row": holding(title=STRING) | {"required": ["title"]}} and "title" not in own
+    assert (own["properties"]["quiet"]["default"], own["properties"]["note"]) == (False, STRING)
+    assert portable(own)["properties"]["quiet"] == {"type": "boolean"}
 
 
 async def test_rules_that_are_not_sent_are_still_checked(converse, model):
