@@ -82,7 +82,7 @@ async def doctor(
 
 def main() -> None:
     # Most objects are modules and classes that live to the end, and collecting among them slows a command.
-    gc.set_threshold(200_000, 2, 2)
+    gc.set_threshold(500_000, 2, 2)
     atexit.register(gc.freeze)
     run(try_model)
 

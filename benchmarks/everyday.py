@@ -4,6 +4,7 @@ Usage: everyday.py [MEASURE...]. Each prints rows of a Markdown table.
 """
 
 import asyncio
+import json
 import os
 import statistics
 import sys
@@ -22,6 +23,7 @@ from perdure.testing import ScriptedModel
 STEPS = 100
 LONG_STEPS = int(os.environ.get("STEPS", 10_000))
 WINDOW = 32_000
+LARGE_STEPS = 350
 
 
 def row(work: str, figure: str) -> None:
@@ -137,6 +139,20 @@ def long_session() -> None:
     )
 
 
+def long_crowd() -> None:
+    """Together the 50 have more tokens than a worker keeps of sessions at rest, and the 10 have fewer."""
+    with desk() as here:
+        here.run("read", LARGE_STEPS, "--id", "large")
+        tokens = json.loads(here.perdure("status", "large", "--json"))["context_tokens"]
+        figures = []
+        for count in (10, 50):
+            here.call(sys.executable, HERE / "drivers" / "forks.py", "large", str(count), "10")
+            times = here.arrivals()[2 * count :]
+            pace = (times[-1] - times[0]) / (len(times) - 1) * 1000
+            figures.append(f"{pace:.0f} ms with {count} ({here.worker_megabytes()} MB)")
+    row(f"A step, among sessions of {tokens:,} tokens that all work", ", ".join(figures))
+
+
 def first_request_ms(here: Desk, id: str) -> float:
     here.perdure("down")
     here.perdure("up")
@@ -146,7 +162,7 @@ def first_request_ms(here: Desk, id: str) -> float:
 
 
 if __name__ == "__main__":
-    every = (shell, read, checkpoints, crowd, command, waiting, prompt, long_session)
+    every = (shell, read, checkpoints, crowd, command, waiting, prompt, long_session, long_crowd)
     measures = {measure.__name__: measure for measure in every}
     print("| Work | Figure |\n|---|---|")
     for name in sys.argv[1:] or measures:

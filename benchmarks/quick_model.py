@@ -1,9 +1,9 @@
 """A model with no latency, on loopback. Usage: python quick_model.py PORT
 
-A prompt with "steps=N" gets N replies that each call a tool, and then "done". Progress travels in the
-call's id, so the script survives compaction and the server parses no JSON. The model's name picks
-the tool, and the model `stream` answers at a real one's pace. At /messages it speaks Anthropic's
-protocol, and always calls `bash`.
+A prompt with "steps=N" gets N replies that each call a tool, and then "done". A later one says "more=N".
+Progress travels in the call's id, so the script survives compaction and the server parses no JSON. The
+model's name picks the tool, and the model `stream` answers at a real one's pace. At /messages it speaks
+Anthropic's protocol, and always calls `bash`.
 GET /log returns the arrival time of each request since the last GET.
 """
 
@@ -21,6 +21,8 @@ arrivals: list[float] = []
 
 def next_step(raw: bytes) -> tuple[int, int]:
     at = raw.rfind(b'"call_')
+    if (again := raw.rfind(b"more=")) > at and (asked := re.match(rb"more=(\d+)", raw[again : again + 20])):
+        return 1, int(asked[1])
     if seen := re.match(rb'"call_(\d+)_of_(\d+)', raw[at : at + 40]) if at >= 0 else None:
         return int(seen[1]) + 1, int(seen[2])
     asked = re.search(rb"steps=(\d+)", raw)

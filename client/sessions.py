@@ -12,8 +12,7 @@ from ..core.messages import Blob, Message
 from ..core.segments import Head
 from ..core.wire import Status, workspace_queue
 from ..store.base import Hit, Store, StoredSession
-from . import content, export
-from .display import Display
+from . import content
 from .errors import unknown_session
 from .follow import Follower, Update
 from .runs import Runs
@@ -172,6 +171,9 @@ class SessionReader:
 
         Markdown leaves out what a rewind dropped. JSON Lines has every event.
         """
+        from . import export  # Here, so that no other command waits for these.
+        from .display import Display
+
         if (stored := await self._stored(id)) is None:
             return
         display = Display() if format == "markdown" else None

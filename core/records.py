@@ -3,8 +3,10 @@
 import hashlib
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import from_json
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationError
+from pydantic_core import CoreSchema, from_json
+
+from .field_docs import field_docs
 
 _PARSER_DEPTH = 200
 """How deeply nested JSON may be for pydantic to read it. It writes more."""
@@ -28,7 +30,21 @@ class Record(BaseModel):
 class Typed(Record):
     """A record that a person may write by hand, where an unknown key is a mistake."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler, /
+    ) -> dict[str, Any]:
+        """The docstring under a field describes it. Reading them at import would slow every command."""
+        result = handler(schema)
+        properties = handler.resolve_ref_schema(result).get("properties", {})
+        for name, text in field_docs(cls).items():
+            if (field := cls.model_fields.get(name)) and (
+                found := properties.get(field.alias or name)
+            ) is not None:
+                found.setdefault("description", text)
+        return result
 
 
 def digest_of(data: bytes) -> str:

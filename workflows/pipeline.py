@@ -207,7 +207,8 @@ async def _run_as_activity(
 
 async def _run_in_workflow(call: Call, body: Callable[[Call], Awaitable[object]]) -> ToolOutput:
     if call.block.blob:
-        return ToolOutput.failed(f"the arguments of {call.name} may be at most 256 KiB", tools.INVALID_ARGS)
+        limit = f"{call.name} did not run: the calls of one reply may have at most 256 KiB of arguments"
+        return ToolOutput.failed(f"{limit}. Make it shorter, or make fewer at a time.", tools.INVALID_ARGS)
     overrun = Cancel(cause="hook", reason="timeout")
     timer = None
     if call.timeout_ms:

@@ -21,7 +21,7 @@ from temporalio.client import Client, WorkflowExecutionDescription
 TEMPORAL = os.environ["TEMPORAL_ADDRESS"]
 MOCK = os.environ["MOCK_URL"]
 QUEUE = f"bench-{uuid.uuid4().hex[:8]}"
-LIMIT_SECONDS = float(os.environ.get("LIMIT_SECONDS", 300))
+LIMIT_SECONDS = 300
 THREADS = {"MainThread": "loop", "temporal_workflow": "workflow", "store": "store"}
 CPU_KINDS = ("server", "worker", *THREADS.values())
 

@@ -45,7 +45,7 @@ async def main() -> None:
         "cwd": str(Path.cwd()),
         "model": os.environ["TOOL"],
         "base_url": f"{common.MOCK}/v1",
-        "context_window": int(os.environ.get("WINDOW", 1_000_000)),
+        "context_window": 1_000_000,
         "once": True,
     }
 

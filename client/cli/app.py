@@ -4,6 +4,7 @@ Every module listed here is imported for `--help`, so each imports pydantic, tem
 asyncio inside its commands.
 """
 
+import copy
 import io
 import os
 import sys
@@ -88,6 +89,17 @@ def perdure(
     """A coding agent that cannot lose its work. Try: perdure run "fix the failing test"."""
 
 
+def _enough_for(arguments: list[str]) -> typer.Typer:
+    """With only the command that is named, since making the parsers of all takes a while."""
+    groups = (group.typer_instance for group in app.registered_groups if group.typer_instance)
+    for command in (command for group in groups for command in group.registered_commands):
+        if command.callback and [command.name or command.callback.__name__] == arguments[:1]:
+            narrow = copy.copy(app)
+            narrow.registered_groups, narrow.registered_commands = [], [command]
+            return narrow
+    return app
+
+
 def run(trial: "Trial") -> None:
     """Commands find `trial` in their context's `obj`."""
     for stream in (sys.stdout, sys.stderr):
@@ -97,7 +109,8 @@ def run(trial: "Trial") -> None:
         note("perdure: an argument is not UTF-8 text", color="red")
         sys.exit(ExitCode.USAGE)
     try:
-        app(chat.by_default(sys.argv[1:]), prog_name="perdure", obj=trial)
+        arguments = chat.by_default(sys.argv[1:])
+        _enough_for(arguments)(arguments, prog_name="perdure", obj=trial)
     except Exception as error:
         if (known := explain_error(error)) is None or os.environ.get("PERDURE_DEBUG"):
             raise

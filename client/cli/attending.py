@@ -4,15 +4,18 @@ import asyncio
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine
-from typing import Any, Generic, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ...core import events as ev
 from ..agents import AgentClient
 from ..descriptions import load_records
 from ..follow import CaughtUp, Update
 from . import questions
-from .progress import Progress
 from .terminal import is_interactive, note, say_json
+
+if TYPE_CHECKING:
+    from .progress import Progress
 
 T = TypeVar("T")
 
@@ -23,7 +26,6 @@ CANCEL_SECONDS = 15
 class Attending(ABC, Generic[T]):
     def __init__(self, client: AgentClient, id: str, *, json: bool, wait_for_approval: bool) -> None:
         self._client, self._id, self._json, self._wait_for_approval = client, id, json, wait_for_approval
-        self._progress = Progress(id)
         self._claimed = False
         """The work at hand is this command's own, so it may reject what nobody is there to approve."""
         self._accepted = asyncio.Event()
@@ -34,6 +36,12 @@ class Attending(ABC, Generic[T]):
         self._keyboard = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self._done: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+
+    @cached_property
+    def _progress(self) -> "Progress":
+        from .progress import Progress
+
+        return Progress(self._id)
 
     @abstractmethod
     async def _withdraw(self) -> None:

@@ -1,20 +1,23 @@
-"""Attending to one task: showing its progress, taking its questions, and cancelling it on Ctrl-C."""
+"""Attending to one task: showing its progress, taking its questions, and cancelling it on Ctrl-C.
+
+What only shows things is imported late, while the worker opens the session.
+"""
 
 from ...core import events as ev
 from ...core.errors import SetupError
 from ...core.options import Options
 from ...core.wire import Prompt
-from ..display import describe_end
 from ..exchange import Outcome
 from ..follow import Update
 from .attending import Attending
-from .describe import describe_spending
 from .exits import ExitCode, code_of
 from .terminal import note, say
 
 
 def report_end(id: str, reason: ev.EndReason) -> ExitCode:
     """Say why a turn did not complete, if it did not."""
+    from ..display import describe_end
+
     code = code_of(reason)
     if code == ExitCode.SETUP and reason.failure:
         raise SetupError(reason.failure.message)
@@ -70,6 +73,8 @@ class Attendant(Attending[Outcome]):
             await self._client.cancel(self._id)
 
     async def _report(self, outcome: Outcome) -> ExitCode:
+        from .describe import describe_spending
+
         if outcome.answer and not self._json:
             say(outcome.answer.removesuffix("\n"))
         stored = await self._client.store.session(self._id)
