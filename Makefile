@@ -155,3 +155,7 @@ test-language-servers: $(READY) $(SERVERS)/ready
 
 test-editors: $(READY) .venv/editors/ready
 	$(BIN)/pytest -m '' tests/editors $(ARGS)
+
+.PHONY: soak-calls
+soak-calls: $(READY)
+	$(BIN)/pytest -s -m soak tests/durability/test_continuation.py

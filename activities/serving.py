@@ -111,7 +111,10 @@ class Serving:
         opened = await opening.open_session(services, request)
         if self._role == "agents" and opened.options.workspace is None:
             raise SetupError(_NO_FILES)
-        return opened.replace(composition=await self._server.fit(opened.composition))
+        opened = opened.replace(composition=await self._server.fit(opened.composition))
+        if request.locate and opened.options.workspace is None and (place := opened.place()):
+            return opened.replace(cwd=(await tools.locate_workspace(services, place)).cwd)
+        return opened
 
     async def _append_log(
         self, services: Services, request: activity_types.Append

@@ -109,12 +109,14 @@ class Signal(Record):
             return cls(name=name, problem=explain(error))
 
 
-SIGNALS = TypeAdapter(list[Signal])
+SIGNALS = TypeAdapter(list[Signal], config=ConfigDict(defer_build=True))
 
 
 class Open(Record):
     input: AgentInput
     now: int
+    locate: bool | None = None
+    """Also find a new session's folder, if that is on the agents' own workers. It saves an activity."""
 
 
 class Opened(Record):
@@ -128,6 +130,13 @@ class Opened(Record):
     """A list of the signals that earlier runs accepted and did not apply."""
     notice: str | None = None
     """What the user should know of how the session was set up."""
+    cwd: str | None = None
+    """The folder that `locate` asked for."""
+
+    def place(self) -> "Locate | None":
+        """None for a resumed session, which has its folder."""
+        resumed = self.head and not self.forked
+        return None if resumed else Locate(header=self.header, options=self.options, fork_at=self.head)
 
 
 class Locate(Record):

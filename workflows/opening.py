@@ -109,12 +109,16 @@ async def _create(agent: Agent, *, resumed: bool) -> None:
 
 
 async def _resolve(activities: Activities, input: AgentInput, signals: Signals) -> Opened:
-    request = activity_types.Open(input=input.replace(prompt=None), now=now_ms())
+    request = activity_types.Open(input=input.replace(prompt=None), now=now_ms(), locate=True)
     opened = await activities.run(activity_types.OPEN_SESSION, request)
-    if opened.head and not opened.forked:
+    if (place := opened.place()) is None:
         return opened
-    place = activity_types.Locate(header=opened.header, options=opened.options, fork_at=opened.head)
-    workspace = opened.options.workspace
+    cwd = opened.cwd or await _locate(activities, place, signals)
+    return opened.replace(header=opened.header.replace(cwd=cwd), options=opened.options.replace(cwd=cwd))
+
+
+async def _locate(activities: Activities, place: activity_types.Locate, signals: Signals) -> str:
+    workspace = place.options.workspace
     locating = asyncio.create_task(
         activities.run(activity_types.LOCATE_WORKSPACE, place, workspace=workspace)
     )
@@ -123,10 +127,7 @@ async def _resolve(activities: Activities, input: AgentInput, signals: Signals) 
             f"the session was closed before a worker of the workspace {workspace!r} had opened it",
             code="CLOSED",
         )
-    located = await locating
-    return opened.replace(
-        header=opened.header.replace(cwd=located.cwd), options=opened.options.replace(cwd=located.cwd)
-    )
+    return (await locating).cwd
 
 
 async def _abandoned(locating: asyncio.Task[activity_types.Located], signals: Signals) -> bool:
