@@ -229,7 +229,7 @@ async def test_a_sessions_commands_share_servers_but_no_grant(box, sites, backen
     box.put("go", "")
     assert [(await holder).text for holder in holders] == ["hello from the site" * 2] * 2
 
-    mine, folder = box.session, str(network.network.Network.of(SessionFolder.of(box.session)).folder)
+    mine, folder = box.session, str(network.Network.of(SessionFolder.of(box.session)).folder)
     await box.under()
     failure = await box.fails(f"curl -sS --connect-timeout 0.5 127.0.0.1:{port}")
     assert "served" not in failure
