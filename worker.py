@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import AsyncGenerator, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from importlib import metadata
@@ -130,9 +130,7 @@ async def serve(
     check_role(role, workspace)
     version = _version(deployment or _variable("DEPLOYMENT"), build_id or _variable("BUILD_ID"))
     configure_logging()
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    _when_asked_to_stop(sys.exit)  # A worker that still waits for its server has nothing to hand over.
     async with AsyncExitStack() as stack:
         tracing = stack.enter_context(exported_traces())
         store = await open_store()
@@ -140,6 +138,7 @@ async def serve(
         services = services_for(store)
         tune_collector()
         connection = await connect_configured(runtime=runtime(metrics or _variable("METRICS")))
+        _when_asked_to_stop((stopping := asyncio.Event()).set)
         serves: dict[str, Any] = {"task_queue": connection.task_queue, "role": role, "workspace": workspace}
         await stack.enter_async_context(
             running(connection.client, services, version=version, tracing=tracing, **serves)
@@ -164,6 +163,11 @@ def check_role(role: Role, workspace: str | None) -> None:
         raise SetupError(
             "a workspace's name is 1 to 100 letters, digits, dots, dashes or underscores"
         ) from None
+
+
+def _when_asked_to_stop(act: Callable[[], object]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, act)
 
 
 def _variable(name: str) -> str | None:

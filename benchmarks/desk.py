@@ -64,11 +64,14 @@ class Desk:
         parts = {part.pid: name for name, part in self._state().parts.items()}
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                pids = (process.pid, *(parent.pid for parent in process.parents()))
-                name = next((parts[pid] for pid in pids if pid in parts), None)
-                if name or str(self.home) in " ".join(process.cmdline()):
+                family = (process, *process.parents())
+                name = next((parts[each.pid] for each in family if each.pid in parts), None)
+                if name or any(map(self._works_in_home, family)):
                     used[name or "commands"] += sum(process.cpu_times()[:2])
         return used
+
+    def _works_in_home(self, process: psutil.Process) -> bool:
+        return str(self.home) in str(process.as_dict(["cwd", "cmdline"]))
 
     def worker_megabytes(self) -> int:
         return psutil.Process(self._state().parts["worker"].pid).memory_info().rss // 2**20

@@ -44,7 +44,7 @@ class Launcher:
         with theirs:
             self._process = subprocess.Popen(
                 [*_PYTHON, LAUNCHER, *loaded],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
                 env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},

@@ -135,6 +135,15 @@ def test_a_worker_that_cannot_start_gives_its_reason(shell):
     assert "the local worker cannot start" in line and "nonesuch" in line
 
 
+def test_a_worker_that_waits_for_its_server_stops_when_asked(shell):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        worker = shell.spawn("worker", TEMPORAL_ADDRESS=f"127.0.0.1:{silent.getsockname()[1]}")
+        with silent.accept()[0]:
+            os.kill(worker.process.pid, signal.SIGTERM)
+            assert output_of(worker) == ""
+
+
 def test_a_server_that_cannot_start_gives_its_reason(shell):
     broken = shell.cwd / "temporal"
     version = "[ $1 = --version ] && exec echo 'temporal version 1.7.0 (Server 1.31.0)'"
