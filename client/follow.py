@@ -1,6 +1,7 @@
 """Following a session: its log, its live output, and whether it can go on."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from .status import Reading, read_status
 QUIET_SECONDS = 2.0
 """After this long without news, a follower checks on the server and the worker."""
 _FIRST_CHECK_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 10.0
+"""A check costs the server more than a heartbeat does, so a long silence is checked less often."""
 _LOOK_BACK = 32
 
 
@@ -124,7 +127,7 @@ class Follower:
         """A check can take seconds when a worker is down, so it runs beside the subscription."""
         news = asyncio.create_task(subscription.next())
         check: asyncio.Task[Reading | Stalled] | None = None
-        patience = QUIET_SECONDS
+        patience, heard = QUIET_SECONDS, time.monotonic()
         try:
             while True:
                 waiting = [news, check] if check else [news]
@@ -133,11 +136,12 @@ class Follower:
                 if news.done():
                     async for update in self._catch_up(news.result()):
                         yield update
-                    news = asyncio.create_task(subscription.next())
+                    news, heard = asyncio.create_task(subscription.next()), time.monotonic()
                     patience = _FIRST_CHECK_SECONDS if self._may_be_over() else QUIET_SECONDS
                 elif check is None:
-                    check = asyncio.create_task(self._check(revive=patience == QUIET_SECONDS))
-                    patience = min(patience * 3, QUIET_SECONDS)
+                    check = asyncio.create_task(self._check(revive=patience >= QUIET_SECONDS))
+                    pause = max(QUIET_SECONDS, (time.monotonic() - heard) / 4)
+                    patience = min(patience * 3, pause, _LONGEST_PAUSE_SECONDS)
                 if check and check.done():
                     found, check = check.result(), None
                     async for update in self._conclude(found):
