@@ -28,6 +28,7 @@ from support.processes import Server
 
 Agent = Callable[[Task, Path], Awaitable[Attempt]]
 KEY = "PERDURE_EVAL_API_KEY"
+NOBODY = "Nobody is here to answer. Go on by yourself."
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,14 @@ async def perdure(terms: Terms, preset: str | None) -> AsyncGenerator[Agent]:
             cwd=str(folder), model=model, preset=preset, max_steps=terms.steps, approvals="never"
         )
         id = await agents.start(options=options)
-        outcome = await agents.ask(id, task.prompt)
+        async with asyncio.TaskGroup() as answers:
+
+            def decline(update: object) -> None:
+                match update:
+                    case ev.Event(body=ev.PersonAsked(kind="question", id=question)):
+                        answers.create_task(agents.answer(id, question, text=NOBODY))
+
+            outcome = await agents.ask(id, task.prompt, on_update=decline)
         events = [event async for event in agents.read(id)]
         await agents.close(id)
         return Attempt(
