@@ -74,10 +74,12 @@ async def one_pass(name: str, agent: agents.Agent, tasks: list[Task], scratch: P
     (TRANSCRIPTS / name).mkdir(parents=True, exist_ok=True)
     results = []
     for task in tasks:
-        folder, began = task.lay_out(scratch / name / task.name), time.monotonic()
+        # The prompt names the folder. With one name for all, a local server reads that prompt only once.
+        folder, began = task.lay_out(scratch / name / "project"), time.monotonic()
         attempt = await agent(task, folder)
         seconds = time.monotonic() - began
         fault = await asyncio.to_thread(task.fault, folder, attempt.answer)
+        folder.rename(folder.with_name(task.name))
         verdict = f"{name} {task.name} ({attempt.ending}): {fault or 'solved'}"
         note(verdict)
         (TRANSCRIPTS / name / f"{task.name}.md").write_text(f"{verdict}\n\n{attempt.transcript}", "utf-8")
