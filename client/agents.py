@@ -269,8 +269,9 @@ class AgentClient(Rewinder, WorktreeMerger, Comparer, Attacher):
 
     async def close(self, id: str) -> None:
         """Stop the agent, discard its unread messages and end its run. The log stays."""
-        run, stored = await self._runs.latest(id), await self.store.session(id)
-        if (run and run.open) or stored is None or stored.status.phase != "closed":
+        run = await self._runs.latest(id)
+        stored = None if run and run.open else await self.store.session(id)
+        if stored is None or stored.status.phase != "closed":
             await self._deliver(id, "close")
 
     async def fork(

@@ -7,6 +7,7 @@ from temporalio import workflow
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import CancelledError
 
+from perdure.client.agents import AgentClient
 from perdure.core.activity_types import HAND_OVER, Nothing
 from perdure.core.errors import StoreUnavailable
 from perdure.core.extension import hook
@@ -147,3 +148,24 @@ async def test_a_backlog_of_signals_is_applied_in_batches_and_outlives_a_termina
     await (await resume()).ask("go")
     assert sorted(model.requests[0].texts("user")) == sorted([*sent, "go"])
     assert max(sizes) < 300
+
+
+async def test_an_open_session_can_be_steered_and_closed_by_a_client_that_cannot_reach_the_store(
+    world, model
+):
+    class Gone:
+        async def session(self, id):
+            raise StoreUnavailable("gone")
+
+    model.add("first", "second")
+    session = await world.run(using=[])
+    client = AgentClient(world.temporal, Gone(), task_queue=world.queue)
+    await client.steer(session.id, "More.")
+    assert (await session.rest()).last_answer == "second"
+    await client.cancel(session.id)
+    await client.close(session.id)
+    await session.handle.result()
+    closed = await session.handle.describe()
+    with pytest.raises(StoreUnavailable):
+        await client.followup(session.id, "Again.")
+    assert (await session.handle.describe()).run_id == closed.run_id

@@ -25,6 +25,7 @@ from perdure.client.display import Display
 from perdure.client.errors import Unreachable
 from perdure.client.export import markdown
 from perdure.core import binaries
+from perdure.core.errors import StoreUnavailable
 from perdure.core.options import Adjustable, HistoryLimits, Options
 from perdure.core.tools import ABORTED, ABORTED_BEFORE_DISPATCH
 from perdure.core.wire import Prompt
@@ -221,11 +222,15 @@ class Chaos:
         self.sent[id].append(text)
 
     async def _insist(self, verb, *arguments, **options):
-        """On a crowded machine a server can take longer to come back than the client waits."""
+        """On a crowded machine a server can take longer to come back than the client waits.
+
+        A closed session cannot be resumed while the store is down.
+        """
         while True:
             self.words += verb in ("cancel", "close") and not options
-            with suppress(Unreachable):
+            with suppress(Unreachable, StoreUnavailable):
                 return await getattr(self.client, verb)(*arguments, **options)
+            await asyncio.sleep(0.2)
 
     async def _pause(self, seconds):
         """Longer while nothing happens, so that a crowded machine is not buried in signals."""
