@@ -131,8 +131,8 @@ async def copy_the_store() -> None:
 
 
 def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """Leaves out what tells of the machine: owners, and commands with their environments."""
-    if "processes" in Path(entry.name).parts or "environments" in Path(entry.name).parts:
+    """Leaves out what tells of the machine: owners, and commands with their environments and network."""
+    if {"processes", "environments", "network"} & set(Path(entry.name).parts):
         return None
     content = (PLACE / entry.name).read_bytes() if entry.isfile() else b""
     if any(bytes(place) in content for place in (ROOT, Path.home())):
