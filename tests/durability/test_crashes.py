@@ -178,6 +178,7 @@ async def test_large_results_stay_readable_across_runs(world, model):
     assert [len(text) for text in model.requests[-1].texts("tool")] == [200_001] * 8
 
 
+@pytest.mark.slow
 async def test_huge_arguments_and_results_pass_a_slow_store_and_past_the_limit_the_agent_lives(
     world, model, monkeypatch
 ):

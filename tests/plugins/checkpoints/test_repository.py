@@ -141,6 +141,7 @@ def test_a_session_that_leaves_its_worktree_goes_on_with_the_repository_of_its_n
     assert repo.undo().summary() == "restored  d\nrestored  branch later"
 
 
+@pytest.mark.slow
 def test_a_repository_of_60_000_files_has_checkpoints(bench):
     bench.user("git init -q; mkdir d0; cd d0; touch {1..1000}; cd ..; git add .; git commit -qm one")
     bench.user("for n in {1..59}; do cp -al d0 d$n; done")

@@ -230,6 +230,7 @@ def test_ignored_files_come_back_and_their_content_is_never_shown(bench):
     assert picture(bench.root) == before
 
 
+@pytest.mark.slow
 def test_many_small_changes_to_a_large_file_take_little_room(bench):
     file = bench.root / "data"
     file.write_text(random.Random(1).randbytes(2**19).hex("\n", 32))
