@@ -8,7 +8,7 @@ QUICK := tests/test_layers.py tests/loop/test_turns.py tests/loop/test_tools.py 
 # The tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run quick test suite test-live browser docs lint format
+.PHONY: run quick test suite test-slow test-live browser docs lint format
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -54,6 +54,9 @@ run: export TASK_TEXT := $(value TASK)
 run: export TASK_DIR := $(value DIR)
 run: $(READY)
 	@$(BIN)/python scripts/run.py
+
+test-slow: $(READY)
+	$(BIN)/pytest -m slow -n 2
 
 test-live: $(READY)
 	$(BIN)/pytest -m live -n 2 --dist loadfile $(or $(ONLY),tests/live)

@@ -51,7 +51,7 @@ def test_the_wheel_has_every_module_and_asset_and_nothing_else(source, wheel):
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_installed_copy_runs_an_agent_and_exposes_only_its_own_name(
     origin, source, wheel, model, tmp_path
 ):

@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import psutil
+import pytest
 
 from perdure import worker
 from perdure.core.extension import tool
