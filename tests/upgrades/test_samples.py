@@ -68,5 +68,7 @@ async def test_its_sessions_go_on_with_their_config_and_their_changes_can_be_und
         await client.undo("edits")
         assert (PROJECT / "menu.txt").read_text() == "tea\ncoffee\n"
         assert not (PROJECT / "sweets.txt").exists()
-        for id in remembered:  # The next sample has the same ids, and the same server.
-            await client.delete(id)
+        for id in remembered:
+            await client.close(id)
+            await client.wait(id)
+            await client.delete(id)  # The next sample has the same ids, and the same server.
